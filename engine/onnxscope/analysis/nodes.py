@@ -1,0 +1,80 @@
+"""Step records summed up by node, as tables show them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from onnxscope.backends import Placement, Timing
+from onnxscope.debugger import LaneName, StepRecord
+from onnxscope.tensors import Difference
+
+_LANES: tuple[LaneName, ...] = ("a", "b")
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    """A node in a Loop has many steps: its times are their sum, and its errors those of the worst."""
+
+    steps: tuple[StepRecord, ...]
+
+    @property
+    def id(self) -> int:
+        return self.steps[0].node.id
+
+    @property
+    def name(self) -> str:
+        return self.steps[0].node.name
+
+    @property
+    def op(self) -> str:
+        return self.steps[0].node.kind
+
+    @property
+    def placement(self) -> Mapping[str, str | None]:
+        """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
+        found: dict[str, str | None] = {}
+        for lane in _LANES:
+            places = [step.lanes[lane].execution.placement for step in self.steps if lane in step.lanes]
+            found[lane] = str(Placement.FALLBACK if Placement.FALLBACK in places else places[0]) if places else None
+        return found
+
+    @property
+    def time_us(self) -> Mapping[str, float | None]:
+        """Kernel time by lane, in microseconds."""
+        return {lane: timing.kernel * 1e6 if (timing := self.timing(lane)) else None for lane in _LANES}
+
+    @property
+    def local_error(self) -> float | None:
+        """Over the finite elements. See `suspect` for the judgement, which counts the others too."""
+        return self.worst.local.error if self.worst.local else None
+
+    @property
+    def accumulated_error(self) -> float | None:
+        return self.accumulated.error if self.accumulated else None
+
+    @property
+    def suspect(self) -> bool:
+        return self.worst.suspect
+
+    @property
+    def worst(self) -> StepRecord:
+        """The step with the worst local error."""
+        return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
+
+    @property
+    def accumulated(self) -> Difference | None:
+        return max(filter(None, (step.accumulated for step in self.steps)), key=lambda d: d.severity, default=None)
+
+    def timing(self, lane: LaneName) -> Timing | None:
+        timings = [step.lanes[lane].execution.timing for step in self.steps if lane in step.lanes]
+        return sum(timings[1:], timings[0]) if timings else None
+
+    def __repr__(self) -> str:
+        return f"NodeReport(#{self.id} {self.name!r}, {self.op}, local_error={self.local_error})"
+
+
+def by_node(records: Iterable[StepRecord]) -> list[NodeReport]:
+    """In the order of each node's first step."""
+    steps: dict[int, list[StepRecord]] = {}
+    for record in records:
+        steps.setdefault(record.node.id, []).append(record)
+    return [NodeReport(tuple(group)) for group in steps.values()]

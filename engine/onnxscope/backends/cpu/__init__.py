@@ -1,0 +1,1 @@
+"""The `cpu` and `numpy` backends."""

@@ -1,0 +1,64 @@
+"""Runs a node on onnxruntime, or on onnx.reference where onnxruntime cannot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import onnx
+
+from onnxscope.backends.cpu import random
+from onnxscope.backends.cpu.runtime import Refused, Runtime, version
+from onnxscope.backends.protocol import Execution, Placement, Timing
+from onnxscope.errors import NodeError
+from onnxscope.model import Node
+from onnxscope.tensors import Array, Precision, Value, to_host
+from onnxscope.tensors.summary import describe
+
+
+class CpuBackend:
+    precision = Precision.FP32
+    placement = Placement.CPU
+
+    def __init__(self, *, reference_only: bool = False) -> None:
+        self.name = "numpy" if reference_only else "cpu"
+        self._runtime = None if reference_only else Runtime()
+
+    @property
+    def description(self) -> str:
+        return f"onnxruntime {version()}" if self._runtime else f"onnx.reference {onnx.__version__}"
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        return array
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+        if node.is_constant:
+            return [node.attributes["value"]], Execution(Placement.CPU)
+        start = perf_counter()
+        values = [to_host(value) for value in inputs]
+        transfer = Timing(transfer=perf_counter() - start)
+        outputs, execution = self._compute(node, values)
+        return outputs, replace(execution, timing=execution.timing + transfer)
+
+    def close(self) -> None:
+        if self._runtime:
+            self._runtime.close()
+
+    def _compute(self, node: Node, values: list[Any]) -> tuple[Sequence[Value], Execution]:
+        refusal = ""
+        if self._runtime and not node.is_random:
+            try:
+                outputs, timing = self._runtime.run(node, values)
+                return outputs, Execution(Placement.CPU, timing)
+            except Refused as error:
+                refusal = str(error)
+        # Imported late because it registers 200 operators, which most runs never need.
+        from onnxscope.backends.cpu import reference
+
+        try:
+            outputs, timing = (random if node.is_random else reference).run(node, values)
+        except Exception as error:  # numpy code meets bad operands with exceptions of every type
+            operands = ", ".join(describe(value) for name, value in zip(node.inputs, values, strict=True) if name)
+            raise NodeError(f"{node} cannot run on {operands or 'no inputs'}: {refusal or error}") from error
+        reason = f"ran on onnx.reference; onnxruntime said: {refusal}" if refusal else ""
+        return outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason)

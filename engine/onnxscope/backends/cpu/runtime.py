@@ -1,0 +1,134 @@
+"""onnxruntime, one node at a time: a single-node model for each operator, attributes and input types."""
+
+import os
+import re
+from collections.abc import Hashable, Sequence
+from time import perf_counter
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from onnxscope.backends.protocol import Timing
+from onnxscope.model import Node
+
+_THREADED = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
+"""Each model that may use threads gets a pool of its own. The one global pool would break the caller's own models."""
+
+_NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
+
+
+class Refused(Exception):
+    """onnxruntime lacks this node, or failed on it."""
+
+
+def library() -> ModuleType:
+    """onnxruntime, imported with its telemetry off unless the caller has chosen otherwise."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    module: ModuleType = onnxruntime
+    return module
+
+
+def version() -> str:
+    return str(library().__version__)
+
+
+class Runtime:
+    def __init__(self) -> None:
+        self._models: dict[Hashable, Any] = {}
+
+    def run(self, node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
+        feeds = {f"x{i}": value for i, (name, value) in enumerate(zip(node.inputs, values, strict=True)) if name}
+        key = (
+            node.kind,
+            node.opset,
+            tuple(attribute.SerializeToString() for attribute in node.proto.attribute),
+            tuple((name, _type_key(value)) for name, value in feeds.items()),
+            tuple(map(bool, node.outputs)),
+        )
+        compile_time = 0.0
+        if key not in self._models:
+            runtime, start = library(), perf_counter()
+            try:
+                self._models[key] = _compile(runtime, node, feeds)
+            except Exception as error:  # onnxruntime's errors share no narrower base
+                self._models[key] = _explain(error)
+            compile_time = perf_counter() - start
+        model = self._models[key]
+        if isinstance(model, str):
+            raise Refused(model)
+        start = perf_counter()
+        try:
+            results = iter(model.run(None, feeds))
+        except Exception as error:
+            raise Refused(_explain(error)) from error
+        timing = Timing(perf_counter() - start, compile_time)
+        return [next(results) if name else None for name in node.outputs], timing
+
+    def close(self) -> None:
+        self._models.clear()
+
+
+def _type_key(value: Any) -> Hashable:
+    if isinstance(value, list):
+        return "sequence", _type_key(value[0]) if value else None
+    return value.dtype if isinstance(value, np.ndarray) else type(value).__name__
+
+
+def _type_proto(value: Any) -> onnx.TypeProto:
+    if isinstance(value, np.ndarray):
+        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), None)
+    if isinstance(value, list) and value:
+        return helper.make_sequence_type_proto(_type_proto(value[0]))
+    raise Refused("the element type of this value is unknown")
+
+
+def _compile(runtime: ModuleType, node: Node, feeds: dict[str, Any]) -> Any:
+    inputs = [f"x{i}" if name else "" for i, name in enumerate(node.inputs)]
+    outputs = [f"y{i}" if name else "" for i, name in enumerate(node.outputs)]
+    proto = onnx.NodeProto(
+        op_type=node.op, domain=node.domain, input=inputs, output=outputs, attribute=node.proto.attribute
+    )
+    graph = helper.make_graph(
+        [proto],
+        "node",
+        [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()],
+        [onnx.ValueInfoProto(name=name) for name in outputs if name],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, _opset(node))], ir_version=10)
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False
+    options.enable_mem_pattern = False
+    options.intra_op_num_threads = 0 if _THREADED.search(node.op) else 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.log_severity_level = 4
+    compiled = runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    compiled.disable_fallback()
+    for value in (*compiled.get_inputs(), *compiled.get_outputs()):
+        if _NOT_CARRIED.search(value.type):
+            raise Refused(f"its Python interface does not carry {value.type}")
+    return compiled
+
+
+def _opset(node: Node) -> int:
+    """The opset that defined this version of the operator, which onnxruntime may know though the model's is too new."""
+    if node.kind == "Upsample":
+        return min(node.opset, 9)
+    if not onnx.defs.has(node.op, node.opset, node.domain):
+        return node.opset
+    return max(onnx.defs.get_schema(node.op, node.opset, node.domain).since_version, 1 if node.domain else 7)
+
+
+def _explain(error: Exception) -> str:
+    """The sentence in an onnxruntime error, without its codes, source paths and C++ signatures."""
+    message = " ".join(str(error).split()).rpartition("Status Message: ")[2]
+    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
+    message = re.sub(
+        r"\S+\.(cc|h):\d+ (.*\)( const)?( \[with .*?\])? (?=.* was false\.)|\S+ )(.* was false\. )?", "", message
+    )
+    return message.strip() or type(error).__name__

@@ -1,0 +1,158 @@
+"""The `gpu` and `gpu-fp16` backends: decides where a node runs, runs it, and says where that was."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from onnxscope.backends.cpu import random
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.backends.gpu import functions, registry
+from onnxscope.backends.gpu.context import current_device
+from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.narrow import HALF, narrow
+from onnxscope.backends.gpu.pool import IDLE_BYTES
+from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor
+from onnxscope.backends.protocol import Execution, Placement, Timing
+from onnxscope.errors import NodeError, OnnxscopeError
+from onnxscope.model import Node
+from onnxscope.tensors import Array, DeviceTensor, Precision, Value, to_host
+from onnxscope.tensors.dtypes import round_to_half
+
+Result = tuple[Sequence[Value], Execution]
+
+
+class GpuBackend:
+    placement = Placement.GPU
+
+    def __init__(self, *, half: bool = False, idle_bytes: int | None = None) -> None:
+        self.name = "gpu-fp16" if half else "gpu"
+        self.precision = Precision.FP16 if half else Precision.FP32
+        self.device = current_device()
+        self.device.pool.limit = IDLE_BYTES if idle_bytes is None else idle_bytes
+        self._half = half
+        self._cpu = CpuBackend()
+        registry.kernels()
+
+    @property
+    def description(self) -> str:
+        return self.device.description
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        if array.dtype == object:
+            return array
+        return self.device.tensor(round_to_half(array) if self._half else array, constant=constant)
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
+        if node.is_constant:
+            value = node.attributes["value"]
+            on_host = value.size <= HOST_ELEMENTS or value.dtype == object
+            return [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
+        half = self._half and not node.sizing
+        if result := self._on_host(node, inputs):
+            return _rounded(result) if half else result
+        try:
+            return self._on_gpu(node, inputs, half)
+        except Invalid as error:
+            raise NodeError(f"{node} cannot run: {error}.") from error
+        except Unsupported as error:
+            reason = str(error)
+        except OnnxscopeError:
+            raise
+        except Exception as error:  # If the node is at fault and not the kernel, the CPU will say how.
+            reason = f"its kernel failed with {type(error).__name__}: {error}"
+        outputs, execution = self._cpu.run(node, inputs)
+        result = outputs, replace(execution, placement=Placement.FALLBACK, reason=reason)
+        return _rounded(result) if half else result
+
+    def close(self) -> None:
+        self._cpu.close()
+        self.device.activate()
+        self.device.pool.trim()
+
+    def _on_host(self, node: Node, inputs: Sequence[Value]) -> Result | None:
+        """Runs small shape arithmetic on the CPU, so that the nodes it feeds need not wait for a read-back."""
+        if node.kind in ("Shape", "Size") and isinstance(inputs[0], np.ndarray | DeviceTensor):
+            dims = inputs[0].shape[node.attributes.get("start") : node.attributes.get("end")]
+            return [np.array(dims if node.op == "Shape" else math.prod(dims), np.int64)], Execution(Placement.HOST)
+        if not node.static or not all(map(_fits_host, inputs)):
+            return None
+        if node.kind == "ConstantOfShape" and math.prod(to_host(inputs[0]).ravel().tolist()) > HOST_ELEMENTS:
+            return None
+        outputs, execution = self._cpu.run(node, inputs)
+        return (outputs, replace(execution, placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
+
+    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> Result:
+        gpu = self.device
+        gpu.activate()
+        gpu.launched.clear()
+        gpu.timer.start()
+        try:
+            outputs = [None if value is None else self._tensor(value) for value in self._compute(node, inputs)]
+            for tensor in filter(None, outputs):
+                _ = tensor.buffer
+                if half and tensor.dtype == np.float32:
+                    narrow(gpu, tensor, HALF)
+                tensor.memory.sealed = True
+            for flag, message in gpu.checks:
+                if flag.element(0):
+                    raise Invalid(message)
+        finally:
+            gpu.checks.clear()
+            timing: Timing = gpu.timer.stop()
+        gpu.check()
+        reason = "" if registry.find(node) else "ran as the operator's function body"
+        return outputs, Execution(Placement.GPU, timing, reason, tuple(program.source for program in gpu.launched))
+
+    def _compute(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if kernel := registry.find(node):
+            return self._call(kernel, node, inputs)
+        if node.is_random:
+            raise Unsupported(random.REASON)
+        body = functions.body(node, inputs)
+        if body is None:
+            raise Unsupported(f"there is no GPU kernel for {node.kind}")
+        given = (value for name, value in zip(node.inputs, inputs, strict=True) if name)
+        values: dict[str, Value] = {"": None, **body.constants}
+        values.update(zip((parameter.name for parameter in body.inputs), given, strict=True))
+        for inner in body.nodes:
+            if not inner.is_constant:
+                operands = [values[name] for name in inner.inputs]
+                result = self._on_host(inner, operands)
+                outputs = result[0] if result else self._compute(inner, operands)
+                values.update((name, value) for name, value in zip(inner.outputs, outputs, strict=True) if name)
+        return [values[body.outputs[i].name] if name else None for i, name in enumerate(node.outputs)]
+
+    def _call(self, kernel: registry.Kernel, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+        if unknown := node.attributes.keys() - kernel.keywords:
+            raise Unsupported(f"its kernel does not know the attribute {min(unknown)!r}")
+        operands = [
+            None if not name else to_host(value) if position in kernel.host_inputs else self._tensor(value)
+            for position, (name, value) in enumerate(zip(node.inputs, inputs, strict=True))
+        ]
+        context: dict[str, Any] = {"opset": node.opset, "outputs": tuple(map(bool, node.outputs))}
+        keywords = {key: value for key, value in context.items() if key in kernel.keywords}
+        result = kernel.function(self.device, *operands, **node.attributes, **keywords)
+        results = [result] if isinstance(result, GpuTensor) else result
+        outputs = [results[i] if name else None for i, name in enumerate(node.outputs)]
+        for tensor in filter(None, outputs):
+            narrow(self.device, tensor, tensor.dtype)
+        return outputs
+
+    def _tensor(self, value: Value) -> GpuTensor:
+        if isinstance(value, GpuTensor):
+            return value
+        if isinstance(value, np.ndarray):
+            return self.device.tensor(value)
+        raise Unsupported("sequences, maps and optionals cannot be held on the GPU")
+
+
+def _fits_host(value: Value) -> bool:
+    array = value.memory.host if isinstance(value, GpuTensor) else value
+    return value is None or (isinstance(array, np.ndarray) and array.size <= HOST_ELEMENTS)
+
+
+def _rounded(result: Result) -> Result:
+    return [round_to_half(value) if isinstance(value, np.ndarray) else value for value in result[0]], result[1]

@@ -1,0 +1,218 @@
+"""One OpenGL context as kernels use it: tensors, and launches of shaders over them."""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import moderngl
+import numpy as np
+from numpy.typing import DTypeLike
+
+from onnxscope import text
+from onnxscope.backends.gpu import gl
+from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.pool import Pool, capacity
+from onnxscope.backends.gpu.shader import TEXELS, Program, Variant
+from onnxscope.backends.gpu.storage import storage
+from onnxscope.backends.gpu.tensor import GpuTensor, Memory
+from onnxscope.backends.gpu.timer import Timer
+from onnxscope.errors import DeviceError
+from onnxscope.tensors import Array
+
+LOOP_BUDGET = 60_000
+"""Iterations that all loops of one invocation may take together. At 65,535 Mesa 22 silently ends them."""
+
+_MAX_GROUPS = 65_535
+_MAX_BYTES = (1 << 31) - 1
+"""Shaders index with 32-bit integers."""
+
+
+class View(NamedTuple):
+    """Binds a tensor with another element type than its own: `vec4`, TEXELS, or its storage's `bits`."""
+
+    tensor: GpuTensor
+    element: str
+
+
+def bits(tensor: GpuTensor) -> View:
+    return View(tensor, tensor.storage.bits)
+
+
+Bindings = Mapping[str, GpuTensor | View]
+
+
+class Device:
+    def __init__(self, context: moderngl.Context, address_of: Callable[[str], int], *, headless: bool) -> None:
+        self.context = context
+        self.gl = gl.Functions(address_of)
+        self.pool = Pool(context)
+        self.timer = Timer(self.gl)
+        self.renderer: str = context.info["GL_RENDERER"]
+        self.version: str = context.info["GL_VERSION"]
+        self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
+        self.programs: dict[Variant, Program] = {}
+        self.launched: dict[Program, None] = {}
+        """The programs of the node that is running."""
+        self.checks: list[tuple[GpuTensor, str]] = []
+        """Its fault flags, each with its message."""
+        self._headless = headless
+        self._thread = threading.get_ident()
+        self._textures: dict[int, int] = {}
+        self._reach: int = context.info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"] % (1 << 32)
+
+    @cached_property
+    def description(self) -> str:
+        return f"{self.renderer}{', a software renderer' if self.software else ''}"
+
+    def empty(self, shape: Iterable[int], dtype: DTypeLike) -> GpuTensor:
+        """A tensor whose every element is still to be written."""
+        dims, element = tuple(shape), np.dtype(dtype)
+        if any(dim < 0 for dim in dims):
+            raise Invalid(f"its result would have the shape {text.shape(dims)}")
+        return GpuTensor(Memory(self, math.prod(map(int, dims)) * storage(element).dtype.itemsize), dims, element)
+
+    def tensor(self, array: Array, *, constant: bool = False) -> GpuTensor:
+        """A host array as a tensor. It is uploaded when a shader first needs it."""
+        nbytes = array.size * storage(array.dtype).dtype.itemsize
+        return GpuTensor(Memory(self, nbytes, array, constant), array.shape, array.dtype)
+
+    def derive(self, source: GpuTensor, key: Hashable, make: Callable[[], GpuTensor]) -> GpuTensor:
+        """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer."""
+        if not source.memory.constant:
+            return make()
+        derived, key = source.memory.derived, (source.shape, key)
+        if key not in derived:
+            with self.timer.apart("transfer"):
+                made = make()
+                self.gl.finish()
+            if made.memory is source.memory:
+                return made
+            made.memory.constant = made.memory.sealed = True
+            derived[key] = made
+        return derived[key]
+
+    def fault_flag(self, message: str) -> GpuTensor:
+        """One zero. If a shader writes anything else to it, the node fails with `message`."""
+        flag = self.empty((1,), np.uint32)
+        self.write(flag.buffer, np.zeros(1, np.uint32))
+        self.checks.append((flag, message))
+        return flag
+
+    def launch(
+        self,
+        shader: str,
+        *,
+        reads: Bindings,
+        writes: Bindings,
+        threads: int | None = None,
+        groups: int = 0,
+        local_size: int = 128,
+        defines: Mapping[str, object] | None = None,
+        uniforms: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Runs the shader's `void kernel(int item)` for each of `threads`, or in every invocation of each of `groups`.
+
+        Each binding `x` is declared for it as an array `x` of `x_t`. `defines` make a new program for each distinct
+        value; `uniforms`, which the shader declares, do not.
+        """
+        items = groups if threads is None else threads
+        if not items:
+            return
+        views = {
+            name: bound if isinstance(bound, View) else View(bound, bound.storage.glsl)
+            for name, bound in (*reads.items(), *writes.items())
+        }
+        buffers = [view.tensor.buffer for view in views.values()]
+        for slot, (buffer, view) in enumerate(zip(buffers, views.values(), strict=True)):
+            self._bind(slot, buffer, view.element)
+        bindings = tuple((name, view.element, name in writes) for name, view in views.items())
+        variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
+        if variant not in self.programs:
+            with self.timer.apart("compile"):
+                program = Program(self.context, variant)
+                # Drivers generate code at the first dispatch, so make that an idle one.
+                self._dispatch(program, {**(uniforms or {}), "work_items": 0}, 1)
+                self.gl.finish()
+            self.programs[variant] = program
+        program = self.programs[variant]
+        self.launched[program] = None
+        count = groups if threads is None else -(-threads // local_size)
+        self._dispatch(program, {**(uniforms or {}), "work_items": items}, count)
+
+    def allocate(self, nbytes: int) -> moderngl.Buffer:
+        size = capacity(nbytes)
+        if size > _MAX_BYTES:
+            raise Unsupported(f"a tensor of {text.size(nbytes)} is past the engine's limit of 2 GB")
+        buffer = self.pool.take(nbytes)
+        if size > self._reach and not self._reaches(buffer):
+            raise Unsupported(f"a tensor of {text.size(nbytes)} is past this driver's {text.size(self._reach)}")
+        return buffer
+
+    def write(self, buffer: moderngl.Buffer, array: Array, offset: int = 0) -> None:
+        with self.timer.apart("transfer"):
+            array = np.ascontiguousarray(array)
+            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
+            self.gl.buffer_sub_data(gl.COPY_BUFFER, offset, array.nbytes, array.ctypes.data)
+
+    def read(self, buffer: moderngl.Buffer, into: Array, offset: int = 0) -> None:
+        """Every read-back passes through here."""
+        self.activate()
+        with self.timer.apart("transfer"):
+            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
+            self.gl.get_buffer_sub_data(gl.COPY_BUFFER, offset, into.nbytes, into.ctypes.data)
+        self.check()
+
+    def activate(self) -> None:
+        """Makes a headless context current again, in case the caller has used another since."""
+        if threading.get_ident() != self._thread:
+            raise DeviceError("The GPU backends work only on the thread that opened them.")
+        if self._headless:
+            self.context.__enter__()  # type: ignore[no-untyped-call]
+
+    def check(self) -> None:
+        """A GL error is the only sign of a dispatch or a copy that did not happen."""
+        if (error := self.context.error) != "GL_NO_ERROR":
+            raise DeviceError(f"The OpenGL driver reported {error} on {self.renderer}.")
+
+    def close(self) -> None:
+        self.activate()
+        self.pool.trim()
+        for program in self.programs.values():
+            program.linked.release()
+        self.programs.clear()
+        self.context.release()
+
+    def _bind(self, slot: int, buffer: moderngl.Buffer, element: str) -> None:
+        if element == TEXELS:
+            if slot not in self._textures:
+                self._textures[slot] = gl.generate(self.gl.gen_textures)
+            self.gl.active_texture(gl.TEXTURE0 + slot)
+            self.gl.bind_texture(gl.BUFFER_TEXTURE, self._textures[slot])
+            self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.glo)
+        else:
+            self.gl.bind_buffer_base(gl.STORAGE_BUFFER, slot, buffer.glo)
+
+    def _dispatch(self, program: Program, uniforms: Mapping[str, Any], groups: int) -> None:
+        program.set(uniforms)
+        rows = -(-groups // _MAX_GROUPS)
+        self.gl.use_program(program.linked.glo)
+        self.timer.stamp()
+        self.gl.dispatch_compute(-(-groups // rows), rows, 1)
+        self.gl.memory_barrier(gl.TENSOR_BARRIERS)
+        self.timer.stamp()
+
+    def _reaches(self, buffer: moderngl.Buffer) -> bool:
+        """Whether shaders can address all of a buffer past the stated block size. llvmpipe states 128 MB, and can."""
+        memory = Memory(self, buffer.size)
+        memory.buffer = buffer
+        whole, last = GpuTensor(memory, (buffer.size // 4,), np.dtype(np.uint32)), buffer.size // 4 - 1
+        with self.timer.apart("transfer"):
+            self.write(buffer, np.array([41], np.uint32), 4 * last)
+            self.launch("probe.glsl", reads={}, writes={"words": whole}, threads=1, uniforms={"last": last})
+            reached = self.context.error == "GL_NO_ERROR" and bool(whole.element(last) == 42)
+        if reached:
+            self._reach, memory.buffer = buffer.size, None
+        return reached

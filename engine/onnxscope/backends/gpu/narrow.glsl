@@ -1,0 +1,3 @@
+#include "rounding.glsl"
+
+void kernel(int i) { y[i] = NARROW(y[i]); }

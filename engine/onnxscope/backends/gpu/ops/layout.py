@@ -1,0 +1,62 @@
+"""Axes and strides, shared by the kernels."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.backends.gpu.errors import Invalid
+from onnxscope.tensors import Shape
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """A possibly negative axis, counted from the front."""
+    if not -rank <= axis < rank:
+        raise Invalid(f"axis {axis} is out of range for rank {rank}")
+    return int(axis) % rank
+
+
+def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    found = tuple(axis_of(axis, rank) for axis in axes)
+    if len(set(found)) < len(found):
+        raise Invalid(f"the axes {list(found)} name one axis twice")
+    return found
+
+
+def strides_of(shape: Sequence[int]) -> list[int]:
+    """Row-major, in elements."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
+
+
+def broadcast(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise Invalid(f"the shapes {' and '.join(map(text.shape, shapes))} do not broadcast") from None
+
+
+def broadcast_strides(shape: Shape, rank: int) -> list[int]:
+    """The strides that read a tensor of `shape` as if it were broadcast to `rank` axes."""
+    own = [0 if dim == 1 else stride for dim, stride in zip(shape, strides_of(shape), strict=True)]
+    return [0] * (rank - len(shape)) + own
+
+
+def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[list[int], list[list[int]]]:
+    """The same walk over several operands in the fewest axes, at least one: fewer divisions, and fewer programs."""
+    dims: list[int] = []
+    merged: list[list[int]] = [[] for _ in strides]
+    for axis, dim in enumerate(shape):
+        if dim == 1:
+            continue
+        if dims and all(done[-1] == own[axis] * dim for done, own in zip(merged, strides, strict=True)):
+            dims[-1] *= dim
+            for done, own in zip(merged, strides, strict=True):
+                done[-1] = own[axis]
+        else:
+            dims.append(dim)
+            for done, own in zip(merged, strides, strict=True):
+                done.append(own[axis])
+    return (dims, merged) if dims else ([1], [[0] for _ in strides])

@@ -1,0 +1,84 @@
+"""Compute shaders: from a `.glsl` file and its bindings to a linked program."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from onnxscope.backends.gpu.errors import Unsupported
+
+TEXELS = "samplerBuffer"
+"""As a binding's type: read as RGBA32F texels, which is the fast way to load on llvmpipe."""
+
+_ROOT = Path(__file__).parent
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_INT64 = "GL_ARB_gpu_shader_int64"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Everything that decides a program's source, and so the key of the program cache."""
+
+    file: str
+    """Relative to this package, as in an `#include`."""
+    bindings: tuple[tuple[str, str, bool], ...]
+    """Name, element type, and whether it is written."""
+    defines: tuple[tuple[str, object], ...]
+    local_size: int
+    by_group: bool
+
+    def source(self) -> str:
+        lines = [f"#define LOCAL_SIZE {self.local_size}", f"#define BY_GROUP {int(self.by_group)}"]
+        lines += [f"#define {name} {int(value) if isinstance(value, bool) else value}" for name, value in self.defines]
+        for slot, (name, element, written) in enumerate(self.bindings):
+            if element == TEXELS:
+                lines.append(f"layout(binding = {slot}) uniform {TEXELS} {name};")
+            else:
+                access = "" if written else "readonly "
+                lines.append(f"#define {name}_t {element}")
+                lines.append(f"layout(std430, binding = {slot}) {access}buffer {name}_block {{ {element} {name}[]; }};")
+        seen: set[str] = set()
+        body = "\n".join([*lines, "", *(_expand(file, seen) for file in ("common.glsl", self.file, "main.glsl"))])
+        extension = f"#extension {_INT64} : enable\n" if "int64_t" in body else ""
+        return f"#version 430\n{extension}{body}"
+
+
+class Program:
+    def __init__(self, context: moderngl.Context, variant: Variant) -> None:
+        self.source = variant.source()
+        try:
+            self.linked = context.compute_shader(self.source)
+        except moderngl.Error as error:
+            if _INT64 in self.source and _INT64 not in context.extensions:
+                raise Unsupported("this driver has no 64-bit integers") from error
+            detail = next((line for line in str(error).splitlines() if "error" in line), str(error))
+            raise Unsupported(f"{variant.file} did not compile: {detail.strip()}") from error
+        textures = {name for name, element, _ in variant.bindings if element == TEXELS}
+        members: dict[str, Any] = {name: self.linked[name] for name in self.linked if name not in textures}
+        self._uniforms = {
+            name: (member, np.dtype(member.fmt[-1]), member.array_length * member.element_size)
+            for name, member in members.items()
+            if hasattr(member, "fmt")
+        }
+
+    def set(self, values: Mapping[str, Any]) -> None:
+        """Sets every uniform that the driver kept. It may have dropped some, or the end of an array."""
+        for name, (uniform, dtype, nbytes) in self._uniforms.items():
+            uniform.write(np.asarray(values[name], dtype).tobytes()[:nbytes].ljust(nbytes, b"\0"))
+
+
+@cache
+def _read(file: str) -> str:
+    return (_ROOT / file).read_text(encoding="utf-8")
+
+
+def _expand(file: str, seen: set[str]) -> str:
+    if file in seen:
+        return ""
+    seen.add(file)
+    return _INCLUDE.sub(lambda match: _expand(match[1], seen), _read(file))

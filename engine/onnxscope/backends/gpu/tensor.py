@@ -1,0 +1,105 @@
+"""A tensor in a GPU buffer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
+
+import moderngl
+import numpy as np
+
+from onnxscope.backends.gpu.pool import capacity
+from onnxscope.backends.gpu.storage import storage
+from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Statistics
+
+if TYPE_CHECKING:
+    from onnxscope.backends.gpu.device import Device
+
+HOST_ELEMENTS = 1024
+"""Up to this size a tensor may be computed on the host, and one that came from there keeps its copy."""
+
+
+class Memory:
+    """What a tensor shares with its aliases. The buffer returns to the pool when the last reference ends."""
+
+    __slots__ = ("buffer", "constant", "derived", "device", "host", "nbytes", "sealed")
+
+    def __init__(self, device: Device, nbytes: int, host: Array | None = None, constant: bool = False) -> None:
+        self.buffer: moderngl.Buffer | None = None
+        self.device = device
+        self.nbytes = nbytes
+        self.host = host
+        """The values that were, or are yet to be, uploaded."""
+        self.constant = constant
+        self.derived: dict[Hashable, GpuTensor] = {}
+        """Rearrangements of a constant, made once."""
+        self.sealed = host is not None
+        """Its values are final. Until then, the node that is making it may write to it."""
+
+    def __del__(self) -> None:
+        if self.buffer is not None:
+            self.device.pool.give_back(self.buffer)
+
+
+class GpuTensor(DeviceTensor):
+    """Contiguous and row-major, from the start of its buffer."""
+
+    def __init__(self, memory: Memory, shape: Iterable[int], dtype: DType) -> None:
+        self.memory = memory
+        self.shape = tuple(map(int, shape))
+        self.dtype = dtype
+        self.size = math.prod(self.shape)
+        self.rank = len(self.shape)
+        self.storage = storage(dtype)
+
+    @property
+    def buffer(self) -> moderngl.Buffer:
+        """Made, and filled from the host, on first use. Only the device's thread may be the first."""
+        memory = self.memory
+        if memory.buffer is None:
+            memory.buffer = memory.device.allocate(memory.nbytes)
+            if memory.host is not None:
+                memory.device.write(memory.buffer, memory.host.astype(self.storage.dtype, copy=False))
+                if self.size > HOST_ELEMENTS:
+                    memory.host = None
+        return memory.buffer
+
+    def reshape(self, *shape: int) -> GpuTensor:
+        """An alias of the same buffer."""
+        alias = GpuTensor(self.memory, shape, self.dtype)
+        if alias.size != self.size:
+            raise ValueError(f"cannot reshape {self.shape} to {shape}")
+        return alias
+
+    def numpy(self) -> Array:
+        if self.memory.host is not None:
+            return self.memory.host.reshape(self.shape)
+        array = np.empty(self.shape, self.storage.dtype)
+        self.memory.device.read(self.buffer, array)
+        with np.errstate(all="ignore"):
+            return array.astype(self.dtype, copy=False)
+
+    def element(self, index: int) -> Array:
+        """Reads back one element, by flat index."""
+        if self.memory.host is not None:
+            return np.asarray(self.memory.host.flat[index])
+        array = np.empty((), self.storage.dtype)
+        self.memory.device.read(self.buffer, array, index * array.itemsize)
+        return array.astype(self.dtype)
+
+    def statistics(self) -> Statistics:
+        from onnxscope.backends.gpu import measure
+
+        return measure.statistics(self)
+
+    def difference(self, reference: Array | DeviceTensor) -> Difference:
+        from onnxscope.backends.gpu import measure
+
+        return measure.difference(reference, self)
+
+    def footprint(self) -> tuple[int, int]:
+        return id(self.memory), capacity(self.memory.nbytes)
+
+    def __repr__(self) -> str:
+        return f"GpuTensor({self.dtype}, {self.shape})"

@@ -1,0 +1,65 @@
+"""What every backend offers to a lane."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from onnxscope.model import Node
+from onnxscope.tensors import Array, Precision, Value
+
+
+class Placement(StrEnum):
+    """Where a step really ran."""
+
+    CPU = "cpu"
+    GPU = "gpu"
+    HOST = "host"
+    """Small shape arithmetic, which a GPU lane does on the CPU by design."""
+    FALLBACK = "fallback"
+    """The GPU could not run the node. This never counts as the GPU agreeing with the CPU."""
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """In seconds."""
+
+    kernel: float = 0.0
+    compile: float = 0.0
+    """Building shader programs, or onnxruntime's model of the node."""
+    transfer: float = 0.0
+    """Uploads, read-backs and packing of weights."""
+
+    def __add__(self, other: "Timing") -> "Timing":
+        return Timing(self.kernel + other.kernel, self.compile + other.compile, self.transfer + other.transfer)
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """How a node ran."""
+
+    placement: Placement
+    timing: Timing = Timing()
+    reason: str = ""
+    """Why it fell back, or why it did not run in the backend's usual way."""
+    shaders: tuple[str, ...] = ()
+    """The GLSL that ran."""
+
+
+class Backend(Protocol):
+    name: str
+    precision: Precision
+    placement: Placement
+    """Where its nodes normally run."""
+
+    @property
+    def description(self) -> str:
+        """The runtime or the device."""
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        """An input or a weight as this backend computes with it: in its precision, and bound for its device."""
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+        """One value for each of `node.inputs` and of `node.outputs`, None if omitted. Raises NodeError."""
+
+    def close(self) -> None: ...

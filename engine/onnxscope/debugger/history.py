@@ -1,0 +1,195 @@
+"""Owns the tensors of a run. Keeps them while they fit, and recomputes a dropped one when it is asked for."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from onnxscope.backends import Backend, Execution
+from onnxscope.model import Node
+from onnxscope.tensors import Array, DeviceTensor, Value
+
+_serials = itertools.count(1)
+
+
+class Slot:
+    """One value of one lane. It knows the call that makes it, so it stays valid while its value is dropped."""
+
+    __slots__ = ("call", "constant", "last_read", "present", "uses", "value")
+
+    def __init__(self, value: Value = None, *, call: Call | None = None, constant: Array | None = None) -> None:
+        self.value = value
+        self.present = call is None
+        self.call = call
+        self.constant = constant
+        """For a weight or a constant, its value in the file, before the lane's backend rounded it."""
+        self.uses = 0
+        """How many names that later nodes will read stand for it."""
+        self.last_read = 0
+
+    @property
+    def droppable(self) -> bool:
+        return self.call is not None and self.constant is None
+
+
+class Call:
+    """A node applied to slots. Backends are deterministic, so running it again gives the same bits."""
+
+    __slots__ = ("backend", "execution", "inputs", "node", "outputs", "repaired", "serial")
+
+    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...], repaired: bool = False) -> None:
+        self.backend = backend
+        self.node = node
+        self.inputs = inputs
+        self.repaired = repaired
+        """It runs on the other lane's backend, and so needs the file's own weights."""
+        self.serial = next(_serials)
+        constant = node.attributes["value"] if node.is_constant else None
+        self.outputs = tuple(Slot(call=self, constant=constant) if name else None for name in node.outputs)
+        self.execution: Execution | None = None
+        """Of its first run."""
+
+    def run(self, values: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+        exact = range(len(values)) if self.repaired else self.node.sizing_inputs
+        operands = [
+            slot.constant if slot and slot.constant is not None and position in exact else value
+            for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
+        ]
+        return self.backend.run(self.node, operands)
+
+
+class History:
+    """Values that later nodes need are always kept; weights are not counted.
+
+    Of the others, those used last have a quarter of the budget. The rest goes to checkpoints: the values alive at every
+    2nd, 4th, 8th… call, as dense as fits, from which the calls in between can be run again.
+    """
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.nbytes = 0
+        self._owners: Counter[int] = Counter()
+        self._kept: dict[Slot, int] = {}
+        self._recent: dict[Slot, None] = {}
+        self._recent_bytes = 0
+        self._checkpoints: list[tuple[int, int, Slot]] = []
+
+    def execute(self, call: Call) -> Execution:
+        """Runs a call unless it has run before."""
+        if call.execution is None:
+            outputs, call.execution = call.run([self.value(slot) for slot in call.inputs])
+            for slot in filter(None, call.inputs):
+                slot.last_read = call.serial
+            self._store(call, outputs)
+        return call.execution
+
+    def value(self, slot: Slot | None) -> Value:
+        if slot is None:
+            return None
+        return slot.value if slot.present else self._recompute(slot)
+
+    def retain(self, slot: Slot) -> None:
+        slot.uses += 1
+
+    def release(self, slot: Slot) -> None:
+        slot.uses -= 1
+        if not slot.uses and slot in self._kept:
+            self._retire(slot)
+
+    def clear(self) -> None:
+        for slot in list(self._kept):
+            self._drop(slot)
+        self._recent.clear()
+        self._checkpoints.clear()
+        self._recent_bytes = 0
+
+    def _recompute(self, target: Slot) -> Value:
+        calls: set[Call] = set()
+        readers = Counter([target])
+        waiting = [target]
+        while waiting:
+            slot = waiting.pop()
+            if not slot.present and slot.call and slot.call not in calls:
+                calls.add(slot.call)
+                inputs = list(filter(None, slot.call.inputs))
+                readers.update(inputs)
+                waiting += inputs
+        for slot, count in readers.items():
+            slot.uses += count
+        try:
+            for call in sorted(calls, key=lambda call: call.serial):
+                self._store(call, call.run([slot.value if slot else None for slot in call.inputs])[0])
+                for slot in filter(None, call.inputs):
+                    readers[slot] -= 1
+                    self.release(slot)
+            return target.value
+        finally:
+            for slot in readers.elements():
+                self.release(slot)
+
+    def _store(self, call: Call, outputs: Sequence[Value]) -> None:
+        for slot, value in zip(call.outputs, outputs, strict=True):
+            if slot is None or slot.present:
+                continue
+            slot.value, slot.present = value, True
+            if slot.droppable:
+                self._kept[slot] = 0
+                for identity, nbytes in _footprints(value):
+                    self._kept[slot] += nbytes
+                    self.nbytes += 0 if self._owners[identity] else nbytes
+                    self._owners[identity] += 1
+                if not slot.uses:
+                    self._retire(slot)
+        self._trim()
+
+    def _retire(self, slot: Slot) -> None:
+        if slot in self._recent:
+            del self._recent[slot]
+        else:
+            self._recent_bytes += self._kept[slot]
+        self._recent[slot] = None
+        self._trim()
+
+    def _trim(self) -> None:
+        while self.nbytes > self.budget:
+            if self._recent and (self._recent_bytes > self.budget // 4 or not self._checkpoints):
+                slot = next(iter(self._recent))
+                del self._recent[slot]
+                self._recent_bytes -= self._kept[slot]
+                born = slot.call.serial if slot.call else 0
+                # The highest bit that changes in its lifetime is the sparsest checkpoint it belongs to.
+                level = (born ^ max(slot.last_read, born)).bit_length()
+                heapq.heappush(self._checkpoints, (level, next(_ties), slot))
+            elif self._checkpoints:
+                slot = heapq.heappop(self._checkpoints)[2]
+                if not slot.uses and slot in self._kept and slot not in self._recent:
+                    self._drop(slot)
+            else:
+                return
+
+    def _drop(self, slot: Slot) -> None:
+        for identity, nbytes in _footprints(slot.value):
+            self._owners[identity] -= 1
+            if not self._owners[identity]:
+                del self._owners[identity]
+                self.nbytes -= nbytes
+        del self._kept[slot]
+        slot.value, slot.present = None, False
+
+
+_ties = itertools.count()
+
+
+def _footprints(value: Value) -> Iterator[tuple[int, int]]:
+    if isinstance(value, DeviceTensor):
+        yield value.footprint()
+    elif isinstance(value, np.ndarray):
+        owner = value.base if isinstance(value.base, np.ndarray) else value
+        yield id(owner), owner.nbytes
+    elif isinstance(value, list):
+        for item in value:
+            yield from _footprints(item)

@@ -1,0 +1,166 @@
+"""One backend working through one model."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnxscope.backends import Backend, Execution, Placement
+from onnxscope.debugger.flow import Frames, Task, Walk, walk
+from onnxscope.debugger.history import Call, History, Slot
+from onnxscope.errors import FallbackError
+from onnxscope.inputs import Feeds
+from onnxscope.model import Model, Node, make_node
+from onnxscope.tensors import Array, Value
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """The user's replacement for a tensor in one lane. The model file is never changed."""
+
+    lane: str
+    name: str
+    frames: Frames
+    """The iteration or call in which the name is replaced."""
+    slot: Slot
+    description: str
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """From the lane's task number `since` on, a name stands for `slot`."""
+
+    since: int
+    frames: Frames
+    slot: Slot
+
+
+class Lane:
+    """`pending` is the task that `execute` runs; `advance` then moves on, and lets go of what is no longer needed."""
+
+    def __init__(self, model: Model, backend: Backend, feeds: Feeds, history: History) -> None:
+        self.model = model
+        self.backend = backend
+        self.history = history
+        self.edits: list[Edit] = []
+        self.pending: Task | None = None
+        self.done = 0
+        self.outputs: dict[str, Slot] = {}
+        """The model's results, once `pending` is None."""
+        self._feeds = feeds
+        self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
+        self._constants: dict[Hashable, Slot] = {}
+        self._calls: dict[Hashable, Call] = {}
+        self._bindings: dict[str, list[Binding]] = {}
+        self._repairs: dict[Node, Backend] = {}
+        self._walk: Walk[list[Slot]] | None = None
+
+    def start(self) -> None:
+        """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
+        self.stop()
+        self.done, self._bindings = 0, {}
+        self._walk = walk(self, self.model.graph, (), self._inputs, {})
+        self._resume()
+
+    def stop(self) -> None:
+        if self._walk:
+            self._walk.close()
+        for slot in self.outputs.values():
+            self.history.release(slot)
+        self._walk, self.pending, self.outputs = None, None, {}
+
+    def execute(self) -> Execution:
+        assert self.pending
+        if self.pending.call:
+            return self.history.execute(self.pending.call)
+        return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
+
+    def advance(self) -> None:
+        self.done += 1
+        self._resume()
+
+    def run(
+        self, *, strict: bool = False, observe: Callable[[Task, Execution], None] | None = None
+    ) -> dict[str, Value]:
+        """Runs from the start to the end, and returns the model's outputs."""
+        self.start()
+        while task := self.pending:
+            execution = self.execute()
+            if strict and execution.placement is Placement.FALLBACK:
+                raise FallbackError(f"{task.node} would fall back to the CPU: {execution.reason}.")
+            if observe:
+                observe(task, execution)
+            self.advance()
+        return {name: self.history.value(slot) for name, slot in self.outputs.items()}
+
+    def fork(self, repaired: Collection[Node] = (), reference: Backend | None = None) -> Lane:
+        """The same inputs, weights and edits in a lane that keeps nothing, with `repaired` run by `reference`."""
+        lane = Lane(self.model, self.backend, replace(self._feeds, values={}), History(0))
+        lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
+        lane._repairs = dict.fromkeys(repaired, reference or self.backend)
+        return lane
+
+    def find(self, name: str, done: int, frames: Frames) -> Binding | None:
+        """What a name meant after `done` tasks: in the innermost of `frames` that has it, or else most recently."""
+        known = [binding for binding in self._bindings.get(name, ()) if binding.since <= done]
+        visible = [binding for binding in known if binding.frames == frames[: len(binding.frames)]]
+        return max(reversed(visible), key=lambda binding: len(binding.frames), default=known[-1] if known else None)
+
+    def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call:
+        key = node, () if node.is_constant else frames
+        call = self._calls.get(key)
+        if call is None or call.inputs != inputs:
+            reference = None if node.is_constant else self._repairs.get(node)
+            seeded = self._seeded(node, frames) if node.is_random else node
+            call = self._calls[key] = Call(reference or self.backend, seeded, inputs, reference is not None)
+        return call
+
+    def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
+        key = op, *inputs, repr(attributes)
+        if key not in self._calls:
+            self._calls[key] = Call(self.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
+        (slot,) = filter(None, self._calls[key].outputs)
+        self.history.retain(slot)
+        self.history.execute(self._calls[key])
+        return slot
+
+    def literal(self, value: int | bool) -> Slot:
+        key = repr(value)
+        if key not in self._constants:
+            self._constants[key] = Slot(np.array(value, bool if isinstance(value, bool) else np.int64))
+        return self._constants[key]
+
+    def constant(self, array: Array) -> Slot:
+        if id(array) not in self._constants:
+            self._constants[id(array)] = Slot(self.backend.hold(array, constant=True), constant=array)
+        return self._constants[id(array)]
+
+    def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
+        slot = next((edit.slot for edit in reversed(self.edits) if (edit.name, edit.frames) == (name, frames)), slot)
+        graph = frames[-1].node.bodies[frames[-1].body] if frames else self.model.graph
+        self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
+        return slot
+
+    def _input(self, name: str, value: Value) -> Slot:
+        if isinstance(value, np.ndarray) and name not in self.model.graph.sizing:
+            value = self.backend.hold(value)
+        return Slot(value)
+
+    def _seeded(self, node: Node, frames: Frames) -> Node:
+        """A random node with a seed of its own for this place in the run, which both lanes arrive at."""
+        if "seed" in node.attributes and not frames:
+            return node
+        place = node.attributes.get("seed", self._feeds.seed), node.id, [frame.iteration for frame in frames]
+        return replace(node, attributes={**node.attributes, "seed": zlib.crc32(repr(place).encode())})
+
+    def _resume(self) -> None:
+        assert self._walk
+        self.pending = None
+        try:
+            self.pending = next(self._walk)
+        except StopIteration as end:
+            self.outputs = {output.name: slot for output, slot in zip(self.model.graph.outputs, end.value, strict=True)}

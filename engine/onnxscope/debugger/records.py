@@ -1,0 +1,63 @@
+"""What is known of a step once it has run. Every view shows these, and none computes a result of its own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxscope.backends import Execution, Placement
+from onnxscope.debugger.flow import Frames
+from onnxscope.model import Node
+from onnxscope.tensors import Difference, Precision, Summary
+
+LaneName = Literal["a", "b"]
+
+
+@dataclass(frozen=True, slots=True)
+class LaneRecord:
+    execution: Execution
+    outputs: tuple[Summary | None, ...]
+    """One for each of the node's outputs; None for an omitted one."""
+    new_nan: bool = False
+    """An output holds a NaN, and no input from an earlier node did."""
+    new_inf: bool = False
+
+    @property
+    def new_nonfinite(self) -> bool:
+        return self.new_nan or self.new_inf
+
+
+@dataclass(frozen=True, slots=True)
+class StepRecord:
+    index: int
+    node: Node
+    frames: Frames
+    """The call stack, outermost first; empty in the main graph."""
+    a: LaneRecord | None
+    b: LaneRecord | None
+    """A lane is missing where only the other took this branch or iteration, and B after it has failed."""
+    precision: Precision
+    tolerance: float
+    """For the local error."""
+    local: Difference | None = None
+    """None where there is nothing to judge: one lane, a Constant, a node with a body, or a fallback."""
+    accumulated: Difference | None = None
+    """The worst of `differences`."""
+    differences: tuple[Difference | None, ...] = ()
+    """The accumulated error of each output."""
+    incoming: Difference | None = None
+    """The worst accumulated error of its inputs, weights and constants aside."""
+    note: str = ""
+    """That the lanes took different paths here, or that B failed."""
+    edited: bool = False
+
+    @property
+    def suspect(self) -> bool:
+        return self.local is not None and not self.local.within(self.tolerance)
+
+    @property
+    def fell_back(self) -> bool:
+        return any(lane.execution.placement is Placement.FALLBACK for lane in self.lanes.values())
+
+    @property
+    def lanes(self) -> dict[LaneName, LaneRecord]:
+        both: dict[LaneName, LaneRecord | None] = {"a": self.a, "b": self.b}
+        return {name: lane for name, lane in both.items() if lane}

@@ -1,0 +1,274 @@
+"""Moves two lanes through a model together, with a cursor that can go back."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from onnxscope import backends
+from onnxscope.debugger.breakpoints import Breakpoint
+from onnxscope.debugger.flow import Frames, Task
+from onnxscope.debugger.history import History, Slot
+from onnxscope.debugger.lane import Binding, Edit, Lane
+from onnxscope.debugger.measure import Measurer, Ran
+from onnxscope.debugger.records import LaneName, StepRecord
+from onnxscope.errors import InputError, NodeError
+from onnxscope.inputs import Feeds
+from onnxscope.inputs.feeds import convert
+from onnxscope.model import Model, Node, Signature
+from onnxscope.tensors import Difference, Precision, Summary, Value
+
+Motion = Iterator[StepRecord]
+"""Each item is one step further. Stop iterating to pause; the stepper is consistent between any two."""
+
+
+class Stepper:
+    """The cursor counts the steps that are done. Records past it are kept, so going forward again costs nothing."""
+
+    def __init__(
+        self,
+        model: Model,
+        feeds: Feeds,
+        a: str = "cpu",
+        b: str | None = "gpu",
+        *,
+        memory: int = 0,
+        tolerance: float | None = None,
+        node_tolerance: float | None = None,
+    ) -> None:
+        for bound in (tolerance, node_tolerance):
+            if bound is not None and not 0 <= bound < math.inf:
+                raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
+        self.model = model
+        self.feeds = feeds
+        self.memory = memory
+        # An eighth of the budget is left for the GPU's idle buffers.
+        self.history = History(memory - memory // 8)
+        chosen: dict[LaneName, str | None] = {"a": a, "b": b}
+        self.lanes: dict[LaneName, Lane] = {
+            name: Lane(model, backends.create(backend, idle_bytes=memory // 8 or None), feeds, self.history)
+            for name, backend in chosen.items()
+            if backend is not None
+        }
+        self.precision = reduce(Precision.lower, (lane.backend.precision for lane in self.lanes.values()))
+        self.measurer = Measurer(self.history, self.precision, node_tolerance)
+        self.breakpoints: list[Breakpoint] = []
+        self.hit: Breakpoint | None = None
+        """The breakpoint that ended the last motion."""
+        self.edits: list[Edit] = []
+        self._tolerance = tolerance
+        self._start()
+
+    def close(self) -> None:
+        for lane in self.lanes.values():
+            lane.stop()
+        self.history.clear()
+        for lane in self.lanes.values():
+            lane.backend.close()
+
+    @property
+    def current(self) -> StepRecord | None:
+        """The step that was done last."""
+        return self.records[self.cursor - 1] if self.cursor else None
+
+    @property
+    def upcoming(self) -> Node | None:
+        """The node of the next step, or None at the end."""
+        if self.cursor < len(self.records):
+            return self.records[self.cursor].node
+        return next((task.node for task in self._due().values()), None)
+
+    @property
+    def finished(self) -> bool:
+        return self.upcoming is None and not self._halt
+
+    @property
+    def tolerance(self) -> float:
+        """For the outputs: by default that of the lowest precision met so far."""
+        if self._tolerance is not None:
+            return self._tolerance
+        return reduce(Precision.lower, (record.precision for record in self.records), self.precision).tolerance
+
+    # Motions
+
+    def step_into(self) -> Motion:
+        return self._until(lambda record: True)
+
+    def step_over(self) -> Motion:
+        """One node at the current depth, with all the steps of its body."""
+        depth = len(self._frames(self.cursor))
+        return self._until(lambda record: len(record.frames) <= depth)
+
+    def step_out(self) -> Motion:
+        depth = len(self._frames(self.cursor))
+        return self._until(lambda record: len(record.frames) < depth)
+
+    def run(self) -> Motion:
+        return self._until(lambda record: False)
+
+    def run_to(self, node: Node) -> Motion:
+        """Until the node's next step is done, or back to its last one if it has no more."""
+        done = [record.index for record in self.records[: self.cursor] if record.node is node]
+        if done and not self.records[done[-1]].frames:
+            return self.jump(done[-1] + 1)
+        return self._until(lambda record: record.node is node)
+
+    def jump(self, cursor: int) -> Motion:
+        """To where `cursor` steps are done, passing all breakpoints."""
+        self.cursor, self.hit = max(min(cursor, len(self.records)), 0), None
+        while self.cursor < cursor and (record := self._step()):
+            yield record
+
+    def step_back(self) -> None:
+        """Undoes a step over: the steps of a body go with their node's."""
+        depth = len(self._frames(self.cursor))
+        self.cursor, self.hit = max(self.cursor - 1, 0), None
+        while len(self._frames(self.cursor)) > depth:
+            self.cursor -= 1
+
+    # Values. `step` is the index of a record; by default, the one at the cursor.
+
+    def value(self, name: str, lane: LaneName, step: int | None = None) -> Value:
+        """An input, a weight or a result as the lane holds it, recomputed if it was dropped."""
+        return self.history.value(self._find(name, lane, step).slot)
+
+    def summary(self, name: str, lane: LaneName, step: int | None = None) -> Summary:
+        return self.measurer.summary(self._find(name, lane, step).slot)
+
+    def difference(self, name: str, step: int | None = None) -> Difference:
+        return self.measurer.difference(self._find(name, "a", step).slot, self._find(name, "b", step).slot)
+
+    def tasks(self, step: int) -> dict[LaneName, Task]:
+        return self._tasks[step]
+
+    def output_differences(self) -> dict[str, Difference]:
+        """Once both lanes have ended."""
+        a, b = self.lanes["a"].outputs, self.lanes["b"].outputs
+        missing = Difference(1.0, incomparable="not reached")
+        return {name: self.measurer.difference(slot, b[name]) if name in b else missing for name, slot in a.items()}
+
+    # Edits
+
+    def edit(self, name: str, lane: LaneName, value: Any, description: str = "set", step: int | None = None) -> Motion:
+        """Replaces a tensor in one lane, and returns the motion that recomputes what follows up to the cursor."""
+        binding = self._find(name, lane, step)
+        old = self.measurer.summary(binding.slot)
+        if old.shape is not None and np.ndim(value) == 0:
+            value = np.broadcast_to(value, old.shape)
+        array = convert(Signature(name, old.dtype, old.shape), value)
+        if binding.slot.constant is not None and isinstance(array, np.ndarray):
+            slot = self.lanes[lane].constant(array)
+        else:
+            slot = Slot(array)
+        self.edits.append(Edit(lane, name, binding.frames, slot, description))
+        return self._replay()
+
+    def undo(self, edit: Edit | None = None) -> Motion:
+        """Takes back an edit, by default the last."""
+        if not self.edits or (edit and edit not in self.edits):
+            raise InputError("There is no such edit to undo.")
+        self.edits.remove(edit or self.edits[-1])
+        return self._replay()
+
+    def _replay(self) -> Motion:
+        cursor = sys.maxsize if self.finished else self.cursor
+        self._start()
+        return self.jump(cursor)
+
+    def _start(self) -> None:
+        self.records: list[StepRecord] = []
+        """Replaced by a new list after an edit; otherwise it only grows."""
+        self.cursor = 0
+        self.failure = ""
+        """Why lane B stopped early, if it did."""
+        self._halt: NodeError | None = None
+        self._tasks: list[dict[LaneName, Task]] = []
+        self._done: list[dict[LaneName, int]] = []
+        for name, lane in self.lanes.items():
+            lane.edits = [edit for edit in self.edits if edit.lane == name]
+            self._move(name, lane.start)
+
+    def _until(self, arrived: Callable[[StepRecord], bool]) -> Motion:
+        self.hit = None
+        while record := self._step():
+            self.hit = next((point for point in self.breakpoints if point.hit(record)), None)
+            yield record
+            if self.hit or arrived(record):
+                return
+
+    def _step(self) -> StepRecord | None:
+        if self.cursor == len(self.records):
+            if self._halt:
+                raise self._halt
+            if not (due := self._due()):
+                return None
+            self._extend(due)
+        self.cursor += 1
+        return self.current
+
+    def _due(self) -> dict[LaneName, Task]:
+        """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
+        tasks = {name: lane.pending for name, lane in self.lanes.items() if lane.pending}
+        if len({(task.node, task.frames) for task in tasks.values()}) > 1:
+            name = max(tasks, key=lambda name: len(tasks[name].frames))
+            return {name: tasks[name]}
+        return tasks
+
+    def _extend(self, due: dict[LaneName, Task]) -> None:
+        """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""
+        ran: dict[LaneName, Ran] = {}
+        failure = ""
+        for name, task in due.items():
+            try:
+                ran[name] = task, self.lanes[name].execute()
+            except NodeError as error:
+                if name == "a":
+                    raise
+                failure = str(error)
+        if not ran:
+            task = due["b"]
+            record = StepRecord(len(self.records), task.node, task.frames, None, None, self.precision, 0.0)
+        else:
+            record = self.measurer.record(len(self.records), ran.get("a"), ran.get("b"), due["b"] if failure else None)
+        if failure:
+            self._fail(failure)
+            record = replace(record, note=self.failure)
+        self.records.append(record)
+        self._tasks.append(due)
+        for name in ran:
+            self._move(name, self.lanes[name].advance)
+        self._done.append({name: lane.done for name, lane in self.lanes.items()})
+
+    def _move(self, name: LaneName, move: Callable[[], None]) -> None:
+        """Finding a lane's next task can fail too: on a Loop's trip count, say."""
+        try:
+            move()
+        except NodeError as error:
+            if name == "a":
+                self._halt = error
+            else:
+                self._fail(str(error))
+
+    def _fail(self, reason: str) -> None:
+        self.failure = f"Lane B stops: {reason}"
+        self.lanes["b"].stop()
+
+    def _frames(self, cursor: int) -> Frames:
+        return self.records[cursor - 1].frames if cursor else ()
+
+    def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
+        if lane not in self.lanes:
+            raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
+        cursor = self.cursor if step is None else step + 1
+        done = self._done[cursor - 1][lane] if cursor else 0
+        if binding := self.lanes[lane].find(name, done, self._frames(cursor)):
+            return binding
+        if producer := next((node for node in self.model.nodes.values() if name in node.outputs), None):
+            raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet: it comes from {producer}.")
+        raise InputError(f"{self.model.name} has no tensor {name!r}.")

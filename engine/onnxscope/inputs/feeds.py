@@ -1,0 +1,103 @@
+"""Checks the given inputs against the model, and generates the rest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.errors import InputError
+from onnxscope.inputs import generate
+from onnxscope.model import Model, Signature
+from onnxscope.tensors import Array, DType, Value, is_float, is_numeric
+
+
+@dataclass(frozen=True)
+class Feeds:
+    values: Mapping[str, Value]
+    seed: int = 0
+    """For the generated inputs, and for the model's random operators."""
+    generated: Mapping[str, str] | None = None
+    """For each input that was not given, a description of what it got."""
+    assumed: Mapping[str, int] | None = None
+    """The symbolic dimensions that nothing fixed, with the sizes chosen."""
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.generated:
+            made = "; ".join(f"{name}: {description}" for name, description in self.generated.items())
+            notes.append(f"Generated from seed {self.seed}: {made}.")
+        if self.assumed:
+            sizes = ", ".join(f"{name}={size}" for name, size in self.assumed.items())
+            notes.append(f"Assumed {sizes}; change with --dim NAME=N.")
+        return notes
+
+
+def prepare(
+    model: Model, given: Mapping[str, Any] | None = None, dims: Mapping[str, int] | None = None, seed: int = 0
+) -> Feeds:
+    given, dims, graph = given or {}, dict(dims or {}), model.graph
+    signatures = {signature.name: signature for signature in graph.inputs}
+    required = [signature for signature in graph.inputs if signature.name not in graph.weights]
+    if unknown := given.keys() - signatures.keys():
+        names = ", ".join(signature.name for signature in required) or "none"
+        raise InputError(f"{model.name} has no input {min(unknown)!r}. Its inputs are: {names}.")
+    symbols = dict.fromkeys(name for signature in required for name in generate.symbols(signature) if name)
+    if unknown := dims.keys() - symbols.keys():
+        raise InputError(f"{model.name} has no dimension {min(unknown)!r}. It has: {', '.join(symbols) or 'none'}.")
+
+    values: dict[str, Value] = {}
+    sizes = dict(dims)
+    for name, value in given.items():
+        values[name] = value = convert(signatures[name], value)
+        if isinstance(value, np.ndarray):
+            for symbol, size in zip(generate.symbols(signatures[name]), value.shape, strict=False):
+                if symbol and dims.get(symbol, size) != size:
+                    raise InputError(f"Input {name!r} has {symbol}={size}, but --dim says {dims[symbol]}.")
+                sizes.setdefault(symbol, size)
+    missing = [signature for signature in required if signature.name not in given]
+    assumed = generate.choose_sizes(missing, sizes)
+    generated = {}
+    for signature in missing:
+        values[signature.name], generated[signature.name] = generate.value(graph, signature, sizes | assumed, seed)
+    return Feeds(values, seed, generated, assumed)
+
+
+def convert(signature: Signature, value: Any) -> Value:
+    """A private, read-only copy of `value` in the declared type, unless that would change it."""
+    if signature.dtype is None and (value is None or isinstance(value, list | dict)):
+        return [convert(signature, item) for item in value] if isinstance(value, list) else value
+    try:
+        array = np.array(value, order="C")
+    except ValueError as error:
+        raise InputError(f"The value for {signature.name!r} is not a rectangular array.") from error
+    if (declared := signature.shape) is not None and (
+        len(declared) != array.ndim
+        or any(isinstance(dim, int) and dim != size for dim, size in zip(declared, array.shape, strict=True))
+    ):
+        raise InputError(
+            f"{signature.name!r} must have the shape {text.shape(declared)}, but has {text.shape(array.shape)}."
+        )
+    array = _cast(signature.name, array, array.dtype if signature.dtype is None else signature.dtype)
+    array.flags.writeable = False
+    return array
+
+
+def _cast(name: str, array: Array, dtype: DType) -> Array:
+    if array.dtype.kind in "OSU" or dtype.kind in "OSU":
+        if array.dtype.kind in "OSU" and dtype.kind in "OSU":
+            return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+        raise InputError(f"{name!r} must hold {'text' if dtype.kind == 'O' else f'{dtype} numbers'}, but does not.")
+    if array.dtype == dtype:
+        return array
+    if array.dtype.names or (is_numeric(dtype) and not is_numeric(array.dtype)):
+        raise InputError(f"{name!r} must be {dtype}, but is {array.dtype}.")
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+        # Rounding to a float type is what users expect. Overflowing it, or changing an integer, is not.
+        changed = np.isfinite(array) != np.isfinite(cast) if is_float(dtype) or dtype.kind == "c" else cast != array
+    if changed.any():
+        raise InputError(f"{name!r} must be {dtype}, which cannot hold its value {array[changed].flat[0]}.")
+    return cast

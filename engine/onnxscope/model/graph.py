@@ -1,0 +1,158 @@
+"""The immutable form of a model that lanes run and views draw."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from onnxscope import text
+from onnxscope.errors import InputError
+
+RANDOM_OPS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+SHAPE_OPS = frozenset({"Shape", "Size"})
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a model declares about a value. None stands for "not stated", or for a value that is no tensor."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | str | None, ...] | None
+
+    @staticmethod
+    def of(info: onnx.ValueInfoProto) -> Signature:
+        declared = info.type.tensor_type
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type) if declared.elem_type else None
+        dims = tuple(dim.dim_value if dim.dim_value > 0 else dim.dim_param or None for dim in declared.shape.dim)
+        return Signature(info.name, dtype, dims if declared.HasField("shape") else None)
+
+    def __str__(self) -> str:
+        return f"{self.dtype or 'any type'} {'of any shape' if self.shape is None else text.shape(self.shape)}"
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    id: int
+    """Unique in the model. For a node of the main graph, its position in the file."""
+    name: str
+    """The file's name for it, which may be shared; `Op#id` if it has none."""
+    op: str
+    domain: str
+    opset: int
+    inputs: tuple[str, ...]
+    """An omitted optional input is an empty name; likewise in `outputs`."""
+    outputs: tuple[str, ...]
+    attributes: Mapping[str, Any]
+    """Numbers, text, tuples and arrays. A Constant always has its tensor in `value`."""
+    proto: onnx.NodeProto = field(repr=False)
+    bodies: Mapping[str, Graph] = field(default_factory=dict, repr=False)
+    """Subgraphs by attribute name; for a call of one of the model's functions, `function`."""
+    reads: tuple[str, ...] = ()
+    """Every tensor it needs, once: its inputs and what its subgraphs capture."""
+    static: bool = False
+    """Computed only from constants and from tensors' shapes."""
+    sizing_inputs: frozenset[int] = frozenset()
+    """Positions of the inputs that only size a Resize. They stay exact in a half-precision lane."""
+    sizing: bool = False
+    """Its result only sizes a Resize, and stays exact too."""
+
+    @property
+    def kind(self) -> str:
+        """The operator, with its domain unless that is the standard one."""
+        return f"{self.domain}.{self.op}" if self.domain else self.op
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "Constant"
+
+    @property
+    def is_random(self) -> bool:
+        return self.kind in RANDOM_OPS or (self.kind == "Dropout" and any(self.inputs[2:]))
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind})"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    nodes: tuple[Node, ...]
+    """In an order that runs, and in the file's order wherever that one does."""
+    inputs: tuple[Signature, ...]
+    """An input that is in `weights` too has a default, and need not be fed."""
+    outputs: tuple[Signature, ...]
+    weights: Mapping[str, NDArray[Any]]
+    captures: tuple[str, ...]
+    """Tensors of enclosing graphs that it reads."""
+    sizing: frozenset[str]
+    """Tensors that only size a Resize."""
+
+    @cached_property
+    def constants(self) -> Mapping[str, NDArray[Any]]:
+        """The weights, and the results of Constant nodes."""
+        return {
+            **self.weights,
+            **{node.outputs[0]: node.attributes["value"] for node in self.nodes if node.is_constant},
+        }
+
+    @cached_property
+    def producers(self) -> Mapping[str, Node]:
+        return {name: node for node in self.nodes for name in node.outputs if name}
+
+    @cached_property
+    def consumers(self) -> Mapping[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        for node in self.nodes:
+            for name in node.reads:
+                found.setdefault(name, []).append(node)
+        return found
+
+    def walk(self) -> Iterator[Node]:
+        """Every node, those of subgraphs and functions too."""
+        for node in self.nodes:
+            yield node
+            for body in node.bodies.values():
+                yield from body.walk()
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    path: Path | None
+    graph: Graph
+    skeleton: onnx.ModelProto = field(repr=False)
+    """The file's contents with the large weights turned into inputs: cheap to copy, and enough to infer shapes."""
+
+    @cached_property
+    def nodes(self) -> Mapping[int, Node]:
+        """Every node at any depth, by id."""
+        return {node.id: node for node in self.graph.walk()}
+
+    def find(self, reference: str) -> Node:
+        """The node with this name, or with this id if written `#id`."""
+        named = [node for node in self.nodes.values() if node.name == reference]
+        found = named or [node for node in self.nodes.values() if f"#{node.id}" == reference]
+        if len(found) > 1:
+            ids = ", ".join(f"#{node.id}" for node in found[:8])
+            raise InputError(f"{len(found)} nodes are named {reference!r}. Choose one by its id: {ids}.")
+        if not found:
+            raise InputError(f"{self.name} has no node {reference!r}.")
+        return found[0]
+
+    def infer_signatures(self) -> dict[str, Signature]:
+        """Types and shapes of the main graph's tensors, as far as they are known without running it."""
+        try:
+            graph = onnx.shape_inference.infer_shapes(self.skeleton, data_prop=True).graph
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            graph = self.skeleton.graph
+        found = {info.name: Signature.of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
+        return found | {name: Signature(name, array.dtype, array.shape) for name, array in self.graph.constants.items()}

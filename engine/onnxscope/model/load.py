@@ -1,0 +1,91 @@
+"""Opens a model, or says in one message why it cannot be opened."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+from onnxscope.errors import InputError
+from onnxscope.model.graph import Model, Signature
+from onnxscope.model.reader import Reader, opsets
+from onnxscope.model.weights import Weights
+
+ModelSource = str | os.PathLike[str] | onnx.ModelProto
+
+_INFERENCE_ELEMENTS = 256
+"""Shape inference needs the values of weights only where they are shapes, axes and the like."""
+
+_IMPOSTORS = {
+    b"version https://git-lfs": "a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`",
+    b"<!doctype": "a web page, not an ONNX model. Download the file itself, not the page about it",
+    b"<html": "a web page, not an ONNX model. Download the file itself, not the page about it",
+    b"pk\x03\x04": "a zip archive, such as a PyTorch checkpoint or an .npz file, not an ONNX model",
+}
+
+
+def load(source: ModelSource) -> Model:
+    if isinstance(source, onnx.ModelProto):
+        return _build(source, source.graph.name or "model", None)
+    path = Path(source)
+    return _build(_parse(path), path.name, path)
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot open {path}: {error.strerror}.") from error
+    if not data:
+        raise InputError(f"{path} is empty. Copy or download the model again.")
+    for start, description in _IMPOSTORS.items():
+        if data[:256].lstrip().lower().startswith(start):
+            raise InputError(f"{path} is {description}.")
+    try:
+        return onnx.ModelProto.FromString(data)
+    except DecodeError as error:
+        # A model begins with its IR version, which is field 1.
+        if data.startswith(b"\x08"):
+            raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
+        raise InputError(f"{path} is not an ONNX model.") from error
+
+
+def _build(proto: onnx.ModelProto, name: str, path: Path | None) -> Model:
+    if not proto.graph.output:
+        raise InputError(f"{path or name} is truncated or not an ONNX model: it has no graph with outputs.")
+    if not proto.opset_import:
+        raise InputError(f"{path or name} is truncated or very old: it does not say which opset it uses.")
+    reader = Reader(Weights(path), proto.functions)
+    weights = reader.weights(proto.graph)
+    # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.
+    skeleton = _skeleton(proto, weights)
+    try:
+        graph = reader.graph(skeleton.graph, opsets(proto.opset_import), weights)
+    except (KeyError, ValueError) as error:
+        raise InputError(f"{path or name} is damaged, or newer than this onnx package: {error}.") from error
+    if graph.captures:
+        missing = graph.captures[0]
+        user = graph.consumers[missing][0] if missing in graph.consumers else "The model's output list"
+        raise InputError(f"{user} reads {missing!r}, which no node, weight or input provides.")
+    return Model(name, path, replace(graph, inputs=tuple(map(Signature.of, proto.graph.input))), skeleton)
+
+
+def _skeleton(proto: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:
+    skeleton = onnx.ModelProto(ir_version=max(proto.ir_version, 4))
+    skeleton.opset_import.extend(proto.opset_import)
+    skeleton.functions.extend(proto.functions)
+    for part in ("node", "input", "output", "value_info"):
+        getattr(skeleton.graph, part).extend(getattr(proto.graph, part))
+    declared = {info.name for info in proto.graph.input}
+    for name, array in weights.items():
+        if array.size <= _INFERENCE_ELEMENTS:
+            skeleton.graph.initializer.append(numpy_helper.from_array(array, name))
+        elif name not in declared:
+            element = helper.np_dtype_to_tensor_dtype(array.dtype)
+            skeleton.graph.input.append(helper.make_tensor_value_info(name, element, array.shape))
+    return skeleton

@@ -1,0 +1,170 @@
+"""Turns graph and function protos into sorted `Graph`s."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import AttributeProto, helper, numpy_helper
+
+from onnxscope.errors import InputError
+from onnxscope.model import order
+from onnxscope.model.graph import Graph, Node, Signature
+from onnxscope.model.weights import Weights
+
+MAX_NESTING = 64
+MAX_NODES = 2_000_000
+
+_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
+
+Opsets = Mapping[str, int]
+
+
+def opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): entry.version for entry in imports}
+
+
+def make_node(op: str, inputs: int, opset: int, outputs: int = 1, **attributes: Any) -> Node:
+    """A node outside any model, for the engine's own use of an operator."""
+    names = [f"x{i}" for i in range(inputs)], [f"y{i}" for i in range(outputs)]
+    return Reader(Weights(None)).node(helper.make_node(op, *names, name=op, **attributes), -1, {"": opset})
+
+
+def function_body(function: onnx.FunctionProto, call: Node, defaults: Iterable[AttributeProto] = ()) -> Graph:
+    """The graph that `call` stands for, where an operator is defined as a function."""
+    return Reader(Weights(None)).function(function, call.proto, {call.domain: call.opset}, defaults)
+
+
+class Reader:
+    """Reads the graphs of one model, numbering their nodes as it goes."""
+
+    def __init__(self, weights: Weights, functions: Iterable[onnx.FunctionProto] = ()) -> None:
+        self._weights = weights
+        self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
+        self._count = 0
+        self._depth = 0
+
+    def weights(self, graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
+        dense = {tensor.name: self._weights.dense(tensor) for tensor in graph.initializer}
+        return dense | {tensor.values.name: self._weights.sparse(tensor) for tensor in graph.sparse_initializer}
+
+    def graph(self, proto: onnx.GraphProto, versions: Opsets, weights: Mapping[str, NDArray[Any]]) -> Graph:
+        return self._assemble(
+            proto.node, tuple(map(Signature.of, proto.input)), tuple(map(Signature.of, proto.output)), weights, versions
+        )
+
+    def function(
+        self,
+        function: onnx.FunctionProto,
+        call: onnx.NodeProto,
+        versions: Opsets,
+        defaults: Iterable[AttributeProto] = (),
+    ) -> Graph:
+        """The function's body with this call's attributes filled in, and the inputs it omits left out."""
+        arguments = {given.name: given for given in (*defaults, *function.attribute_proto, *call.attribute)}
+        given = [name for name, actual in zip(function.input, call.input, strict=False) if actual]
+        body = onnx.GraphProto(node=function.node)
+        _bind(body, arguments, set(function.input) - set(given))
+        inputs, outputs = (tuple(Signature(name, None, None) for name in names) for names in (given, function.output))
+        graph = self._assemble(body.node, inputs, outputs, {}, {**versions, **opsets(function.opset_import)})
+        if graph.captures:
+            raise InputError(f"Function {function.name!r} reads {graph.captures[0]!r}, which nothing in it produces.")
+        return graph
+
+    def node(self, proto: onnx.NodeProto, number: int, versions: Opsets) -> Node:
+        domain, name = _domain(proto.domain), proto.name or f"{proto.op_type}#{number}"
+        attributes, bodies = {}, {}
+        for attribute in proto.attribute:
+            if attribute.type == AttributeProto.GRAPH:
+                bodies[attribute.name] = self.graph(attribute.g, versions, self.weights(attribute.g))
+            else:
+                attributes[attribute.name] = self._attribute(attribute)
+        if function := self._functions.get((domain, proto.op_type, proto.overload)):
+            bodies = {"function": self.function(function, proto, versions)}
+        if (domain, proto.op_type) == ("", "Constant"):
+            if len(attributes) != 1 or len(proto.output) != 1:
+                raise InputError(f"Constant {name!r} must have exactly one value and one output.")
+            ((key, value),) = attributes.items()
+            attributes = {"value": np.asarray(value, _CONSTANT_TYPES.get(key.removeprefix("value_").rstrip("s")))}
+        inputs = tuple(proto.input)
+        reads = dict.fromkeys((*filter(None, inputs), *(name for body in bodies.values() for name in body.captures)))
+        version = versions.get(domain, 1)
+        return Node(
+            number,
+            name,
+            proto.op_type,
+            domain,
+            version,
+            inputs,
+            tuple(proto.output),
+            attributes,
+            proto,
+            bodies,
+            (*reads,),
+        )
+
+    def _assemble(
+        self,
+        protos: Sequence[onnx.NodeProto],
+        inputs: tuple[Signature, ...],
+        outputs: tuple[Signature, ...],
+        weights: Mapping[str, NDArray[Any]],
+        versions: Opsets,
+    ) -> Graph:
+        first, self._count, self._depth = self._count, self._count + len(protos), self._depth + 1
+        if self._depth > MAX_NESTING:
+            raise InputError(f"Subgraphs and functions nest more than {MAX_NESTING} deep. Does a function call itself?")
+        if self._count > MAX_NODES:
+            raise InputError(f"With its functions expanded the model has over {MAX_NODES:,} nodes, which is the limit.")
+        nodes = order.sort([self.node(proto, first + i, versions) for i, proto in enumerate(protos)])
+        self._depth -= 1
+
+        static, sizing = order.static_nodes(nodes, weights), order.sizing_inputs(nodes)
+        for position, node in enumerate(nodes):
+            if node in static or node in sizing:
+                operands = sizing.get(node, frozenset())
+                nodes[position] = replace(node, static=node in static, sizing_inputs=operands, sizing=0 in operands)
+        defined = {*weights, *(value.name for value in inputs), *(name for node in nodes for name in node.outputs)}
+        read = (*(name for node in nodes for name in node.reads), *(value.name for value in outputs))
+        captures = tuple(dict.fromkeys(name for name in read if name not in defined))
+        exact = frozenset(node.inputs[i] for node, operands in sizing.items() for i in operands)
+        return Graph(tuple(nodes), inputs, outputs, weights, captures, exact)
+
+    def _attribute(self, attribute: AttributeProto) -> Any:
+        match attribute.type:
+            case AttributeProto.TENSOR:
+                array = self._weights.dense(attribute.t)
+                if attribute.t.data_location == onnx.TensorProto.EXTERNAL and array.size == 1:
+                    # ConstantOfShape's value: onnxruntime is handed this proto, and no folder to look in.
+                    attribute.t.CopyFrom(numpy_helper.from_array(array, attribute.t.name))
+                return array
+            case AttributeProto.SPARSE_TENSOR:
+                return self._weights.sparse(attribute.sparse_tensor)
+            case AttributeProto.STRING:
+                return attribute.s.decode(errors="replace")
+            case AttributeProto.STRINGS:
+                return tuple(item.decode(errors="replace") for item in attribute.strings)
+        value = helper.get_attribute_value(attribute)
+        return tuple(value) if isinstance(value, list) else value
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _bind(graph: onnx.GraphProto, arguments: Mapping[str, AttributeProto], omitted: set[str]) -> None:
+    """Puts a call's attributes in place of the references to them, at every depth."""
+    for node in graph.node:
+        node.input[:] = ["" if name in omitted else name for name in node.input]
+        for attribute in list(node.attribute):
+            if not attribute.ref_attr_name:
+                if attribute.type == AttributeProto.GRAPH:
+                    _bind(attribute.g, arguments, omitted)
+            elif argument := arguments.get(attribute.ref_attr_name):
+                name = attribute.name
+                attribute.CopyFrom(argument)
+                attribute.name = name
+            else:
+                node.attribute.remove(attribute)

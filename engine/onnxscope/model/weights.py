@@ -1,0 +1,82 @@
+"""Stored tensors as read-only arrays: inline, sparse, or memory-mapped from external data."""
+
+import math
+import mmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+from onnxscope.errors import InputError
+
+_PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
+
+
+class Weights:
+    """Decodes the tensors of the model at `path`, mapping each external data file once."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._maps: dict[str, mmap.mmap | bytes] = {}
+
+    def dense(self, tensor: TensorProto) -> NDArray[Any]:
+        try:
+            external = tensor.data_location == TensorProto.EXTERNAL
+            array = self._external(tensor) if external else numpy_helper.to_array(tensor)
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(f"Tensor {tensor.name!r} is damaged: {error}. Export the model again.") from error
+        array.flags.writeable = False
+        return array
+
+    def sparse(self, tensor: onnx.SparseTensorProto) -> NDArray[Any]:
+        values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+        try:
+            array = np.zeros(tuple(tensor.dims), values.dtype)
+            if indices.ndim == 1:
+                array.reshape(-1)[indices] = values
+            else:
+                array[tuple(indices.T)] = values
+        except (IndexError, ValueError) as error:
+            raise InputError(f"Sparse tensor {tensor.values.name!r} is damaged: {error}.") from error
+        return array
+
+    def _external(self, tensor: TensorProto) -> NDArray[Any]:
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location, offset = entries["location"], int(entries.get("offset", 0))
+        dtype, count = helper.tensor_dtype_to_np_dtype(tensor.data_type), math.prod(tensor.dims)
+        packed = _PACKED_BITS.get(TensorProto.DataType.Name(tensor.data_type))
+        end = offset + math.ceil(count * (packed or 8 * dtype.itemsize) / 8)
+        data = self._map(location)
+        if end > len(data):
+            raise InputError(
+                f"External data file {location!r} is too short: tensor {tensor.name!r} ends at byte {end:,} "
+                f"of {len(data):,}. Copy or download it again."
+            )
+        if packed:
+            inline = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data[offset:end])
+            return numpy_helper.to_array(inline)
+        return np.frombuffer(data, dtype, count, offset).reshape(tuple(tensor.dims))
+
+    def _map(self, location: str) -> mmap.mmap | bytes:
+        if location not in self._maps:
+            try:
+                with self._locate(location).open("rb") as file:
+                    empty = not file.seek(0, 2)
+                    self._maps[location] = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot read external data file {location!r}: {error.strerror}. It belongs beside the model."
+                ) from error
+        return self._maps[location]
+
+    def _locate(self, location: str) -> Path:
+        if self._path is None:
+            raise InputError(f"The model keeps its weights in {location!r}. Pass the model's path, not a ModelProto.")
+        # In the Hugging Face cache both files are links into one folder of blobs.
+        target = (self._path.parent / location).resolve()
+        if not any(map(target.is_relative_to, (self._path.parent.resolve(), self._path.resolve().parent))):
+            raise InputError(f"External data {location!r} lies outside the model's folder, so it is not read.")
+        return target

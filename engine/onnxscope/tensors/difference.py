@@ -1,0 +1,120 @@
+"""How far lane B's tensor is from lane A's."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.tensors.dtypes import is_float, is_numeric
+from onnxscope.tensors.statistics import as_builtin
+from onnxscope.tensors.value import Array
+
+MASK_LEVEL = -8192.0
+"""Elements of A at or below this are measured apart: they are attention masks, whose size would drown a fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    error: float = 0.0
+    """‖B − A‖ / ‖A‖ over the elements finite in both: the larger of the masked part's and the rest's."""
+    max_abs: float = 0.0
+    cosine: float = 1.0
+    nonfinite: int = 0
+    """Elements that differ in kind: finite, +inf, −inf or NaN."""
+    unequal: int = 0
+    """Elements that differ at all. Zeros of opposite sign do; two NaNs do not."""
+    exact: bool = False
+    """The values are integers, booleans or strings, so that any unequal element is past tolerance."""
+    worst_at: int | None = None
+    """Flat index of the first non-finite disagreement, else of the largest difference."""
+    incomparable: str = ""
+    """Why the two cannot be compared element by element, such as their shapes."""
+
+    @property
+    def identical(self) -> bool:
+        return not (self.unequal or self.incomparable)
+
+    @property
+    def snr(self) -> float:
+        """In decibels."""
+        return -20 * math.log10(self.error) if self.error else math.inf
+
+    @property
+    def severity(self) -> tuple[bool, bool, float]:
+        """Sorts from harmless to worst."""
+        return bool(self.nonfinite), bool(self.incomparable), self.error
+
+    def within(self, tolerance: float) -> bool:
+        if self.incomparable or self.nonfinite:
+            return False
+        return not self.unequal if self.exact else self.error <= tolerance
+
+    def __str__(self) -> str:
+        if self.incomparable:
+            return self.incomparable
+        if self.nonfinite:
+            return f"{self.nonfinite:,} NaN/inf"
+        return f"{self.unequal:,} unequal" if self.exact and self.unequal else text.error(self.error)
+
+
+def worst(differences: Iterable[Difference], tolerance: float) -> Difference:
+    """The one to show for several tensors: one that fails, if any does."""
+    return max(differences, key=lambda d: (not d.within(tolerance), d.severity, d.unequal), default=Difference())
+
+
+def relative_error(difference_norm: float, reference_norm: float) -> float:
+    return difference_norm / reference_norm if reference_norm else float(difference_norm > 0)
+
+
+def of_arrays(a: Array, b: Array) -> Difference:
+    """For arrays of one shape."""
+    if a.dtype.kind == "c" and b.dtype.kind == "c":
+        return of_arrays(np.stack([a.real, a.imag], -1), np.stack([b.real, b.imag], -1))
+    a, b = a.reshape(-1), b.reshape(-1)
+    exact = not (is_float(a.dtype) or is_float(b.dtype))
+    if not (is_numeric(a.dtype) and is_numeric(b.dtype)):
+        differs = np.flatnonzero(a.astype(object) != b.astype(object))
+        at = int(differs[0]) if differs.size else None
+        return Difference(differs.size / max(a.size, 1), unequal=differs.size, exact=True, worst_at=at)
+    if a.dtype == b.dtype and (a is b or np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))):
+        return Difference(exact=exact)
+
+    a, b = as_builtin(a), as_builtin(b)
+    differs = a != b
+    if not exact:
+        differs |= np.signbit(a) != np.signbit(b)
+        differs &= ~(np.isnan(a) & np.isnan(b))
+    finite = np.isfinite(a) & np.isfinite(b)
+    disagree = differs & ~finite
+    a, b = np.where(finite, a, 0).astype(np.float64), np.where(finite, b, 0).astype(np.float64)
+    with np.errstate(over="ignore"):
+        gaps = np.abs(b - a)
+    masked = a <= MASK_LEVEL
+    parts = [(a[masked], b[masked]), (a[~masked], b[~masked])] if masked.any() else [(a, b)]
+    return Difference(
+        error=max(_error(*part) for part in parts),
+        max_abs=float(gaps.max(initial=0)),
+        cosine=_cosine(*parts[-1]),
+        nonfinite=int(disagree.sum()),
+        unequal=int(differs.sum()),
+        exact=exact,
+        worst_at=int((disagree if disagree.any() else gaps if gaps.any() else differs).argmax()) if a.size else None,
+    )
+
+
+def _norm(values: Array) -> float:
+    scale = float(np.abs(values).max(initial=0))
+    return scale * math.sqrt(np.square(values / scale).sum()) if scale else 0.0
+
+
+def _error(a: Array, b: Array) -> float:
+    scale = max(np.abs(a).max(initial=0), np.abs(b).max(initial=0)) or 1.0
+    return relative_error(_norm(b / scale - a / scale), _norm(a / scale))
+
+
+def _cosine(a: Array, b: Array) -> float:
+    a, b = (values / (np.abs(values).max(initial=0) or 1.0) for values in (a, b))
+    norms = _norm(a) * _norm(b)
+    return min(float((a * b).sum()) / norms, 1.0) if norms else float(not (a.any() or b.any()))

@@ -1,0 +1,82 @@
+"""What one tensor holds."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxscope.tensors.dtypes import is_float
+from onnxscope.tensors.value import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    """Extremes, mean and deviation are over the finite elements, and NaN if there are none. Indices are flat."""
+
+    count: int
+    nans: int = 0
+    positive_infs: int = 0
+    negative_infs: int = 0
+    zeros: int = 0
+    minimum: float = math.nan
+    maximum: float = math.nan
+    mean: float = math.nan
+    deviation: float = math.nan
+    minimum_at: int | None = None
+    maximum_at: int | None = None
+    first_nonfinite_at: int | None = None
+
+    @property
+    def infs(self) -> int:
+        return self.positive_infs + self.negative_infs
+
+    @property
+    def nonfinite(self) -> int:
+        return self.nans + self.infs
+
+    @property
+    def max_abs(self) -> float:
+        """Of the finite elements."""
+        return max(abs(self.minimum), abs(self.maximum))
+
+
+def of_array(array: Array) -> Statistics:
+    flat = as_builtin(array).reshape(-1)
+    if not flat.size:
+        return Statistics(0)
+    # argmin and argmax stop at a NaN, so a finite pair of extremes proves every element finite.
+    low, high = int(flat.argmin()), int(flat.argmax())
+    finite, nans, positive, negative, first = flat, 0, 0, 0, None
+    if not (math.isfinite(flat[low]) and math.isfinite(flat[high])):
+        good = np.isfinite(flat)
+        finite, first = flat[good], int(good.argmin())
+        positive, negative = int((flat == np.inf).sum()), int((flat == -np.inf).sum())
+        nans = flat.size - finite.size - positive - negative
+        if not finite.size:
+            return Statistics(flat.size, nans, positive, negative, first_nonfinite_at=first)
+        low, high = int(np.where(good, flat, np.inf).argmin()), int(np.where(good, flat, -np.inf).argmax())
+    minimum, maximum = flat[low].item(), flat[high].item()
+    mean, deviation = _moments(finite, max(abs(minimum), abs(maximum)))
+    zeros = int(np.count_nonzero(flat == 0))
+    return Statistics(flat.size, nans, positive, negative, zeros, minimum, maximum, mean, deviation, low, high, first)
+
+
+def as_builtin(array: Array) -> Array:
+    """The same numbers in a type that numpy computes with natively."""
+    if is_float(array.dtype):
+        return array if array.itemsize >= 4 else array.astype(np.float32)
+    return array if array.dtype.kind in "iu" else array.astype(np.int8)
+
+
+def _moments(values: Array, scale: float) -> tuple[float, float]:
+    """Mean and standard deviation in float64, a cache-sized block at a time and about the first value."""
+    if not scale:
+        return 0.0, 0.0
+    origin, total, squares = float(values[0]) / scale, 0.0, 0.0
+    for start in range(0, values.size, 1 << 15):
+        block = np.divide(values[start : start + (1 << 15)], float(scale), dtype=np.float64)
+        block -= origin
+        total += float(block.sum())
+        squares += float(np.einsum("i,i", block, block))
+    mean = total / values.size
+    return (origin + mean) * scale, math.sqrt(max(squares / values.size - mean * mean, 0.0)) * scale

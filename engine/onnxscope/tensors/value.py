@@ -1,0 +1,49 @@
+"""A value is a numpy array, a tensor on a device, a sequence, a map or an empty optional. All are immutable."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from onnxscope.tensors.difference import Difference
+    from onnxscope.tensors.statistics import Statistics
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class DeviceTensor(ABC):
+    """A tensor that is measured where it lives, so that it need not be read back."""
+
+    shape: Shape
+    dtype: DType
+
+    @abstractmethod
+    def numpy(self) -> Array:
+        """Reads it back."""
+
+    @abstractmethod
+    def statistics(self) -> Statistics: ...
+
+    @abstractmethod
+    def difference(self, reference: Array | DeviceTensor) -> Difference:
+        """Compares it with a tensor of the same shape."""
+
+    @abstractmethod
+    def footprint(self) -> tuple[int, int]:
+        """An identity of its memory, which aliases share, and that memory's size in bytes."""
+
+
+Value: TypeAlias = "Array | DeviceTensor | list[Any] | dict[Any, Any] | None"
+
+
+def to_host(value: Value) -> Any:
+    """The same value with every tensor in it as a numpy array."""
+    if isinstance(value, DeviceTensor):
+        return value.numpy()
+    return [to_host(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""The window's theme and icons, and the demo model."""
