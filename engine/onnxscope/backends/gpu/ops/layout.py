@@ -1,12 +1,16 @@
 """Axes and strides, shared by the kernels."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from onnxscope import text
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.tensors import Shape
+from onnxscope.tensors import Array, Shape
+
+T = TypeVar("T")
 
 
 def axis_of(axis: int, rank: int) -> int:
@@ -60,3 +64,31 @@ def coalesce(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> tuple[li
             for done, own in zip(merged, strides, strict=True):
                 done.append(own[axis])
     return (dims, merged) if dims else ([1], [[0] for _ in strides])
+
+
+def integers(values: Array | Sequence[int]) -> list[int]:
+    """An attribute or a host input as Python's integers, which cannot overflow."""
+    return [int(value) for value in np.ravel(values)]
+
+
+def scalar(value: Array, name: str) -> Array:
+    if value.size != 1:
+        raise Invalid(f"`{name}` must be one value, not {text.shape(value.shape)}")
+    return value.reshape(())
+
+
+def choice(options: Mapping[str, T], name: str, value: str) -> T:
+    """What a string attribute stands for."""
+    if value not in options:
+        raise Invalid(f"`{name}` is {value!r}, not one of {', '.join(options)}")
+    return options[value]
+
+
+def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
+    """The shape as three axes: all before `axis`, itself, and all after."""
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def with_dim(shape: Sequence[int], axis: int, *dims: int) -> Shape:
+    """The shape with `dims` in place of one axis."""
+    return (*shape[:axis], *dims, *shape[axis + 1 :])

@@ -44,6 +44,16 @@ def gather(gpu: Device, x: GpuTensor, shape: Sequence[int], strides: Sequence[in
     return y
 
 
+def select(gpu: Device, x: GpuTensor, spans: Sequence[range]) -> GpuTensor:
+    """The elements whose index on each axis is in that axis's span."""
+    shape = [len(span) for span in spans]
+    if 0 in shape:
+        return gpu.empty(shape, x.dtype)
+    pairs = list(zip(spans, strides_of(x.shape), strict=True))
+    offset = sum(span.start * stride for span, stride in pairs)
+    return gather(gpu, x, shape, [span.step * stride for span, stride in pairs], offset)
+
+
 def permute(gpu: Device, x: GpuTensor, axes: Sequence[int]) -> GpuTensor:
     strides = strides_of(x.shape)
     return gather(gpu, x, [x.shape[axis] for axis in axes], [strides[axis] for axis in axes])

@@ -1,0 +1,1 @@
+"""Operators whose data says where to read or write."""
