@@ -1,0 +1,33 @@
+"""These tests need a display, and a process of their own: `xvfb-run pytest tests/gui`."""
+
+import logging
+
+import pytest
+
+from onnxscope_app.gui import opengl
+from onnxscope_app.gui.widgets import apply_theme
+from onnxscope_app.gui.worker import Worker
+from onnxscope_resources.theme import DARK
+
+opengl.prepare()
+
+
+@pytest.fixture(autouse=True)
+def poisoned_buffers():
+    """The engine's own tests poison buffers; here that would only slow every step."""
+
+
+@pytest.fixture(autouse=True)
+def themed(qapp, caplog):
+    """Also fails a test in which the worker met an error that was not meant for the user."""
+    apply_theme(DARK)
+    yield
+    assert not [record for record in caplog.get_records("call") if record.levelno >= logging.ERROR]
+
+
+@pytest.fixture
+def worker(qapp):
+    """Give it a model with `worker.submit(lambda: worker.adopt(stepper_made_here))`."""
+    worker = Worker()
+    yield worker
+    worker.stop()
