@@ -1,23 +1,199 @@
-"""The public Python API."""
+"""The public Python API. Whatever is here keeps working in every later release."""
 
+from __future__ import annotations
+
+import math
+import warnings
+from collections import deque
 from collections.abc import Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from onnxscope import backends
-from onnxscope.debugger import Lane
+from onnxscope.analysis.nodes import NodeReport
+from onnxscope.analysis.report import Report, conclude
+from onnxscope.debugger import LaneName, Stepper, breakpoints, budget
 from onnxscope.debugger.history import History
-from onnxscope.inputs import prepare
-from onnxscope.model import ModelSource, load
-from onnxscope.tensors import to_host
+from onnxscope.debugger.lane import Lane
+from onnxscope.debugger.stepper import Motion
+from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds, prepare
+from onnxscope.model import Model, ModelSource, load
+from onnxscope.tensors import Value, to_host
+
+Inputs = Mapping[str, Any] | None
 
 
-def run(
-    model: ModelSource, inputs: Mapping[str, Any] | None = None, on: str = "gpu", strict: bool = False
-) -> dict[str, Any]:
+def run(model: ModelSource, inputs: Inputs = None, on: str = "gpu", strict: bool = False) -> dict[str, Any]:
+    """The model's outputs by name. With `strict`, a node that would fall back to the CPU raises FallbackError."""
+    loaded, feeds = _open(model, inputs)
+    with closing(backends.create(on)) as backend:
+        outputs = Lane(loaded, backend, feeds, History(0)).run(strict=strict)
+        return {name: _copy(value) for name, value in outputs.items()}
+
+
+def compare(
+    model: ModelSource,
+    inputs: Inputs = None,
+    a: str = "cpu",
+    b: str = "gpu",
+    *,
+    tolerance: float | None = None,
+    node_tolerance: float | None = None,
+) -> Report:
+    """Runs both lanes to the end, holding only live tensors. The report has `.verdict`, `.blame` and `.nodes`."""
+    with closing(Stepper(*_open(model, inputs), a, b, tolerance=tolerance, node_tolerance=node_tolerance)) as stepper:
+        deque(stepper.run(), maxlen=0)
+        return conclude(stepper)
+
+
+class Debugger:
+    """Steps lane A and, unless `b` is None, lane B. Every move returns the step at the cursor, or None at the start."""
+
+    def __init__(
+        self,
+        model: ModelSource,
+        inputs: Inputs = None,
+        a: str = "cpu",
+        b: str | None = "gpu",
+        memory: str | int | None = None,
+        *,
+        tolerance: float | None = None,
+        node_tolerance: float | None = None,
+    ) -> None:
+        self._open: Stepper | None = Stepper(
+            *_open(model, inputs), a, b, memory=budget.parse(memory), tolerance=tolerance, node_tolerance=node_tolerance
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+        self._open = None
+
+    @property
+    def cursor(self) -> int:
+        """How many steps are done."""
+        return self._stepper.cursor
+
+    @property
+    def finished(self) -> bool:
+        return self._stepper.finished
+
+    @property
+    def call_stack(self) -> list[str]:
+        """The If, Loop, Scan and function calls around the step at the cursor, outermost first."""
+        return [str(frame) for frame in self._stepper.current.frames] if self._stepper.current else []
+
+    def step(self) -> NodeReport | None:
+        """Runs the next node, with all of its body if it has one."""
+        return self._follow(self._stepper.step_over())
+
+    def step_into(self) -> NodeReport | None:
+        return self._follow(self._stepper.step_into())
+
+    def step_out(self) -> NodeReport | None:
+        return self._follow(self._stepper.step_out())
+
+    def step_back(self) -> NodeReport | None:
+        self._stepper.step_back()
+        return self._follow(iter(()))
+
+    def jump(self, cursor: int) -> NodeReport | None:
+        """Goes, forwards or back, to where this many steps are done."""
+        return self._follow(self._stepper.jump(cursor))
+
+    def run_to(self, node: str) -> NodeReport | None:
+        """Stops when the node, given by name or as `#id`, has run; or earlier, at a breakpoint."""
+        return self._follow(self._stepper.run_to(self._stepper.model.find(node)))
+
+    def run(self) -> NodeReport | None:
+        """To the next breakpoint, or to the end."""
+        return self._follow(self._stepper.run())
+
+    def break_on(
+        self,
+        *,
+        node: str | None = None,
+        op: str | None = None,
+        pattern: str | None = None,
+        nonfinite: bool = False,
+        suspect: bool = False,
+        statistic: str | None = None,
+        above: float = math.inf,
+        below: float = -math.inf,
+    ) -> None:
+        """Adds a breakpoint for each condition given. A run stops after the step that meets one."""
+        chosen = [
+            node and breakpoints.at_node(self._stepper.model.find(node)),
+            op and breakpoints.on_op(op),
+            pattern and breakpoints.on_name(pattern),
+            nonfinite and breakpoints.on_nonfinite(),
+            suspect and breakpoints.on_suspect(),
+            statistic and breakpoints.on_statistic(statistic, above, below),
+        ]
+        if not any(chosen):
+            raise InputError("break_on needs a condition: node, op, pattern, nonfinite, suspect or statistic.")
+        self._stepper.breakpoints += [point for point in chosen if isinstance(point, breakpoints.Breakpoint)]
+
+    def clear_breakpoints(self) -> None:
+        self._stepper.breakpoints.clear()
+
+    def tensor(self, name: str, lane: LaneName | None = None) -> Any:
+        """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
+        return _copy(self._stepper.value(name, lane or self._default_lane))
+
+    def set_tensor(self, name: str, value: Any, lane: LaneName | None = None) -> None:
+        """Replaces it in one lane, and recomputes what follows up to the cursor. A single number fills it."""
+        self._follow(self._stepper.edit(name, lane or self._default_lane, value))
+
+    @property
+    def edits(self) -> list[tuple[str, str]]:
+        """The tensor and the lane of each `set_tensor` in force, oldest first."""
+        return [(edit.name, edit.lane) for edit in self._stepper.edits]
+
+    def undo(self) -> None:
+        """Takes back the last `set_tensor`."""
+        self._follow(self._stepper.undo())
+
+    def report(self) -> Report:
+        """Runs to the end, past any breakpoints, and concludes as `compare` does."""
+        self._follow(self._stepper.finish())
+        return conclude(self._stepper)
+
+    @property
+    def _stepper(self) -> Stepper:
+        if self._open is None:
+            raise InputError("This debugger is closed.")
+        return self._open
+
+    @property
+    def _default_lane(self) -> LaneName:
+        return "b" if "b" in self._stepper.lanes else "a"
+
+    def _follow(self, motion: Motion) -> NodeReport | None:
+        deque(motion, maxlen=0)
+        return NodeReport((self._stepper.current,)) if self._stepper.current else None
+
+
+def _open(model: ModelSource, inputs: Inputs) -> tuple[Model, Feeds]:
     loaded = load(model)
     feeds = prepare(loaded, inputs)
-    with closing(backends.create(on)) as backend:
-        return {
-            name: to_host(value) for name, value in Lane(loaded, backend, feeds, History(0)).run(strict=strict).items()
-        }
+    if inputs and feeds.generated:
+        warnings.warn(f"Not every input was given. {feeds.notes[0]}", stacklevel=3)
+    return loaded, feeds
+
+
+def _copy(value: Value) -> Any:
+    """The engine's tensors are immutable, so callers get their own."""
+    host = to_host(value)
+    if isinstance(host, list):
+        return [_copy(item) for item in host]
+    return host.copy() if isinstance(host, np.ndarray) else host

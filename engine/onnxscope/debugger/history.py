@@ -39,14 +39,12 @@ class Slot:
 class Call:
     """A node applied to slots. Backends are deterministic, so running it again gives the same bits."""
 
-    __slots__ = ("backend", "execution", "inputs", "node", "outputs", "repaired", "serial")
+    __slots__ = ("backend", "execution", "inputs", "node", "outputs", "serial")
 
-    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...], repaired: bool = False) -> None:
+    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...]) -> None:
         self.backend = backend
         self.node = node
         self.inputs = inputs
-        self.repaired = repaired
-        """It runs on the other lane's backend, and so needs the file's own weights."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
         self.outputs = tuple(Slot(call=self, constant=constant) if name else None for name in node.outputs)
@@ -54,9 +52,8 @@ class Call:
         """Of its first run."""
 
     def run(self, values: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
-        exact = range(len(values)) if self.repaired else self.node.sizing_inputs
         operands = [
-            slot.constant if slot and slot.constant is not None and position in exact else value
+            slot.constant if slot and slot.constant is not None and position in self.node.sizing_inputs else value
             for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
         ]
         return self.backend.run(self.node, operands)

@@ -28,6 +28,8 @@ class Edit:
     """The iteration or call in which the name is replaced."""
     slot: Slot
     description: str
+    original: Array | None = None
+    """For a weight or a constant, its value in the file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,7 @@ class Lane:
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[Hashable, Call] = {}
         self._bindings: dict[str, list[Binding]] = {}
-        self._repairs: dict[Node, Backend] = {}
+        self._repairs: dict[Node, Lane] = {}
         self._walk: Walk[list[Slot]] | None = None
 
     def start(self) -> None:
@@ -97,11 +99,11 @@ class Lane:
             self.advance()
         return {name: self.history.value(slot) for name, slot in self.outputs.items()}
 
-    def fork(self, repaired: Collection[Node] = (), reference: Backend | None = None) -> Lane:
+    def fork(self, repaired: Collection[Node], reference: Lane) -> Lane:
         """The same inputs, weights and edits in a lane that keeps nothing, with `repaired` run by `reference`."""
         lane = Lane(self.model, self.backend, replace(self._feeds, values={}), History(0))
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
-        lane._repairs = dict.fromkeys(repaired, reference or self.backend)
+        lane._repairs = dict.fromkeys(repaired, reference)
         return lane
 
     def find(self, name: str, done: int, frames: Frames) -> Binding | None:
@@ -114,9 +116,11 @@ class Lane:
         key = node, () if node.is_constant else frames
         call = self._calls.get(key)
         if call is None or call.inputs != inputs:
-            reference = None if node.is_constant else self._repairs.get(node)
+            owner = self._repairs.get(node, self)
+            if owner is not self:
+                inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
             seeded = self._seeded(node, frames) if node.is_random else node
-            call = self._calls[key] = Call(reference or self.backend, seeded, inputs, reference is not None)
+            call = self._calls[key] = Call(owner.backend, seeded, inputs)
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
@@ -144,6 +148,19 @@ class Lane:
         graph = frames[-1].node.bodies[frames[-1].body] if frames else self.model.graph
         self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
         return slot
+
+    def original(self, slot: Slot) -> Array | None:
+        """The file's value of a weight or a constant, even if it has been edited."""
+        return next((edit.original for edit in self.edits if edit.slot is slot), slot.constant)
+
+    def _counterpart(self, slot: Slot, other: Lane) -> Slot:
+        """For a weight or a constant, the other lane's; for an activation, the same slot."""
+        original = self.original(slot)
+        if original is None:
+            return slot
+        return next(
+            (edit.slot for edit in reversed(other.edits) if edit.original is original), other.constant(original)
+        )
 
     def _input(self, name: str, value: Value) -> Slot:
         if isinstance(value, np.ndarray) and name not in self.model.graph.sizing:

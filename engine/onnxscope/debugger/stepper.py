@@ -125,6 +125,10 @@ class Stepper:
         while self.cursor < cursor and (record := self._step()):
             yield record
 
+    def finish(self) -> Motion:
+        """To the end, passing all breakpoints."""
+        return self.jump(sys.maxsize)
+
     def step_back(self) -> None:
         """Undoes a step over: the steps of a body go with their node's."""
         depth = len(self._frames(self.cursor))
@@ -166,7 +170,7 @@ class Stepper:
             slot = self.lanes[lane].constant(array)
         else:
             slot = Slot(array)
-        self.edits.append(Edit(lane, name, binding.frames, slot, description))
+        self.edits.append(Edit(lane, name, binding.frames, slot, description, self.lanes[lane].original(binding.slot)))
         return self._replay()
 
     def undo(self, edit: Edit | None = None) -> Motion:

@@ -1,0 +1,162 @@
+"""Says why a node's local error is what it is.
+
+Three results on A's activations tell the causes apart: A's node with A's weights, A's node with B's weights, and B's
+node. If the last two disagree the kernel is at fault; if the first two do, a weight; and otherwise only the rounding of
+the result is left.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.analysis import operands
+from onnxscope.analysis.findings import Finding
+from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.errors import NodeError
+from onnxscope.tensors import Array, Difference, Precision, difference, to_host
+from onnxscope.tensors.dtypes import HALF_MAX, round_to_half
+
+Words = tuple[str, str]
+"""The cause, less the node's name, and the remedy."""
+
+
+@dataclass(frozen=True)
+class _Case:
+    record: StepRecord
+    a_inputs: list[Any]
+    b_inputs: list[Any]
+    constants: list[int]
+    """The positions of the inputs that are weights or constants."""
+    expected: Array
+    actual: Array
+    gap: Difference
+    index: operands.Index
+
+    def computation(self, inputs: list[Any]) -> str:
+        return operands.formula(self.record.node, inputs, self.expected, self.index)
+
+    def values(self) -> tuple[str, str]:
+        """A's and B's, with as many digits as it takes to tell them apart."""
+        for digits in (None, 7, 9):
+            a, b = (operands.element(array, self.index, digits) for array in (self.expected, self.actual))
+            if a != b:
+                break
+        return a, b
+
+
+def explain(stepper: Stepper, record: StepRecord) -> Finding:
+    """For a step that has a local error, whether or not it is past tolerance."""
+    cause, remedy = _diagnose(stepper, record)
+    where = f" (in {record.frames[-1]})" if record.frames else ""
+    return Finding(
+        (record.node,), record.index, f"{record.node.name}{where} {cause}{_nan_trail(stepper, record)}", remedy
+    )
+
+
+def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
+    tasks = stepper.tasks(record.index)
+    a, b = (tasks[lane].call if lane in tasks else None for lane in ("a", "b"))
+    if not (a and b):
+        return "runs in only one lane, on a path that the other does not take.", ""
+    for_a, for_b = stepper.measurer.local_inputs(a, b)
+    try:
+        expected, actual = (to_host(list(call.run(values)[0])) for call, values in ((a, for_a), (b, for_b)))
+        reweighted = to_host(list(a.run(for_b)[0]))
+    except NodeError as error:
+        return f"fails on A's inputs. {error}", ""
+    gaps = list(map(difference, expected, actual))
+    output = max(range(len(gaps)), key=lambda i: (not gaps[i].within(record.tolerance), gaps[i].severity))
+    gap = gaps[output]
+    kernel = f"Check the {record.node.op} kernel of {b.backend.name}."
+    if gap.incomparable or gap.worst_at is None or not isinstance(expected[output], np.ndarray):
+        return f"disagrees on equal inputs: {gap}.", kernel
+
+    constants = [i for i, slot in enumerate(a.inputs) if slot and slot.constant is not None]
+    index = operands.locate(expected[output], gap.worst_at)
+    case = _Case(record, to_host(for_a), to_host(for_b), constants, expected[output], actual[output], gap, index)
+    half = stepper.precision is Precision.FP16 and not record.node.sizing
+    stored = round_to_half if half else np.asarray
+    # An error within tolerance is explained too, by whichever cause accounts for most of it.
+    bound = min(record.tolerance, gap.error / 2) if gap.within(record.tolerance) else record.tolerance
+    if not difference(stored(reweighted[output]), stored(case.actual)).within(bound):
+        return _kernel(case), kernel
+    weights_matter = not difference(stored(case.expected), stored(reweighted[output])).within(bound)
+    return _constant(case, half, weights_matter) or _result(case)
+
+
+def _kernel(case: _Case) -> str:
+    a, b = case.values()
+    computed = case.computation(case.b_inputs) or "the result"
+    size = text.count(case.gap.nonfinite, "NaN or inf element") if case.gap.nonfinite else f"local error {case.gap}"
+    return f"disagrees on equal inputs ({size}): {computed}{operands.place(case.index)} is {a} in A and {b} in B."
+
+
+def _constant(case: _Case, half: bool, matters: bool) -> Words | None:
+    """A constant that overflows is named even if the result would have overflowed anyway."""
+    candidates = [(difference(case.a_inputs[i], case.b_inputs[i]), i) for i in case.constants]
+    gap, position = max(candidates, key=lambda pair: pair[0].severity, default=(Difference(), 0))
+    if gap.identical or not (matters or (gap.nonfinite and case.gap.nonfinite)):
+        return None
+    name, mine, theirs = case.record.node.inputs[position], case.a_inputs[position], case.b_inputs[position]
+    at = operands.locate(mine, gap.worst_at)
+    before, after = operands.element(mine, at), operands.element(theirs, at)
+    a, b = case.values()
+    outcome = f"{case.computation(case.b_inputs) or 'the result'}{operands.place(case.index)} is {b}, not {a}"
+    if not half or not difference(round_to_half(mine), theirs).identical:
+        return f"uses {name}, which differs between the lanes (by {gap}), so {outcome}.", ""
+    keep = f"keep {case.record.node.name} in fp32"
+    if gap.nonfinite:
+        cause = f"uses the constant {name}, whose {before} does not fit float16 and becomes {after}, so {outcome}."
+        return cause, f"Clamp {name} to a value that fits, such as {'-' if mine[at] < 0 else ''}1e4, or {keep}."
+    if mine[at] and not theirs[at]:
+        cause = f"uses the constant {name}, whose {before} is flushed to zero in float16, so {outcome}."
+        return cause, f"Raise {name} to at least 6.1e-5, the smallest normal float16, or {keep}."
+    before, after = operands.element(mine, at, 7), operands.element(theirs, at, 7)
+    tie = "on a near tie " if case.gap.exact else ""
+    return f"uses the constant {name}, whose {before} is {after} in float16, so {tie}{outcome}.", f"K{keep[1:]}."
+
+
+def _result(case: _Case) -> Words:
+    node, (a, b), at = case.record.node, case.values(), operands.place(case.index)
+    computed = case.computation(case.a_inputs)
+    subject = (
+        f"{computed}{at} is {a}" if computed else f"{operands.largest(node, case.a_inputs)}, and the result{at} is {a}"
+    )
+    remedy = f"Keep {node.name} in fp32, with the nodes after it until the values fit again, or rescale its input."
+    if case.gap.nonfinite:
+        count = text.count(case.gap.nonfinite, "element")
+        return f"overflows float16 in {count}: {subject}, past the largest float16, {text.number(HALF_MAX)}.", remedy
+    if case.gap.within(case.record.tolerance):
+        return f"only rounds its result (local error {case.gap}): {a} becomes {b}{at}.", f"Keep {node.name} in fp32."
+    fate = "is flushed to zero" if not case.actual[case.index] else f"keeps too few digits and becomes {b}"
+    return f"underflows float16 (local error {case.gap}): {subject}, which {fate}.", remedy
+
+
+def _nan_trail(stepper: Stepper, record: StepRecord) -> str:
+    """Where what this step made turns into the first NaN that lane A does not have."""
+    if record.b is None or record.b.new_nan:
+        return ""
+    tainted = set(stepper.tasks(record.index)["b"].outputs)
+    for later in stepper.records[record.index + 1 :]:
+        task = stepper.tasks(later.index).get("b")
+        if task and later.b and tainted.intersection(filter(None, task.inputs)):
+            if later.b.new_nan and not (later.a and later.a.new_nan):
+                return f" {birth(stepper, later, 'b')}"
+            tainted.update(task.outputs)
+    return ""
+
+
+def birth(stepper: Stepper, record: StepRecord, lane: LaneName) -> str:
+    """A sentence on a step at which a NaN first appears."""
+    task = stepper.tasks(record.index)[lane]
+    inputs = [to_host(stepper.history.value(slot)) for slot in task.inputs]
+    for slot in filter(None, task.outputs):
+        statistics = stepper.measurer.summary(slot).statistics
+        if statistics and statistics.nans:
+            result = to_host(stepper.history.value(slot))
+            index = operands.locate(result, int(np.isnan(result).argmax()))
+            if computed := operands.formula(record.node, inputs, result, index):
+                return f"The NaN is born at {record.node.name}, from {computed}."
+    return f"The NaN is born at {record.node.name}."

@@ -1,0 +1,161 @@
+"""The conclusion of a comparison, which the terminal, JSON and the window all show."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from onnxscope import text
+from onnxscope.analysis import amplification, evidence
+from onnxscope.analysis.blame import Group, blame
+from onnxscope.analysis.checks import constant_warnings
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.nodes import NodeReport, by_node
+from onnxscope.debugger import LaneName, Stepper
+from onnxscope.errors import InputError
+from onnxscope.tensors import Difference
+from onnxscope.tensors.difference import worst
+
+_EXPLAINED = 8
+"""Each sentence reruns its node, and perhaps the model up to there. Harmless suspects past this many get a plain one."""
+_ROUNDING = 1 / 10
+"""A local error under this share of its tolerance is rounding."""
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    backends: Mapping[LaneName, str]
+    devices: Mapping[LaneName, str]
+    tolerance: float
+    outputs: Mapping[str, Difference]
+    nodes: list[NodeReport]
+    """Every node that ran, in running order."""
+    findings: tuple[Finding, ...] = ()
+    """The blame, worst first."""
+    amplified: Finding | None = None
+    """Where the model amplifies rounding, if that is enough for a mismatch."""
+    harmless: tuple[Finding, ...] = ()
+    """The suspects that are not to blame."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> Literal["match", "mismatch"]:
+        return "match" if self.output_error.within(self.tolerance) else "mismatch"
+
+    @property
+    def output_error(self) -> Difference:
+        return worst(self.outputs.values(), self.tolerance)
+
+    @property
+    def blame(self) -> list[str]:
+        """The names of the nodes at fault, worst first."""
+        return [node.name for finding in self.findings for node in finding.nodes]
+
+    @property
+    def suspects(self) -> list[NodeReport]:
+        return [node for node in self.nodes if node.suspect]
+
+    @property
+    def fallbacks(self) -> list[NodeReport]:
+        return [node for node in self.nodes if "fallback" in node.placement.values()]
+
+    @property
+    def summary(self) -> str:
+        """The outputs' error, in a sentence."""
+        name, gap = next((name, gap) for name, gap in self.outputs.items() if gap is self.output_error)
+        bound = text.error(self.tolerance)
+        if self.verdict == "match":
+            closeness = "identical" if gap.identical else f"within {text.error(gap.error)} (tolerance {bound})"
+            return f"The outputs are {closeness}."
+        if gap.incomparable:
+            return f"Output {name} in B: {gap.incomparable}."
+        if gap.nonfinite:
+            return f"Output {name} has {text.count(gap.nonfinite, 'element')} where the lanes disagree on NaN or inf."
+        if gap.exact:
+            return f"Output {name} differs in {text.count(gap.unequal, 'element')}."
+        return f"Output {name} is off by {gap} (tolerance {bound})."
+
+    @property
+    def headline(self) -> str:
+        """What to say after the verdict where there is room for one line."""
+        if self.findings:
+            more = f" {text.count(len(self.findings) - 1, 'more fault')} found." if self.findings[1:] else ""
+            return self.findings[0].cause + more
+        if self.amplified:
+            return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
+        asides = [f"{text.count(len(self.harmless), 'harmless suspect')}."] if self.harmless else []
+        if self.fallbacks:
+            asides.append(f"{text.count(len(self.fallbacks), 'node')} fell back to the CPU, unchecked.")
+        return " ".join([self.summary, *asides])
+
+    def __repr__(self) -> str:
+        return f"<Report {self.verdict}: {self.headline}>"
+
+
+def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None) -> Report:
+    """For a stepper that has reached the end. `progress` is called between nodes, and may raise to cancel."""
+    if "b" not in stepper.lanes:
+        raise InputError("A comparison needs two lanes, but lane B is none.")
+    report = Report(
+        stepper.model.name,
+        {name: lane.backend.name for name, lane in stepper.lanes.items()},
+        {name: lane.backend.description for name, lane in stepper.lanes.items()},
+        stepper.tolerance,
+        stepper.output_differences(),
+        by_node(stepper.records),
+        notes=(*stepper.feeds.notes, *constant_warnings(stepper), *_remarks(stepper)),
+    )
+    if report.verdict == "mismatch":
+        report = _with_blame(report, stepper, progress)
+    blamed = {node for finding in report.findings for node in finding.nodes}
+    harmless = []
+    for step in (node.worst for node in report.suspects if node.worst.node not in blamed):
+        progress("Explaining the suspects")
+        plain = Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")
+        harmless.append(replace(evidence.explain(stepper, step), remedy="") if len(harmless) < _EXPLAINED else plain)
+    return replace(report, harmless=tuple(harmless))
+
+
+def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
+    found = blame(stepper, progress)
+    if found.inputs:
+        return replace(report, notes=(_inputs_differ(stepper), *report.notes))
+    steps = {node.worst.node: node.worst for node in report.nodes}
+
+    def only_rounds(group: Group) -> bool:
+        step = steps[group[0]]
+        return not step.suspect and (step.local is None or step.local.within(step.tolerance * _ROUNDING))
+
+    findings = []
+    for group, effect in found.groups.items():
+        if only_rounds(group):
+            continue
+        progress("Explaining the blame")
+        step = max((steps[node] for node in group), key=lambda step: (step.local or Difference()).severity)
+        finding = evidence.explain(stepper, step)
+        if others := [node.name for node in group if node is not step.node]:
+            finding = replace(finding, cause=f"{finding.cause} It fails only together with {', '.join(others)}.")
+        elif not step.suspect:
+            finding = replace(finding, cause=f"{finding.cause} That is within tolerance, but later nodes amplify it.")
+        findings.append(replace(finding, nodes=group, effect=effect))
+    amplifies = found.spread or any(map(only_rounds, found.groups))
+    return replace(report, findings=tuple(findings), amplified=amplification.locate(stepper) if amplifies else None)
+
+
+def _inputs_differ(stepper: Stepper) -> str:
+    causes = [f"the edit of {edit.name}" for edit in stepper.edits if edit.original is None]
+    for name in stepper.feeds.values:
+        if not (gap := stepper.difference(name, -1)).identical and not causes:
+            causes.append(f"input {name} {'does not fit float16' if gap.nonfinite else 'is rounded to float16'}")
+    return f"No node is at fault: the outputs mismatch with every node repaired. The cause: {', '.join(causes)}."
+
+
+def _remarks(stepper: Stepper) -> list[str]:
+    remarks = [f"{record.node.name}: {record.note}" for record in stepper.records if record.note][:3]
+    if stepper.failure and not any(stepper.failure in remark for remark in remarks):
+        remarks.append(stepper.failure)
+    summaries = (stepper.measurer.summary(slot).statistics for slot in stepper.lanes["a"].outputs.values())
+    if any(statistics and statistics.nans for statistics in summaries):
+        born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
+        remarks.append(f"Lane A's outputs hold NaN too. {evidence.birth(stepper, born, 'a') if born else ''}".strip())
+    return remarks
