@@ -1,0 +1,1 @@
+"""The tiled matrix product under MatMul, Gemm and the convolutions."""

@@ -1,0 +1,54 @@
+// Each invocation keeps a SIDE × SIDE tile in registers and reads packed operands: no barriers and no bounds checks.
+
+#include "ops/product/result.glsl"
+
+uniform uvec3 column_radix[3];
+uniform uvec3 quad_radix[3];
+uniform ivec4 column_strides;
+uniform ivec4 quad_strides;
+uniform ivec2 matrix_strides;
+
+// Mesa leaves loops of this size rolled, and their arrays in memory.
+#if SIDE == 8
+#define EACH(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7)
+#define ACROSS(f, i) f(i, 0) f(i, 1) f(i, 2) f(i, 3) f(i, 4) f(i, 5) f(i, 6) f(i, 7)
+#else
+#define EACH(f) f(0) f(1)
+#define ACROSS(f, i) f(i, 0) f(i, 1)
+#endif
+
+void kernel(int item) {
+    ivec4 tile = digits(item, tiles);
+    int row = tile.y * SIDE, column = tile.x * SIDE;
+
+    // A tile that overhangs repeats the last row or column, and does not store it.
+    int a_at[SIDE], b_at[SIDE];
+#define LOCATE(i) \
+    a_at[i] = tile.z * matrix_strides.x + min(row + i, extent.x - 1) * extent.z; \
+    b_at[i] = tile.z * matrix_strides.y + offset(digits(min(column + i, extent.y - 1), column_radix), column_strides);
+    EACH(LOCATE)
+
+    y_t sums[SIDE * SIDE];
+#define CLEAR(i, j) sums[i * SIDE + j] = y_t(0);
+#define CLEAR_ROW(i) ACROSS(CLEAR, i)
+    EACH(CLEAR_ROW)
+
+    int last = min((tile.w + 1) * extent.w, extent.z);
+    for (int quad = tile.w * extent.w; quad < last; quad++) {
+        int tap = offset(digits(quad, quad_radix), quad_strides);
+        QUAD p[SIDE], q[SIDE];
+#define LOAD(i) p[i] = FETCH(a, a_at[i] + quad), q[i] = FETCH(b, b_at[i] + tap);
+#define ADD(i, j) ACCUMULATE(sums[i * SIDE + j], p[i], q[j]);
+#define ADD_ROW(i) ACROSS(ADD, i)
+        EACH(LOAD)
+        EACH(ADD_ROW)
+    }
+
+    // A store is slow to compile, so there is only one, in a loop over a copy that can be indexed.
+    y_t results[SIDE * SIDE] = sums;
+    int height = min(SIDE, extent.x - row), width = min(SIDE, extent.y - column);
+    for (int j = 0; j < width; j++) {
+        int at = column_offset(tile, column + j);
+        for (int i = 0; i < height; i++) store(tile, row + i, column + j, at, results[i * SIDE + j]);
+    }
+}
