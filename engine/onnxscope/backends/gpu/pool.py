@@ -58,6 +58,10 @@ class Pool:
 
 
 def capacity(nbytes: int) -> int:
-    """Sizes come in eight classes for each power of two."""
+    """Sizes come in eight classes for each power of two, but are never one.
+
+    llvmpipe would compile a program again, for a second or so, for each mix of texel buffers that are and are not.
+    """
     step = 1 << max(nbytes.bit_length() - 4, 8)
-    return max(-(-nbytes // step), 1) * step
+    size = max(-(-nbytes // step), 2) * step
+    return size + 256 if size.bit_count() == 1 else size
