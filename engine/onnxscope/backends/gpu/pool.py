@@ -58,10 +58,10 @@ class Pool:
 
 
 def capacity(nbytes: int) -> int:
-    """Sizes come in eight classes for each power of two, but are never one.
+    """Sizes come in eight classes for each power of two, and are odd multiples of 256.
 
-    llvmpipe would compile a program again, for a second or so, for each mix of texel buffers that are and are not.
+    llvmpipe compiles a program anew according to whether each texel buffer's size is a power of two or a multiple of
+    64 KB, which for a matrix product takes a second each time.
     """
     step = 1 << max(nbytes.bit_length() - 4, 8)
-    size = max(-(-nbytes // step), 2) * step
-    return size + 256 if size.bit_count() == 1 else size
+    return max(-(-nbytes // step), 2) * step | 256
