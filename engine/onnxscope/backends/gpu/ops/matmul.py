@@ -39,20 +39,26 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int,
 ) -> GpuTensor:
-    left, right = a.shape[:: -1 if transA else 1], b.shape[:: -1 if transB else 1]
-    if a.rank != 2 or b.rank != 2 or left[1] != right[0]:
+    turned = bool(transA) and a.rank > 1
+    left = (*a.shape[:-2], a.shape[-1], a.shape[-2]) if turned else a.shape
+    right = b.shape[::-1] if transB else b.shape
+    if not left or b.rank != 2 or left[-1] != right[0] or (opset < 29 and a.rank != 2):
         raise _mismatch(left, right)
-    if a.dtype.kind in "iu" and (alpha % 1 or beta % 1 or min(alpha, beta) < 0):
-        raise Unsupported("integers can be scaled only by whole numbers that are not negative")
-    y = gpu.empty((left[0], right[1]), a.dtype)
+    if a.dtype.kind in "iu" and (alpha % 1 or beta % 1 or (a.dtype.kind == "u" and min(alpha, beta) < 0)):
+        raise Unsupported(f"alpha and beta must be values of {a.dtype}")
+    y = gpu.empty((*left[:-1], right[1]), a.dtype)
     if c and broadcast(c.shape, y.shape) != y.shape:
         raise Invalid(f"C of shape {text.shape(c.shape)} does not broadcast to {text.shape(y.shape)}")
+    count, rows = (math.prod(left[:-2]), left[-2]) if turned else (1, math.prod(left[:-1]))
     addend = None
-    if c and beta:  # As in BLAS, a C that is scaled by zero is not read.
-        row, column = broadcast_strides(c.shape, 2)
-        addend = Addend(c, (0, row, column), beta)
-    factors = Matrices(a, 1, left[0], left[1], bool(transA)), Matrices(b, 1, right[1], right[0], not transB)
+    if c and beta:
+        if y.rank > 2 and math.prod(c.shape[:-1]) != 1:
+            c = expand(gpu, c, y.shape).reshape(count, rows, right[1])
+        matrix, row, column = broadcast_strides(c.shape[-3:], 3)
+        addend = Addend(c, (matrix, row, column), beta)
+    factors = Matrices(a, count, rows, left[-1], turned), Matrices(b, 1, right[1], right[0], not transB)
     return multiply(gpu, y, *factors, addend, alpha)
 
 

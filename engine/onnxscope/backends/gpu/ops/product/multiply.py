@@ -100,7 +100,9 @@ def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
         b = b.widened(gpu)
         window, packed = Window.pointwise((b.rows,)), b.tensor.reshape(b.count, b.rows, b.terms)
     image, *axes = (stride // 4 for stride in strides_of(packed.shape)[:-1])
-    moves = [axis * (step if taps > 1 else 1) for axis, step, taps in zip(axes, window.strides, window.kernel, strict=True)]
+    moves = [
+        axis * (step if taps > 1 else 1) for axis, step, taps in zip(axes, window.strides, window.kernel, strict=True)
+    ]
     glsl = a.tensor.storage.glsl
     texels = glsl in _FROM_TEXEL
     element, side = (TEXELS, 8) if texels else (_QUADS[glsl], 2)

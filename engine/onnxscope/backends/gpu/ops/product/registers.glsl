@@ -44,11 +44,14 @@ void kernel(int item) {
         EACH(ADD_ROW)
     }
 
-    // A store is slow to compile, so there is only one, in a loop over a copy that can be indexed.
-    y_t results[SIDE * SIDE] = sums;
-    int height = min(SIDE, extent.x - row), width = min(SIDE, extent.y - column);
-    for (int j = 0; j < width; j++) {
-        int at = column_offset(tile, column + j);
-        for (int i = 0; i < height; i++) store(tile, row + i, column + j, at, results[i * SIDE + j]);
+    // Stores are slow to compile, and an array with a variable index leaves the registers. So each pass stores the
+    // first column, and moves the others up.
+    for (int own = column; own < min(column + SIDE, extent.y); own++) {
+        int at = column_offset(tile, own);
+#define STORE(i) store(tile, row + i, own, at, sums[i * SIDE]);
+#define MOVE(i, j) sums[i * SIDE + j] = sums[i * SIDE + min(j + 1, SIDE - 1)];
+#define MOVE_ROW(i) ACROSS(MOVE, i)
+        EACH(STORE)
+        EACH(MOVE_ROW)
     }
 }
