@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -92,3 +93,9 @@ def around(shape: Sequence[int], axis: int) -> tuple[int, int, int]:
 def with_dim(shape: Sequence[int], axis: int, *dims: int) -> Shape:
     """The shape with `dims` in place of one axis."""
     return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def runs(touched: Sequence[bool]) -> list[slice]:
+    """Groups the axes so that each touched one stands alone, and neighbours that are not can be walked as one."""
+    starts = [axis for axis in range(len(touched)) if axis == 0 or touched[axis] or touched[axis - 1]]
+    return [slice(*pair) for pair in pairwise([*starts, len(touched)])]

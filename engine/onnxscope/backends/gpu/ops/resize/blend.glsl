@@ -1,0 +1,20 @@
+// x is [outer, source, inner] and y is [outer, target, inner]. indices and weights are [target, taps].
+
+uniform int source;
+uniform int target;
+uniform int inner;
+uniform int taps;
+
+void kernel(int i) {
+    int row = i / inner;
+    int outer = row / target;
+    int first = (row - outer * target) * taps;
+    int line = outer * source * inner + i - row * inner;
+    y_t sum = y_t(0);
+    for (int tap = first; tap < first + taps; tap++) {
+        // A sample with no weight is not read: 0 * inf would be a NaN that is not in the data.
+        y_t weight = weights[tap];
+        if (weight != y_t(0)) sum += weight * x[line + indices[tap] * inner];
+    }
+    y[i] = sum;
+}
