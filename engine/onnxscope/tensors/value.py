@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from onnxscope.tensors.difference import Difference
+    from onnxscope.tensors.planes import Planes
+    from onnxscope.tensors.slicing import Slicing
     from onnxscope.tensors.statistics import Statistics
 
 Array: TypeAlias = NDArray[Any]
@@ -33,6 +35,10 @@ class DeviceTensor(ABC):
     @abstractmethod
     def difference(self, reference: Array | DeviceTensor) -> Difference:
         """Compares it with a tensor of the same shape."""
+
+    @abstractmethod
+    def planes(self, slicing: Slicing) -> Planes:
+        """Every channel, for a view. The slicing may be of any shape with as many elements."""
 
     @abstractmethod
     def footprint(self) -> tuple[int, int]:

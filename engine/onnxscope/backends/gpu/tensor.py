@@ -12,6 +12,8 @@ import numpy as np
 from onnxscope.backends.gpu.pool import capacity
 from onnxscope.backends.gpu.storage import storage
 from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Statistics
+from onnxscope.tensors.planes import Planes, planes_of
+from onnxscope.tensors.slicing import Slicing
 
 if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
@@ -97,6 +99,14 @@ class GpuTensor(DeviceTensor):
         from onnxscope.backends.gpu import measure
 
         return measure.difference(reference, self)
+
+    def planes(self, slicing: Slicing) -> Planes:
+        """Types whose values do not fit a float are read back, as they are to be measured."""
+        from onnxscope.backends.gpu.views.planes import GpuPlanes
+
+        if self.storage.glsl != "float":
+            return planes_of(self.numpy().reshape(slicing.shape), slicing)
+        return GpuPlanes(self, slicing.lengths, slicing.strides, slicing.offset)
 
     def footprint(self) -> tuple[int, int]:
         return id(self.memory), capacity(self.memory.nbytes)
