@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from onnxscope.debugger import Stepper
+    from onnxscope.debugger import Lane, Stepper
     from onnxscope.inputs import Feeds
     from onnxscope.model import Model
 
@@ -43,6 +43,15 @@ class Job:
 
         given = read_inputs(model, self.inputs_file, self.inputs)
         return prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
+
+    def lane(self, model: Model, feeds: Feeds) -> Lane:
+        """Lane A by itself, keeping no past tensors unless a budget is given."""
+        from onnxscope import backends
+        from onnxscope.debugger import Lane, budget
+        from onnxscope.debugger.history import History
+
+        history = History(budget.parse(self.memory or 0))
+        return Lane(model, backends.create(self.a), feeds, history)
 
     def stepper(self, model: Model) -> Stepper:
         from onnxscope.debugger import Stepper, budget

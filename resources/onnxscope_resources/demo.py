@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 SIZE = 128
+FAULT = "/norm1/Pow"
 
 
 def inputs() -> dict[str, NDArray[np.float32]]:

@@ -1,1 +1,58 @@
-def main() -> None: ...
+"""The `onnxscope` command. Its modules import the engine only once a command runs, to keep `--help` quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+import onnxscope
+from onnxscope_app.cli import compare, doctor, profile, run, window
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("open", hidden=True)(window.command)
+app.command("compare")(compare.command)
+app.command("run")(run.command)
+app.command("profile")(profile.command)
+app.command("doctor")(doctor.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"onnxscope {onnxscope.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """A step debugger for ONNX models.
+
+    \b
+    onnxscope MODEL     opens the window; `onnxscope open --help` lists its options
+    onnxscope           opens the built-in model, which is named `demo`
+
+    Exit status: 0 done or match, 1 mismatch, 2 bad input or usage, 3 a device or internal failure.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if not words or words[0] not in {"-h", "--help", "--version", *(entry.name for entry in app.registered_commands)}:
+        words.insert(0, "open")
+    try:
+        app(words, prog_name="onnxscope")
+    except Exception as error:
+        from onnxscope_app.cli.terminal import complain
+
+        known = isinstance(error, onnxscope.OnnxscopeError)
+        complain(str(error) if known else f"internal failure, {type(error).__name__}: {error}")
+        sys.exit(2 if isinstance(error, onnxscope.InputError) else 3)

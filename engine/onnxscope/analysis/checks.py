@@ -8,7 +8,7 @@ from onnxscope.tensors import Array, Precision, is_float
 from onnxscope.tensors.dtypes import round_to_half
 from onnxscope.tensors.statistics import as_builtin
 
-_NAMED = 3
+_NAMED = 2
 
 
 def constant_warnings(stepper: Stepper) -> list[str]:

@@ -43,6 +43,8 @@ def formula(node: Node, operands: Sequence[Any], result: Array, index: Index, di
         terms = [element(np.broadcast_to(operand, result.shape), index, digits) for operand in operands]
     except ValueError:  # the operands of a lane whose shapes have gone their own way
         return ""
+    if node.kind == "Pow" and terms[0].startswith("-"):
+        terms[0] = f"({terms[0]})"
     return f" {INFIX[node.kind]} ".join(terms) if node.kind in INFIX else f"{node.op}({', '.join(terms)})"
 
 

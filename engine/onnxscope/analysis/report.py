@@ -16,7 +16,7 @@ from onnxscope.tensors import Difference
 from onnxscope.tensors.difference import worst
 
 _EXPLAINED = 8
-"""Each sentence reruns its node, and perhaps the model up to there. Harmless suspects past this many get a plain one."""
+"""Each sentence reruns its node, and perhaps the model up to there. Further harmless suspects get a plain one."""
 _ROUNDING = 1 / 10
 """A local error under this share of its tolerance is rounding."""
 
@@ -108,7 +108,7 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
     if report.verdict == "mismatch":
         report = _with_blame(report, stepper, progress)
     blamed = {node for finding in report.findings for node in finding.nodes}
-    harmless = []
+    harmless: list[Finding] = []
     for step in (node.worst for node in report.suspects if node.worst.node not in blamed):
         progress("Explaining the suspects")
         plain = Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")

@@ -15,7 +15,7 @@ from onnxscope.tensors import Array, is_float
 
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """The file takes its name only once it is complete. A device or a pipe, such as /dev/stdout, is written directly."""
+    """The file takes its name only once complete. A device or a pipe, such as /dev/stdout, is written directly."""
     direct = path.exists() and not path.is_file()
     target = path if direct else path.resolve()
     partial = target if direct else target.with_name(f".{target.name}.{os.getpid()}.partial")

@@ -1,0 +1,36 @@
+"""`onnxscope compare`."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onnxscope.errors import InputError
+from onnxscope_app.cli import options
+from onnxscope_app.job import Job
+
+
+@options.with_job(options.model, options.two_lanes, options.running)
+def command(
+    job: Job,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's results as JSON.")] = None,
+) -> None:
+    """Run a model on two lanes, and say which node is to blame."""
+    from onnxscope.analysis.report import conclude
+    from onnxscope.formats.json import write_report
+    from onnxscope_app.cli import terminal, verdict
+
+    if job.b is None:
+        raise InputError("compare needs two lanes. For one, use `onnxscope run` or `onnxscope profile`.")
+    model = job.load()
+    stepper = replace(job, memory=job.memory or "0").stepper(model)
+    with closing(stepper), terminal.progress(len(model.nodes)) as advance:
+        for _ in stepper.run():
+            advance("Comparing")
+        report = conclude(stepper, advance)
+    verdict.show(report)
+    if json:
+        write_report(report, json)
+    raise typer.Exit(0 if report.verdict == "match" else 1)

@@ -1,0 +1,98 @@
+"""The options that commands share. Each group is a function, whose parameters become the command's own."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from onnxscope.errors import InputError
+from onnxscope_app.job import DEMO, Job
+
+_BACKENDS = "cpu, gpu, gpu-fp16 or numpy"
+_MODEL = Argument(metavar="MODEL", help=f"An .onnx file, or `{DEMO}` for the built-in model.", show_default=False)
+
+Fields = dict[str, Any]
+Command = Callable[..., None]
+
+
+def model(model: Annotated[str, _MODEL]) -> Fields:
+    return {"model": model}
+
+
+def model_or_demo(model: Annotated[str, _MODEL] = DEMO) -> Fields:
+    return {"model": model}
+
+
+def one_lane(on: Annotated[str, Option("--on", metavar="BACKEND", help=f"{_BACKENDS}.")] = "gpu") -> Fields:
+    return {"a": on, "b": None}
+
+
+def two_lanes(
+    a: Annotated[str, Option("-a", metavar="BACKEND", help=f"The reference lane: {_BACKENDS}.")] = "cpu",
+    b: Annotated[str, Option("-b", metavar="BACKEND", help="The lane under test; `none` for only one.")] = "gpu",
+    tolerance: Annotated[
+        float | None, Option(metavar="X", help="Relative error allowed in the outputs: 1e-3 in fp32, 1e-2 in fp16.")
+    ] = None,
+    node_tolerance: Annotated[
+        float | None, Option(metavar="X", help="Local error allowed in a node: 1e-4 in fp32, 5e-3 in fp16.")
+    ] = None,
+) -> Fields:
+    return {"a": a, "b": None if b == "none" else b, "tolerance": tolerance, "node_tolerance": node_tolerance}
+
+
+def running(
+    inputs: Annotated[Path | None, Option(metavar="FILE", help="An .npz of inputs by name, or one .npy.")] = None,
+    input: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE_OR_VALUE", help="One input, from a file or a literal.")
+    ] = None,
+    dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="The size of a symbolic dimension.")] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="For generated inputs and random operators.")] = 0,
+    memory: Annotated[str | None, Option(metavar="SIZE", help="Budget for past tensors, such as 512MB.")] = None,
+) -> Fields:
+    dims = _assignments("--dim", dim, "batch=2")
+    for name, size in dims.items():
+        if not size.isdecimal():
+            raise InputError(f"--dim {name} must be a whole number, not {size!r}.")
+    return {
+        "inputs_file": inputs and inputs.expanduser(),
+        "inputs": _assignments("--input", input, "image=photo.npy"),
+        "dims": {name: int(size) for name, size in dims.items()},
+        "seed": seed,
+        "memory": memory,
+    }
+
+
+def with_job(*groups: Callable[..., Fields]) -> Callable[[Command], Command]:
+    """Replaces a command's first parameter, a Job, with the options of `groups`."""
+
+    def decorate(command: Command) -> Command:
+        shared = [inspect.signature(group).parameters for group in groups]
+
+        def wrapped(**given: Any) -> None:
+            fields: Fields = {}
+            for group, names in zip(groups, shared, strict=True):
+                fields |= group(**{name: given.pop(name) for name in names})
+            command(Job(**fields), **given)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        parameters = [*(parameter for names in shared for parameter in names.values()), *own]
+        wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        wrapped.__doc__ = command.__doc__
+        return wrapped
+
+    return decorate
+
+
+def _assignments(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    found = {}
+    for item in given or ():
+        name, equals, value = (part.strip() for part in item.partition("="))
+        if not (name and equals):
+            raise InputError(f"{option} takes NAME=VALUE, as in {option} {example}, but was given {item!r}.")
+        if name in found:
+            raise InputError(f"{option} gives {name!r} twice.")
+        found[name] = value
+    return found

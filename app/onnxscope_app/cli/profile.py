@@ -1,0 +1,69 @@
+"""`onnxscope profile`."""
+
+from collections import Counter, defaultdict
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onnxscope import text
+from onnxscope_app.cli import options
+from onnxscope_app.job import Job
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.profile import Profile
+
+
+@options.with_job(options.model, options.one_lane, options.running)
+def command(
+    job: Job,
+    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's time as JSON.")] = None,
+    warmup: Annotated[int, typer.Option(metavar="N", min=0, help="Untimed runs first.")] = 1,
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs.")] = 5,
+) -> None:
+    """Time every node of a model."""
+    from onnxscope.analysis.profile import profile
+    from onnxscope.formats.json import write_profile
+    from onnxscope_app.cli import terminal
+
+    model = job.load()
+    feeds = job.feeds(model)
+    lane = job.lane(model, feeds)
+    with closing(lane.backend), terminal.progress(len(model.nodes)) as advance:
+        result = profile(lane, warmup, repeats, advance)
+    _show(result)
+    for note in feeds.notes:
+        terminal.say((note, "dim"))
+    if json:
+        write_profile(result, json)
+
+
+def _show(result: "Profile") -> None:
+    from onnxscope_app.cli.terminal import say, table
+
+    def share(seconds: float) -> str:
+        return f"{seconds / (result.total or 1):.1%}"
+
+    say((f"{result.model} on {result.backend}", "bold"), f", {result.device}")
+    wall, runs = text.duration(median(result.walls)), text.count(len(result.walls), "run")
+    say(f"Kernels take {text.duration(result.total)} of a pass of {wall}: medians of {runs}.")
+    compiling, transfers = text.duration(result.first.compile), text.duration(result.first.transfer)
+    say(f"The first pass also spent {compiling} compiling and {transfers} on transfers.")
+    if fallbacks := [entry for entry in result.nodes if entry.placement == "fallback"]:
+        say((f"{text.count(len(fallbacks), 'node')} fell back, with the CPU's time in the total.", "yellow"))
+    say()
+    rows = []
+    for entry in sorted(result.nodes, key=lambda entry: -entry.median)[:8]:
+        times = text.duration(entry.median), text.duration(entry.spread), share(entry.median)
+        rows.append(([f"#{entry.node.id}", entry.node.name, entry.node.kind, entry.placement, *times], ""))
+    table(["id", "node", "op", "ran on", "median", "spread", "share"], rows, left=4, names=1)
+    say()
+    seconds: defaultdict[str, float] = defaultdict(float)
+    for entry in result.nodes:
+        seconds[entry.node.kind] += entry.median
+    counts = Counter(entry.node.kind for entry in result.nodes)
+    slowest = sorted(seconds, key=lambda op: -seconds[op])[:5]
+    rows = [([op, f"{counts[op]:,}", text.duration(seconds[op]), share(seconds[op])], "") for op in slowest]
+    table(["op", "nodes", "time", "share"], rows, left=1)

@@ -1,0 +1,86 @@
+"""`onnxscope run`."""
+
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onnxscope import text
+from onnxscope.errors import InputError
+from onnxscope_app.cli import options
+from onnxscope_app.job import Job
+
+if TYPE_CHECKING:
+    from onnxscope.backends import Execution
+    from onnxscope.debugger.flow import Task
+    from onnxscope.tensors import Summary
+
+_ROWS = 20
+
+
+@options.with_job(options.model, options.one_lane, options.running)
+def command(
+    job: Job,
+    strict: Annotated[bool, typer.Option("--strict", help="Make a fallback to the CPU an error.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="With --save: every node's results.")] = False,
+    save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Write the outputs, by name.")] = None,
+) -> None:
+    """Run a model on one backend."""
+    from collections import Counter
+
+    from onnxscope.backends import Placement, Timing
+    from onnxscope.formats.files import writing_npz
+    from onnxscope.tensors import summarise, to_host
+    from onnxscope_app.cli import terminal, verdict
+
+    if everything and not save:
+        raise InputError("--all says what --save writes. Add --save FILE.npz.")
+    model = job.load()
+    feeds = job.feeds(model)
+    timings: list[Timing] = []
+    fallbacks: Counter[str] = Counter()
+    with ExitStack() as stack:
+        lane = job.lane(model, feeds)
+        stack.enter_context(closing(lane.backend))
+        archive = stack.enter_context(writing_npz(save)) if save else None
+        advance = stack.enter_context(terminal.progress(len(model.nodes)))
+
+        def observe(task: "Task", execution: "Execution") -> None:
+            timings.append(execution.timing)
+            if execution.placement is Placement.FALLBACK:
+                fallbacks[f"{task.node.kind} ({execution.reason})"] += 1
+            if archive and everything:
+                prefix = "".join(f"{frame}/" for frame in task.frames)
+                for name, slot in zip(task.node.outputs, task.outputs, strict=True):
+                    archive.add(prefix + name, to_host(lane.history.value(slot)))
+            advance("Running")
+
+        outputs = lane.run(strict=strict, observe=observe)
+        rows = [(_row(name, summarise(value)), "") for name, value in list(outputs.items())[:_ROWS]]
+        if archive:
+            for name, value in outputs.items():
+                archive.add(name, to_host(value))
+
+    terminal.table(["output", "type", "min", "max", "mean", "NaN", "inf"], rows, left=2)
+    if len(outputs) > _ROWS:
+        terminal.say(f"… and {len(outputs) - _ROWS:,} more")
+    where = f"{text.count(len(timings), 'step')} on {lane.backend.name}, {lane.backend.description}"
+    terminal.say(f"{where}: {verdict.timing(sum(timings, Timing()))}")
+    if fallbacks:
+        terminal.say(
+            (f"{text.count(fallbacks.total(), 'step')} fell back to the CPU: ", "yellow"), verdict.listing(fallbacks)
+        )
+    for note in feeds.notes:
+        terminal.say((note, "dim"))
+    if archive:
+        terminal.say(f"Saved {text.count(len(archive.names), 'array')} to {save}.")
+
+
+def _row(name: str, summary: "Summary") -> list[str]:
+    if not (found := summary.statistics):
+        return [name, summary.description, *[""] * 5]
+    numbers = (
+        text.number(x) if found.count > found.nonfinite else "–" for x in (found.minimum, found.maximum, found.mean)
+    )
+    return [name, summary.description, *numbers, f"{found.nans:,}", f"{found.infs:,}"]

@@ -1,0 +1,81 @@
+"""Printing. A model's names are never read as markup, and cannot send control codes to the terminal."""
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_PATIENCE = 1.0
+"""Seconds before a progress bar appears."""
+
+Styled = tuple[str, str]
+
+
+def plain(words: str, style: str = "") -> Text:
+    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], words), style)
+
+
+def say(*parts: str | Styled, indent: int = 0) -> None:
+    """One paragraph. It is wrapped only on a terminal, so that a log keeps each sentence on a line."""
+    console = _console()
+    line = Text.assemble(*(plain(part) if isinstance(part, str) else plain(*part) for part in parts))
+    if console.is_terminal:
+        console.print(Padding.indent(line, indent))
+    else:
+        console.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def complain(message: str) -> None:
+    _console(stderr=True).print(plain("onnxscope: ", "bold red") + plain(message), soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[tuple[Sequence[str], str]], *, left: int, names: int = 0) -> None:
+    """Rows with their styles. The first `left` columns are text; `names` loses its start if the screen is narrow."""
+    console = _console()
+    lines = [([plain(cell).plain for cell in cells], style) for cells, style in [(header, "dim"), *rows]]
+    widths = [max(cell_len(cells[column]) for cells, _ in lines) for column in range(len(header))]
+    spare = (console.width if console.is_terminal else 120) - sum(widths) - 2 * (len(widths) - 1)
+    widths[names] = min(widths[names], max(widths[names] + spare, 12))
+    for cells, style in lines:
+        if len(cells[names]) > widths[names]:
+            cells[names] = "…" + cells[names][1 - widths[names] :]
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
+        padded = (cell + gaps[i] if i < left else gaps[i] + cell for i, cell in enumerate(cells))
+        console.print(Text("  ".join(padded).rstrip(), style), soft_wrap=True)
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[str], None]]:
+    """Call the result after each node, with what is being done. A new label, or a full bar, starts the bar again."""
+    console, start = _console(stderr=True), monotonic()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.completed:,} nodes")
+    bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal)
+    task, label, done = bar.add_task("", total=total + 1), "", 0
+
+    def advance(doing: str) -> None:
+        nonlocal label, done
+        label, done = doing, done % max(total, 1) + 1 if doing == label else 1
+        if monotonic() - start > _PATIENCE:
+            bar.update(task, description=label, completed=done)
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def _console(*, stderr: bool = False) -> Console:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    return Console(stderr=stderr, highlight=False)

@@ -1,0 +1,86 @@
+"""A comparison on one screen."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from onnxscope import text
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.nodes import NodeReport
+from onnxscope.analysis.report import Report
+from onnxscope.backends import Timing
+from onnxscope.tensors import Difference
+from onnxscope_app.cli.terminal import say, table
+
+_FINDINGS = 3
+_ROWS = 6
+
+
+def show(report: Report) -> None:
+    say((report.verdict, "bold green" if report.verdict == "match" else "bold red"), f": {report.summary}")
+    _findings("Blame", report.findings)
+    if report.amplified:
+        say(
+            ("Amplified rounding: ", "bold"), "" if report.findings else "no node is at fault. ", report.amplified.cause
+        )
+        say((report.amplified.remedy, "cyan"), indent=2)
+    _findings("Harmless", report.harmless, shown=1 if report.findings else _FINDINGS)
+    say()
+    _table(report)
+    say()
+    for lane, backend in report.backends.items():
+        total = sum(filter(None, (node.timing(lane) for node in report.nodes)), Timing())
+        places = Counter(place for node in report.nodes if (place := node.placement[lane]))
+        say((f"{lane.upper()} {backend}", "bold"), (f" on {report.devices[lane]}", "dim"))
+        say(f"{', '.join(f'{n:,} {place}' for place, n in places.most_common())}; {timing(total)}", indent=2)
+    if fallbacks := report.fallbacks:
+        reasons = Counter(
+            f"{node.op} ({lane.execution.reason})"
+            for node in fallbacks
+            for lane in next(step for step in node.steps if step.fell_back).lanes.values()
+            if lane.execution.placement == "fallback"
+        )
+        warning = f"{text.count(len(fallbacks), 'node')} fell back to the CPU, unchecked on the GPU: "
+        say((warning, "yellow"), listing(reasons))
+    for note in report.notes:
+        say((note, "dim"))
+
+
+def timing(total: Timing) -> str:
+    parts = {"kernels": total.kernel, "compiling": total.compile, "transfers": total.transfer}
+    return ", ".join(
+        f"{name} {text.duration(seconds)}" for name, seconds in parts.items() if seconds >= 1e-3 * total.kernel
+    )
+
+
+def listing(counts: Counter[str], most: int = 3) -> str:
+    shown = "; ".join(f"{n} × {what}" if n > 1 else what for what, n in counts.most_common(most))
+    return f"{shown}{f'; and {len(counts) - most} other kinds' if len(counts) > most else ''}."
+
+
+def _findings(title: str, findings: Sequence[Finding], shown: int = _FINDINGS) -> None:
+    for rank, finding in enumerate(findings[:shown], 1):
+        say((f"{title}{f' {rank}' if findings[1:] else ''}: ", "bold"), finding.cause)
+        if finding.effect:
+            say(f"By itself: {finding.effect} at the outputs. ", (finding.remedy, "cyan"), indent=2)
+    if rest := findings[shown:]:
+        names = ", ".join(finding.nodes[0].name for finding in rest[:3])
+        say(f"… and {len(rest):,} more: {names}{'…' if rest[3:] else ''} (--json lists them all)", indent=2)
+
+
+def _table(report: Report) -> None:
+    """The blamed nodes, then the other suspects, then the largest local errors."""
+    order = {node.id: rank for rank, node in enumerate(node for found in report.findings for node in found.nodes)}
+
+    def importance(node: NodeReport) -> tuple[object, ...]:
+        time = node.time_us["b"] or 0
+        return -order.get(node.id, len(order)), node.suspect, (node.worst.local or Difference(-1.0)).severity, time
+
+    rows = []
+    for node in sorted(report.nodes, key=importance, reverse=True)[:_ROWS]:
+        times = [text.duration(spent.kernel) if spent else "–" for spent in (node.timing("a"), node.timing("b"))]
+        errors = [str(node.worst.local or "–"), str(node.accumulated or "–")]
+        style = "red" if node.id in order else "yellow" if node.suspect else ""
+        rows.append(([f"#{node.id}", node.name, node.op, node.placement["b"] or "–", *errors, *times], style))
+    table(["id", "node", "op", "B on", "local", "accumulated", "A time", "B time"], rows, left=4, names=1)
+    counts = f"{text.count(len(report.nodes), 'node')} and {text.count(len(report.suspects), 'suspect')}"
+    say((f"{report.model} has {counts}; these have the largest local errors.", "dim"))

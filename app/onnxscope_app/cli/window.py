@@ -1,0 +1,36 @@
+"""`onnxscope MODEL`: the window."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from onnxscope.errors import DeviceError
+from onnxscope_app.cli import options
+from onnxscope_app.job import Job
+
+
+@options.with_job(options.model_or_demo, options.two_lanes, options.running)
+def command(
+    job: Job,
+    run: Annotated[bool, typer.Option("--run", help="Run to the end at once.")] = False,
+    select: Annotated[str | None, typer.Option(metavar="NODE", help="Select a node, by name or as #id.")] = None,
+    screenshot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a picture of the window once it is idle, and quit.")
+    ] = None,
+) -> None:
+    """Open a model in the window."""
+    if not has_display():
+        job.feeds(job.load())  # a bad file is the more useful thing to hear of
+        raise DeviceError(f"There is no display for the window. Without one, use `onnxscope compare {job.model}`.")
+    try:
+        from onnxscope_app.gui.launch import launch
+    except ImportError as error:
+        raise DeviceError(f"Qt cannot be loaded ({error}). See `onnxscope doctor`.") from error
+    raise typer.Exit(launch(job, run=run, select=select, screenshot=screenshot))
+
+
+def has_display() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
