@@ -9,6 +9,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.backends.gpu.errors import Invalid
+from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array, Shape
 
 T = TypeVar("T")
@@ -26,6 +27,13 @@ def axes_of(axes: Iterable[int], rank: int) -> tuple[int, ...]:
     if len(set(found)) < len(found):
         raise Invalid(f"the axes {list(found)} name one axis twice")
     return found
+
+
+def check_shapes(**expected: tuple[GpuTensor | None, Shape]) -> None:
+    """Each input that is given, under its name in the specification, must have the shape beside it."""
+    for name, (tensor, shape) in expected.items():
+        if tensor and tensor.shape != shape:
+            raise Invalid(f"{name} must have the shape {text.shape(shape)}, not {text.shape(tensor.shape)}")
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
