@@ -60,5 +60,5 @@ class CpuBackend:
         except Exception as error:  # numpy code meets bad operands with exceptions of every type
             operands = ", ".join(describe(value) for name, value in zip(node.inputs, values, strict=True) if name)
             raise NodeError(f"{node} cannot run on {operands or 'no inputs'}: {refusal or error}") from error
-        reason = f"ran on onnx.reference; onnxruntime said: {refusal}" if refusal else ""
+        reason = f"ran on onnx.reference, not onnxruntime: {refusal}" if refusal else ""
         return outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason)

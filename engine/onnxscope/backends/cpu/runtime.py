@@ -11,6 +11,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from onnxscope.backends.cpu import single
+from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.protocol import Timing
 from onnxscope.model import Node
 
@@ -21,7 +23,7 @@ _NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
 
 
 class Refused(Exception):
-    """onnxruntime lacks this node, or failed on it."""
+    """onnxruntime lacks this node, would get it wrong, or failed on it."""
 
 
 def library() -> ModuleType:
@@ -42,7 +44,9 @@ class Runtime:
         self._models: dict[Hashable, Any] = {}
 
     def run(self, node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
-        feeds = {f"x{i}": value for i, (name, value) in enumerate(zip(node.inputs, values, strict=True)) if name}
+        if reason := erratum(node, values):
+            raise Refused(reason)
+        feeds = single.feeds_of(node, values)
         key = (
             node.kind,
             node.opset,
@@ -63,11 +67,11 @@ class Runtime:
             raise Refused(model)
         start = perf_counter()
         try:
-            results = iter(model.run(None, feeds))
+            results = model.run(None, feeds)
         except Exception as error:
             raise Refused(_explain(error)) from error
         timing = Timing(perf_counter() - start, compile_time)
-        return [next(results) if name else None for name in node.outputs], timing
+        return single.outputs_of(node, results), timing
 
     def close(self) -> None:
         self._models.clear()
@@ -88,17 +92,7 @@ def _type_proto(value: Any) -> onnx.TypeProto:
 
 
 def _compile(runtime: ModuleType, node: Node, feeds: dict[str, Any]) -> Any:
-    inputs = [f"x{i}" if name else "" for i, name in enumerate(node.inputs)]
-    outputs = [f"y{i}" if name else "" for i, name in enumerate(node.outputs)]
-    proto = onnx.NodeProto(
-        op_type=node.op, domain=node.domain, input=inputs, output=outputs, attribute=node.proto.attribute
-    )
-    graph = helper.make_graph(
-        [proto],
-        "node",
-        [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()],
-        [onnx.ValueInfoProto(name=name) for name in outputs if name],
-    )
+    graph = single.graph_of(node, [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, _opset(node))], ir_version=10)
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
