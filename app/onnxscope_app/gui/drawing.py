@@ -1,0 +1,43 @@
+"""Paints thousands of lines or rectangles straight from an array, and the fonts of hand-drawn views."""
+
+from functools import cache
+
+import numpy as np
+from PySide6.QtCore import QLineF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
+from shiboken6 import Shiboken
+
+from onnxscope_app.gui.arrays import Floats
+
+
+def draw_lines(painter: QPainter, lines: Floats, colour: str, width: float = 1.0) -> None:
+    """Rows of x1, y1, x2, y2, which is how Qt keeps a QLineF in memory."""
+    if len(lines):
+        packed = np.ascontiguousarray(lines, np.float64)
+        painter.setPen(QPen(QColor(colour), width))
+        painter.drawLines(Shiboken.wrapInstance(packed.ctypes.data, QLineF), len(packed))  # type: ignore[call-overload]
+
+
+def fill_rects(painter: QPainter, rects: Floats, colour: str) -> None:
+    """Rows of left, top, right, bottom."""
+    if len(rects):
+        packed = np.array(rects, np.float64, order="C")
+        packed[:, 2:] -= packed[:, :2]
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(QColor(colour))
+        painter.drawRects(Shiboken.wrapInstance(packed.ctypes.data, QRectF), len(packed))  # type: ignore[call-overload]
+
+
+@cache
+def font(pixels: int, bold: bool = False) -> QFont:
+    """Unhinted, so that text keeps its proportions at any zoom."""
+    made = QFont()
+    made.setPixelSize(pixels)
+    made.setBold(bold)
+    made.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)
+    return made
+
+
+@cache
+def metrics(pixels: int, bold: bool = False) -> QFontMetricsF:
+    return QFontMetricsF(font(pixels, bold))

@@ -1,0 +1,314 @@
+"""The graph with its controls, minimap and legend."""
+
+import html
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QActionGroup, QImage
+from PySide6.QtWidgets import QApplication, QLabel, QMenu, QSizePolicy, QVBoxLayout, QWidget
+
+from onnxscope import text
+from onnxscope.debugger import StepRecord
+from onnxscope.model import Model, Node, Signature
+from onnxscope_app.gui.graph import folding
+from onnxscope_app.gui.graph.canvas import Canvas
+from onnxscope_app.gui.graph.colouring import KIND, LOCAL_ERROR, MODES
+from onnxscope_app.gui.graph.diagram import Folding, Role, scopes_of
+from onnxscope_app.gui.graph.export import export
+from onnxscope_app.gui.graph.minimap import Minimap
+from onnxscope_app.gui.graph.picture import Picture
+from onnxscope_app.gui.graph.progress import Progress
+from onnxscope_app.gui.graph.render import is_detailed
+from onnxscope_app.gui.graph.scene import Scene, compose
+from onnxscope_app.gui.graph.search import Index
+from onnxscope_app.gui.graph.thumbnails import Thumbnails
+from onnxscope_app.gui.step_log import StepLog
+from onnxscope_app.gui.widgets import Chip, caption, row
+from onnxscope_resources.theme import Theme
+
+
+class GraphPanel(QWidget):
+    selected = Signal(object, object)
+    breakpoint_toggled = Signal(object)
+    run_to_requested = Signal(object)
+    thumbnails_wanted = Signal(list)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.canvas = Canvas()
+        self.minimap = Minimap(self.canvas)
+        self.legend = QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText)
+        self._log = StepLog(self)
+        self._layout: Future[Scene] | None = None
+        self._polling = QTimer(self, interval=10)
+        self._settled = QTimer(self, interval=60, singleShot=True)
+        self._chosen_mode: str | None = None
+        self._build_controls()
+
+        self._polling.timeout.connect(self._adopt_layout)
+        self._settled.timeout.connect(self._ask_for_thumbnails)
+        self._log.changed.connect(self._follow_steps)
+        self._log.replaced.connect(self._forget_thumbnails)
+        self.canvas.moved.connect(self._settle)
+        self.canvas.clicked.connect(self._choose)
+        self.canvas.double_clicked.connect(self._toggle)
+        self.canvas.gutter_clicked.connect(self._toggle_breakpoint)
+        self.canvas.menu_requested.connect(self._show_menu)
+        self.set_model(None)
+
+    @property
+    def busy(self) -> bool:
+        return self._layout is not None or self._log.busy or self._settled.isActive()
+
+    def commands(self) -> list[QAction]:
+        return self._commands
+
+    def set_theme(self, theme: Theme) -> None:
+        self.canvas.theme = theme
+        self._redraw()
+
+    def set_model(self, model: Model | None) -> None:
+        self._model = model
+        self._scene: Scene | None = None
+        self._index: Index | None = None
+        self._selection: Node | None = None
+        self._anchor: Node | None = None
+        self._breakpoints: frozenset[int] = frozenset()
+        self._signatures: Mapping[str, Signature] = {}
+        self._thumbnails = Thumbnails()
+        self.canvas.picture = None
+        self.canvas.message = f"Laying out {text.count(len(model.graph.nodes), 'node')}…" if model else ""
+        self._log.update((), 0)
+        for control in (*self._commands, self._chips):
+            control.setEnabled(model is not None)
+        self._fold(folding.initial(model) if model else Folding())
+
+    def set_records(self, records: Sequence[StepRecord], cursor: int) -> None:
+        self._log.update(records, cursor)
+
+    def set_signatures(self, signatures: Mapping[str, Signature]) -> None:
+        self._signatures = signatures
+        self._redraw()
+
+    def set_breakpoints(self, nodes: Iterable[int]) -> None:
+        self._breakpoints = frozenset(nodes)
+        self._redraw()
+
+    def set_thumbnails(self, images: Mapping[int, QImage]) -> None:
+        self._thumbnails.add(images)
+        self.canvas.update()
+
+    def select(self, node: Node | None, step: int | None = None) -> None:
+        """Opens whatever holds the node, and scrolls to it."""
+        if node is self._selection:
+            return
+        self._selection = node
+        self._redraw()
+        if node and self._model and (opened := folding.revealing(self._folding, self._model, node)) != self._folding:
+            self._fold(opened)
+        elif node and self._scene:
+            self.canvas.reveal(self._scene.home[node.id], readable=True)
+
+    def search(self, text: str) -> list[Node]:
+        if self._model is None:
+            return []
+        self._index = self._index or Index(self._model)
+        return self._index.search(text)
+
+    def export(self, path: Path | str) -> None:
+        """As PNG or SVG, by the suffix. Raises InputError."""
+        if self._layout:
+            self._layout.result()
+            self._adopt_layout()
+        if picture := self.canvas.picture:
+            export(picture, Path(path))
+
+    def _build_controls(self) -> None:
+        colours, scopes = QMenu("&Colour graph by", self), QMenu("Name &scopes", self)
+        self._modes = QActionGroup(self)
+        for mode in MODES:
+            action = colours.addAction(mode.capitalize(), partial(self._colour_by, mode))
+            action.setCheckable(True)
+            self._modes.addAction(action)
+        scopes.addAction("Expand all", partial(self._collapse_to, None))
+        for depth in range(1, 5):
+            scopes.addAction(f"Collapse to level {depth}", partial(self._collapse_to, depth))
+        self._hide = QAction("Hide shape arithmetic", self, checkable=True)
+        self._hide.setToolTip("Hides the nodes that are computed only from constants and shapes")
+        self._hide.triggered.connect(lambda hide: self._fold(replace(self._folding, hide_static=hide)))
+        self._commands = [colours.menuAction(), scopes.menuAction(), self._hide]
+        views: list[tuple[str, str, Callable[[], None]]] = [
+            ("Zoom graph in", "Ctrl+=", lambda: self.canvas.zoom_by(1.25)),
+            ("Zoom graph out", "Ctrl+-", lambda: self.canvas.zoom_by(0.8)),
+            ("Graph at actual size", "Ctrl+1", lambda: self.canvas.zoom_by(1 / self.canvas.zoom)),
+            ("Fit whole graph", "Ctrl+0", self.canvas.fit),
+        ]
+        for name, shortcut, command in views:
+            action = QAction(name, self)
+            action.setShortcut(shortcut)
+            action.triggered.connect(command)
+            self._commands.append(action)
+        self.addActions(self._commands[3:])
+
+        self._colour_chip = Chip(menu=colours)
+        self._chips = QWidget()
+        self._chips.setLayout(row(self._colour_chip, Chip(self._hide), Chip("Scopes", menu=scopes), None))
+        self._chips.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 8, 8, 6)
+        layout.addWidget(self._chips)
+        layout.addLayout(row(self.canvas, self.minimap), 1)
+        layout.addWidget(self.legend)
+
+    # Drawing
+
+    def _fold(self, wanted: Folding, anchor: Node | None = None) -> None:
+        """Lays the model out anew, on a thread that ends with the work. `anchor` keeps its place on the screen."""
+        self._folding, self._anchor, self._layout = wanted, anchor, None
+        self._hide.setChecked(wanted.hide_static)
+        if self._model:
+            pool = ThreadPoolExecutor(1, "layout")
+            self._layout = pool.submit(compose, self._model, wanted)
+            pool.shutdown(wait=False)
+            self._polling.start()
+
+    def _adopt_layout(self) -> None:
+        if self._layout and not self._layout.done():
+            return
+        self._polling.stop()
+        layout, self._layout, old, canvas = self._layout, None, self._scene, self.canvas
+        if layout is None:
+            return
+        left, top, right, bottom = canvas.area
+        middle = old.nearest((left + right) / 2, (top + bottom) / 2) if old else None
+        anchor = self._anchor or (old.boxes[middle].nodes[0] if old and middle is not None else None)
+        place = canvas.rect_of(old.home[anchor.id]).center() if old and anchor else None
+        self._scene = scene = layout.result()
+        self._redraw()
+        if anchor:
+            x, y = scene.centres(scene.home[anchor.id])
+            canvas.put(x, y, place)
+        else:
+            canvas.go_to_start()
+        if self._selection and not self._anchor:
+            canvas.reveal(scene.home[self._selection.id], readable=True)
+
+    def _redraw(self) -> None:
+        compared = bool(self._log.records and self._log.records[0].b)
+        mode = self._chosen_mode or (LOCAL_ERROR if compared else KIND)
+        self._colour_chip.setText(f"Colour: {mode}")
+        self._modes.actions()[list(MODES).index(mode)].setChecked(True)
+        entries: Sequence[tuple[str, str]] = ()
+        if scene := self._scene:
+            self.canvas.picture = Picture(
+                scene,
+                Progress(scene, self._log),
+                self.canvas.theme,
+                mode,
+                self._selection,
+                self._breakpoints,
+                self._signatures,
+                self._thumbnails.images,
+            )
+            entries = self.canvas.picture.colouring.legend
+        self.legend.setText(_legend(entries, self.canvas.theme))
+        self.canvas.update()
+        self.minimap.update()
+
+    def _follow_steps(self) -> None:
+        """The view goes with the cursor unless the user has scrolled away from it."""
+        canvas = self.canvas
+        before = canvas.picture.cursor if canvas.picture else None
+        watching = before is None or canvas.rect_of(before).intersects(QRectF(canvas.rect()))
+        self._redraw()
+        if watching and canvas.picture and (now := canvas.picture.cursor) is not None and now != before:
+            canvas.reveal(now)
+        self._settle()
+
+    def _settle(self) -> None:
+        if self._log.records and not self._settled.isActive():
+            self._settled.start()
+
+    def _ask_for_thumbnails(self) -> None:
+        if (picture := self.canvas.picture) is None:
+            return
+        boxes = picture.scene.boxes_in(self.canvas.area)
+        if is_detailed(self.canvas.zoom, boxes):
+            nodes = (picture.scene.boxes[box].nodes[-1] for box in boxes[picture.progress.executed[boxes]])
+            if steps := self._thumbnails.wanted(filter(None, map(picture.progress.last, nodes))):
+                self.thumbnails_wanted.emit(steps)
+
+    def _forget_thumbnails(self) -> None:
+        self._thumbnails = Thumbnails()
+
+    # What the user does
+
+    def _colour_by(self, mode: str) -> None:
+        self._chosen_mode = mode
+        self._redraw()
+
+    def _collapse_to(self, depth: int | None) -> None:
+        if self._model:
+            self._fold(replace(self._folding, closed=folding.scopes_from(self._model, depth)))
+
+    def _choose(self, index: int) -> None:
+        assert self._scene and self.canvas.picture
+        scene, progress = self._scene, self.canvas.picture.progress
+        if (origin := scene.origin(index)) != index:
+            self.canvas.reveal(origin)
+        if (node := scene.node_of(origin)) is None:
+            return
+        # A box that is marked as a suspect leads to the step that made it one.
+        record = next((step for step in progress.suspects(origin) if step.index < self._log.cursor), None)
+        record = record or progress.last(node)
+        self._selection = record.node if record else node
+        self._redraw()
+        self.selected.emit(self._selection, record.index if record else None)
+
+    def _toggle(self, index: int) -> None:
+        assert self._scene and self._model
+        box = self._scene.boxes[index]
+        if box.role is Role.SCOPE:
+            self._fold(replace(self._folding, closed=self._folding.closed - {box.title}), box.nodes[0])
+        elif box.nodes and box.nodes[0].bodies:
+            self._fold(replace(self._folding, opened=self._folding.opened ^ {box.nodes[0].id}), box.nodes[0])
+
+    def _toggle_breakpoint(self, index: int) -> None:
+        assert self._scene
+        if self._scene.boxes[index].role is Role.NODE:
+            self.breakpoint_toggled.emit(self._scene.boxes[index].nodes[0])
+        else:
+            self._choose(index)
+
+    def _show_menu(self, index: int, at: QPoint) -> None:
+        assert self._scene
+        box = self._scene.boxes[index]
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        name = box.nodes[0].name if box.role is Role.NODE else box.title
+        menu.addAction("Copy name", lambda: QApplication.clipboard().setText(name))
+        if box.nodes:
+            node = box.nodes[-1]
+            menu.addAction("Run to here", lambda: self.run_to_requested.emit(node))
+            if box.role is Role.NODE:
+                menu.addAction("Toggle breakpoint", lambda: self.breakpoint_toggled.emit(node))
+            menu.addSeparator()
+            if box.role is Role.SCOPE or node.bodies:
+                verb = "Collapse" if box.role is Role.NODE and node.id in self._folding.opened else "Expand"
+                menu.addAction(caption(f"{verb} {name}"), lambda: self._toggle(index))
+            for scope in reversed(scopes_of(name)):
+                closed = replace(self._folding, closed=self._folding.closed | {scope})
+                menu.addAction(caption(f"Collapse {scope}"), partial(self._fold, closed, node))
+        menu.popup(at)
+
+
+def _legend(entries: Sequence[tuple[str, str]], theme: Theme) -> str:
+    items = (
+        f"<span style='color:{colour}'>■</span>&nbsp;{html.escape(meaning).replace(' ', '&nbsp;')}"
+        for colour, meaning in entries
+    )
+    return f"<span style='color:{theme.muted}; font-size:11px'>{'&nbsp;&nbsp; '.join(items)}</span>"

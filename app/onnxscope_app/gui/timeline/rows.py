@@ -1,0 +1,169 @@
+"""The node table's cells: how each column is written on the screen, and in a CSV file."""
+
+import csv
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
+from PySide6.QtGui import QColor
+
+from onnxscope import text
+from onnxscope.errors import InputError
+from onnxscope_app.gui.arrays import Floats, Ints
+from onnxscope_app.gui.step_log import FALLBACK, PLACEMENTS
+from onnxscope_app.gui.widgets import tooltip
+from onnxscope_resources.theme import DARK
+
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+_ROOT = QModelIndex()
+
+
+def _operations(count: float) -> str:
+    power = min(int(math.log10(max(count, 1) * 1.0005)) // 3, 4)
+    return f"{count / 1000**power:.3g} {' kMGT'[power]}".rstrip()
+
+
+def _error(value: float) -> str:
+    return "NaN/inf or shape" if math.isinf(value) else text.error(value)
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    field: str
+    """Its heading in a CSV file, with the unit."""
+    width: int
+    write: Callable[[float], str] | None = None
+    """None for a column of text."""
+    help: str = ""
+
+
+COLUMNS = {
+    "id": Column("#", "id", 58, "{:.0f}".format),
+    "name": Column("Name", "name", 200),
+    "op": Column("Operator", "operator", 150),
+    "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
+    "placement": Column("Placement", "placement", 96, help="In lane B if there is one. Of several, a fallback shows."),
+    "a": Column("A time", "a_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
+    "b": Column("B time", "b_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
+    "share": Column("Share", "share", 84, "{:.1%}".format, "Of the time of all steps, in lane B if there is one"),
+    "median": Column("Median", "median_seconds", 82, text.duration),
+    "spread": Column("Spread", "spread_seconds", 82, text.duration, "The interquartile range of the profile's runs"),
+    "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),
+    "bytes": Column("Bytes", "bytes", 78, lambda size: text.size(int(size)), "Inputs read and results written, once"),
+    "local": Column("Local error", "local_error", 126, _error, "What the node itself adds"),
+    "accumulated": Column("Accumulated", "accumulated_error", 126, _error, "B against A, each on its own results"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    columns: list[str]
+    rows: Ints
+    """The groups that are shown, in order."""
+    numbers: Mapping[str, Floats]
+    """By column and group. For a column of text, its sort order."""
+    words: Mapping[str, Callable[[int], str]]
+    notes: Mapping[str, str]
+    """What to say of a column in place of its usual help."""
+
+    def text(self, column: str, group: int) -> str:
+        value = float(self.numbers[column][group])
+        if math.isnan(value):
+            return "–"
+        if column == "placement":
+            return str(PLACEMENTS[int(value)])
+        write = COLUMNS[column].write
+        return write(value) if write else self.words[column](group)
+
+    def save(self, path: Path) -> None:
+        """Numbers go in full and in base units, and an unknown one is left empty."""
+        cells = [
+            map(_number, self.numbers[column][self.rows].tolist())
+            if COLUMNS[column].write
+            else [_as_text(self.text(column, group)) for group in self.rows]
+            for column in self.columns
+        ]
+        try:
+            with path.open("w", newline="", encoding="utf-8-sig") as file:
+                writer = csv.writer(file)
+                writer.writerow(COLUMNS[column].field for column in self.columns)
+                writer.writerows(zip(*cells, strict=True))
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, {})
+
+
+def _number(value: float) -> str:
+    return "" if math.isnan(value) else repr(value).removesuffix(".0")
+
+
+def _as_text(words: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from taking a name for a formula."""
+    return f"'{words}" if words.lstrip().startswith(("=", "+", "-", "@")) or words[:1].isspace() else words
+
+
+class Rows(QAbstractTableModel):
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.sheet = EMPTY
+        self.theme = DARK
+
+    def show(self, sheet: Sheet) -> None:
+        self.beginResetModel()
+        self.sheet = sheet
+        self.endResetModel()
+
+    def rowCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.sheet.rows)
+
+    def columnCount(self, parent: Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.sheet.columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> object:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.sheet.columns):
+            return None
+        name = self.sheet.columns[section]
+        answers: dict[int, object] = {
+            Role.DisplayRole: COLUMNS[name].title,
+            Role.ToolTipRole: tooltip(self.sheet.notes.get(name, COLUMNS[name].help)),
+            Role.TextAlignmentRole: _alignment(name),
+        }
+        return answers.get(role)
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> object:
+        if role not in _ANSWERED:
+            return None
+        column, group = self.sheet.columns[index.column()], int(self.sheet.rows[index.row()])
+        if role == Role.TextAlignmentRole:
+            return _alignment(column)
+        if role == Role.ForegroundRole:
+            return QColor(self._colour(column, group))
+        words = self.sheet.text(column, group)
+        return words if role == Role.DisplayRole else tooltip(words) if column in self.sheet.words else None
+
+    def _colour(self, column: str, group: int) -> str:
+        numbers, theme = self.sheet.numbers, self.theme
+        value = numbers[column][group]
+        if (column in ("name", "local") and numbers["suspect"][group] > 0) or math.isinf(value):
+            return theme.bad
+        if column == "placement" and value == FALLBACK:
+            return theme.warning
+        return (
+            theme.muted if column == "id" or math.isnan(value) else {"a": theme.a, "b": theme.b}.get(column, theme.text)
+        )
+
+
+_ANSWERED = frozenset({Role.DisplayRole, Role.ToolTipRole, Role.TextAlignmentRole, Role.ForegroundRole})
+
+
+def _alignment(column: str) -> Qt.AlignmentFlag:
+    return Qt.AlignmentFlag.AlignVCenter | (
+        Qt.AlignmentFlag.AlignRight if COLUMNS[column].write else Qt.AlignmentFlag.AlignLeft
+    )

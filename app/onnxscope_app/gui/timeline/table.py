@@ -1,0 +1,290 @@
+"""The node table: sorted by any column, filtered by text, and grouped by operator or scope."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
+from PySide6.QtGui import QAction, QActionGroup, QShowEvent
+from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QMenu, QMessageBox, QTableView, QVBoxLayout, QWidget
+
+from onnxscope import text
+from onnxscope.analysis.cost import Costs, Known
+from onnxscope.analysis.profile import Profile
+from onnxscope.debugger import StepRecord
+from onnxscope.errors import InputError
+from onnxscope.model import Model, Node
+from onnxscope_app.gui.arrays import Flags
+from onnxscope_app.gui.step_log import StepLog, worst
+from onnxscope_app.gui.timeline.rows import COLUMNS, EMPTY, Rows, Sheet
+from onnxscope_app.gui.timeline.totals import BY_OPERATOR, GROUPINGS, UNGROUPED, Groups, group, total
+from onnxscope_app.gui.widgets import Chip, ElidedLabel, caption, row
+from onnxscope_resources.theme import Theme
+
+REFRESH_MS = 250
+
+
+class NodeTable(QWidget):
+    selected = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = Rows(self)
+        self.view = QTableView()
+        self.filter = QLineEdit(placeholderText="Filter by name or operator", clearButtonEnabled=True)
+        self.summary = ElidedLabel(tone="muted")
+        self._log = StepLog(self)
+        self._due = QTimer(self, interval=REFRESH_MS, singleShot=True)
+        self._grouping = UNGROUPED
+        self._order = "id", False
+        """The column to sort by, and whether downwards."""
+        self._lanes: tuple[str, str | None] = "", ""
+        self._steering = False
+        """The current row is being set by code, not by the user."""
+        self._build_view()
+        self._build_controls()
+        self._due.timeout.connect(self._refresh_if_shown)
+        self._log.replaced.connect(self._forget_costs)
+        self._log.changed.connect(self._take_steps)
+        self.set_model(None)
+
+    @property
+    def busy(self) -> bool:
+        return self._log.busy or (self._due.isActive() and self.isVisible())
+
+    def commands(self) -> list[QAction]:
+        return self._commands
+
+    def set_theme(self, theme: Theme) -> None:
+        self.rows.theme = theme
+        self.view.viewport().update()
+
+    def set_lanes(self, a: str, b: str | None) -> None:
+        self._lanes = a, b
+        self._refresh_if_shown()
+
+    def set_model(self, model: Model | None) -> None:
+        self._model = model
+        self._nodes = [model.nodes[number] for number in range(len(model.nodes))] if model else []
+        self._groups: dict[str, Groups] = {}
+        self._wanted: Flags | None = None
+        self._within: tuple[str, int] | None = None
+        """The grouping and the group that the user has opened."""
+        self._inputs: Mapping[str, Known] = {}
+        self._profile: Profile | None = None
+        self._selection: Node | None = None
+        self.rows.show(EMPTY)
+        self._forget_costs()
+        self._log.update((), 0)
+        for command in self._commands:
+            command.setEnabled(model is not None)
+        self._refresh_if_shown()
+
+    def set_inputs(self, inputs: Mapping[str, Known]) -> None:
+        """The arrays that are fed, before the first record: they settle the cost of the nodes that read them."""
+        self._inputs = inputs
+        if not self._log.records:
+            self._forget_costs()
+
+    def set_records(self, records: Sequence[StepRecord], cursor: int) -> None:
+        self._log.update(records, cursor)
+
+    def set_profile(self, profile: Profile | None) -> None:
+        self._profile = profile
+        self._order = ("median", True) if profile else self._order
+        self._refresh_if_shown()
+
+    def select(self, node: Node | None, step: int | None = None) -> None:
+        if node is not self._selection:
+            self._selection = node
+            self._mark_selection(scroll=True)
+
+    def export(self, path: Path | str) -> None:
+        """The rows as they are filtered, grouped and sorted. Raises InputError."""
+        self._sheet().save(Path(path))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+        self._mark_selection(scroll=True)
+
+    def _build_view(self) -> None:
+        view, header = self.view, self.view.horizontalHeader()
+        view.setModel(self.rows)
+        view.setAccessibleName("Node table")
+        view.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        view.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        view.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        view.setTabKeyNavigation(False)
+        view.setShowGrid(False)
+        view.setWordWrap(False)
+        view.verticalHeader().hide()
+        view.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        view.selectionModel().currentRowChanged.connect(self._choose)
+        view.activated.connect(self._open_group)
+        header.setHighlightSections(False)
+        header.setSortIndicatorShown(True)
+        header.sectionClicked.connect(self._sort_by)
+
+    def _build_controls(self) -> None:
+        groupings = QMenu("&Group node table by", self)
+        self._groupings = QActionGroup(self)
+        for grouping in GROUPINGS:
+            action = groupings.addAction(grouping.capitalize(), partial(self._group_by, grouping))
+            action.setCheckable(True)
+            self._groupings.addAction(action)
+        export = QAction("Export node table as CSV…", self, iconText="Export CSV…")
+        export.triggered.connect(self._ask_where)
+        self._commands = [groupings.menuAction(), export]
+        self._group_chip = Chip(menu=groupings)
+        self._back = Chip(clicked=lambda: self._group_by(self._within[0] if self._within else UNGROUPED))
+        self._back.setMaximumWidth(320)
+        self.filter.setMaximumWidth(240)
+        self.filter.textChanged.connect(self._refilter)
+        controls = row(self.filter, self._group_chip, self._back, self.summary, Chip(export))
+        controls.setStretchFactor(self.summary, 1)
+        controls.setContentsMargins(10, 2, 10, 0)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(2)
+        layout.addLayout(controls)
+        layout.addWidget(self.view)
+
+    # From steps to rows
+
+    def _forget_costs(self) -> None:
+        self._coster = Costs(self._model, self._inputs) if self._model else None
+        self._costs = np.zeros((0, 2))
+        self._schedule()
+
+    def _take_steps(self) -> None:
+        if self._coster and (new := self._log.records[len(self._costs) :]):
+            costs = [(cost.flops, cost.bytes) for cost in map(self._coster.of, new)]
+            self._costs = np.concatenate([self._costs, np.array(costs, float)])
+            self._schedule()
+
+    def _schedule(self) -> None:
+        if not self._due.isActive():
+            self._due.start()
+
+    def _grouped(self, grouping: str) -> Groups:
+        if grouping not in self._groups:
+            self._groups[grouping] = group(self._nodes, grouping)
+        return self._groups[grouping]
+
+    def _filtered(self) -> Flags:
+        if self._wanted is None:
+            self._wanted = np.array([not node.is_constant for node in self._nodes], bool)
+            for word in self.filter.text().lower().split():
+                self._wanted &= np.array([word in f"{node.name} {node.op}".lower() for node in self._nodes], bool)
+            if self._within:
+                self._wanted &= self._grouped(self._within[0]).of_node == self._within[1]
+        return self._wanted
+
+    def _sheet(self) -> Sheet:
+        groups, profile, (a, b) = self._grouped(self._grouping), self._profile, self._lanes
+        numbers = total(groups, self._filtered(), self._log.columns, self._costs, profile)
+        numbers["id"] = numbers["name"] = numbers["op"] = np.arange(len(groups.names), dtype=float)
+        hidden = {"nodes"} if self._grouping == UNGROUPED else {"id", "op"}
+        hidden |= {"b", "local", "accumulated"} if b is None else set()
+        hidden |= set() if profile else {"median", "spread"}
+        if self._order[0] in hidden:
+            self._order = ("id", False) if self._grouping == UNGROUPED else ("share", True)
+        column, downwards = self._order
+        keys = numbers[column]
+        if column in ("name", "op"):
+            named = groups if column == "name" else self._grouped(BY_OPERATOR)
+            keys = (named.alphabetical if column == "name" else named.alphabetical[named.of_node]).astype(float)
+        rows = np.flatnonzero(numbers["nodes"])
+        rows = rows[np.argsort(-keys[rows] if downwards else keys[rows], kind="stable")]
+        notes = {name: f"{label}. {COLUMNS[name].help}" for name, label in (("a", a), ("b", b)) if label}
+        if profile:
+            notes["median"] = f"Of {text.count(len(profile.walls), 'run')} on {profile.backend}: {profile.device}"
+        words = {"name": groups.names.__getitem__, "op": lambda node: self._nodes[node].kind}
+        return Sheet([name for name in COLUMNS if name not in hidden], rows, numbers, words, notes)
+
+    def _refresh_if_shown(self) -> None:
+        if self.isVisible():
+            self._refresh()
+
+    def _refresh(self) -> None:
+        sheet, header = self._sheet(), self.view.horizontalHeader()
+        same_columns = sheet.columns == self.rows.sheet.columns
+        self.rows.show(sheet)
+        for place, name in enumerate(() if same_columns else sheet.columns):
+            modes = QHeaderView.ResizeMode
+            header.setSectionResizeMode(place, modes.Stretch if name == "name" else modes.Interactive)
+            header.resizeSection(place, COLUMNS[name].width * self.fontMetrics().height() // 15)
+        column, downwards = self._order
+        order = Qt.SortOrder.DescendingOrder if downwards else Qt.SortOrder.AscendingOrder
+        header.setSortIndicator(sheet.columns.index(column), order)
+        self._mark_selection(scroll=False)
+        self._group_chip.setText(f"Group: {self._grouping}")
+        self._groupings.actions()[list(GROUPINGS).index(self._grouping)].setChecked(True)
+        self._back.setVisible(self._within is not None)
+        if self._within:
+            self._back.setText(caption(f"Only {self._grouped(self._within[0]).names[self._within[1]]}  ×"))
+        self.summary.setText(self._summed_up(sheet))
+
+    def _summed_up(self, sheet: Sheet) -> str:
+        if not (self._log.records or self._profile):
+            return "Nodes appear here as they run." if self._model else ""
+        sums = {name: np.nansum(sheet.numbers[name]) for name in ("nodes", "share", "median")}
+        parts = [text.count(int(sums["nodes"]), "node")]
+        if self._log.records and (self._within or self.filter.text()):
+            parts.append(f"{sums['share']:.1%} of the time")
+        if self._profile:
+            runs = text.count(len(self._profile.walls), "run")
+            parts.append(f"medians of {runs} add up to {text.duration(sums['median'])} on {self._profile.device}")
+        if self._grouping != UNGROUPED:
+            parts.append("double-click a group to see its nodes")
+        return " · ".join(parts)
+
+    def _mark_selection(self, scroll: bool) -> None:
+        if not (self.isVisible() and len(self.rows.sheet.rows)):
+            return
+        own = self._grouped(self._grouping).of_node[self._selection.id] if self._selection else -1
+        places = np.flatnonzero(self.rows.sheet.rows == own)
+        self._steering = True
+        self.view.setAutoScroll(scroll)
+        self.view.setCurrentIndex(self.rows.index(int(places[0]), 0) if places.size else QModelIndex())
+        self.view.setAutoScroll(True)
+        self._steering = False
+
+    # What the user does
+
+    def _refilter(self) -> None:
+        self._wanted = None
+        self._refresh()
+
+    def _group_by(self, grouping: str, within: tuple[str, int] | None = None) -> None:
+        self._grouping, self._within = grouping, within
+        self._refilter()
+
+    def _open_group(self, index: QModelIndex) -> None:
+        if self._grouping != UNGROUPED:
+            self._group_by(UNGROUPED, (self._grouping, int(self.rows.sheet.rows[index.row()])))
+
+    def _sort_by(self, section: int) -> None:
+        """A measure sorts from the largest first."""
+        column = self.rows.sheet.columns[section]
+        self._order = column, not self._order[1] if column == self._order[0] else column not in ("id", "name", "op")
+        self._refresh()
+        self.view.scrollToTop()
+
+    def _choose(self, index: QModelIndex) -> None:
+        """Leads to the step with the worst local error, which is the one that the row shows."""
+        if self._steering or not index.isValid() or self._grouping != UNGROUPED:
+            return
+        self._selection = node = self._nodes[self.rows.sheet.rows[index.row()]]
+        steps = np.flatnonzero(self._log.columns["node"] == node.id)
+        self.selected.emit(node, int(steps[worst(self._log.columns[steps])]) if steps.size else None)
+
+    def _ask_where(self) -> None:
+        path, _ = QFileDialog.getSaveFileName(self, "Export node table", "nodes.csv", "CSV (*.csv)")
+        try:
+            if path:
+                self.export(path)
+        except InputError as error:
+            QMessageBox.warning(self, "Export node table", str(error))
