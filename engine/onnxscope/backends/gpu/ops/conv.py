@@ -1,4 +1,4 @@
-"""Conv and ConvTranspose, in one to three dimensions."""
+"""Conv, ConvTranspose and DeformConv, in one to three dimensions."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from onnxscope import text
 from onnxscope.backends.gpu.device import LOOP_BUDGET, Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.ops.layout import check_shapes
 from onnxscope.backends.gpu.ops.product.multiply import Addend, multiply
 from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, filters
 from onnxscope.backends.gpu.ops.product.tiling import LONGEST_SLICE
@@ -31,8 +32,8 @@ def conv(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> GpuTensor:
-    window = sliding_window(x, w, auto_pad, dilations, kernel_shape, pads, strides)
-    check_channels(x, w, b, group, w.shape[1] * group, w.shape[0])
+    window = _window(x, w, auto_pad, dilations, kernel_shape, pads, strides)
+    _check_channels(x, w, b, group, w.shape[1] * group, w.shape[0])
     y = gpu.empty((x.shape[0], w.shape[0], *window.output), x.dtype)
     per_group = w.shape[0] // group
     if w.shape[1] != 1 or per_group > 4 or window.taps > LONGEST_SLICE:
@@ -71,7 +72,7 @@ def conv_transpose(
 ) -> GpuTensor:
     """Multiplies every input by every tap, then gathers: no work is spent on the zeros between strides."""
     dilations, pads, strides = _geometry(x, w, auto_pad, dilations, kernel_shape, pads, strides)
-    check_channels(x, w, b, group, w.shape[0], w.shape[1] * group)
+    _check_channels(x, w, b, group, w.shape[0], w.shape[1] * group)
     size, kernel, rank = x.shape[2:], w.shape[2:], x.rank - 2
     axes = zip(size, strides, kernel, dilations, _per_axis("output_padding", output_padding, rank, 0), strict=True)
     full = [(dim - 1) * stride + (taps - 1) * gap + 1 + extra for dim, stride, taps, gap, extra in axes]
@@ -107,7 +108,50 @@ def conv_transpose(
     return y
 
 
-def sliding_window(
+@op("DeformConv")
+def deform_conv(
+    gpu: Device,
+    x: GpuTensor,
+    w: GpuTensor,
+    offset: GpuTensor,
+    b: GpuTensor | None = None,
+    mask: GpuTensor | None = None,
+    *,
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    offset_group: int = 1,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> GpuTensor:
+    """Writes out each tap's samples as a channel of their own, which leaves a convolution with one tap."""
+    window = _window(x, w, "NOTSET", dilations, kernel_shape, pads, strides)
+    _check_channels(x, w, b, group, w.shape[1] * group, w.shape[0])
+    (images, channels), axes, places = x.shape[:2], x.rank - 2, math.prod(window.output)
+    if offset_group < 1 or channels % offset_group:
+        raise Invalid(f"offset_group {offset_group} does not divide {channels} channels")
+    check_shapes(
+        offset=(offset, (images, offset_group * window.taps * axes, *window.output)),
+        mask=(mask, (images, offset_group * window.taps, *window.output)),
+    )
+    samples = gpu.empty((images, channels * window.taps, *window.output), x.dtype)
+    gpu.launch(
+        "ops/deform.glsl",
+        reads={"x": x, "offsets": offset, "mask": mask or x},
+        writes={"y": samples},
+        threads=samples.size,
+        uniforms={
+            "places": radix(*xyz(window.output)),
+            "taps": radix(*xyz(window.kernel)),
+            "channels": divisor(channels // offset_group),
+            "window": window.uniform(),
+            "counts": (axes, window.taps, places, mask is not None),
+        },
+    )
+    return conv(gpu, samples, w.reshape(w.shape[0], w.shape[1] * window.taps, *[1] * axes), b, group=group)
+
+
+def _window(
     x: GpuTensor,
     w: GpuTensor,
     auto_pad: str,
@@ -132,11 +176,10 @@ def sliding_window(
     return Window(size, kernel, strides, dilations, tuple(before), tuple(output))
 
 
-def check_channels(x: GpuTensor, w: GpuTensor, b: GpuTensor | None, group: int, inputs: int, outputs: int) -> None:
+def _check_channels(x: GpuTensor, w: GpuTensor, b: GpuTensor | None, group: int, inputs: int, outputs: int) -> None:
     if group < 1 or x.shape[1] != inputs or w.shape[0] % group:
         raise Invalid(f"weights of shape {text.shape(w.shape)} with group {group} do not fit {x.shape[1]} channels")
-    if b and b.shape != (outputs,):
-        raise Invalid(f"a bias of shape {text.shape(b.shape)} does not fit {outputs} output channels")
+    check_shapes(B=(b, (outputs,)))
 
 
 def _geometry(
