@@ -12,7 +12,8 @@ float exp_fraction(float x, out int n) {
     float whole = roundEven(x * 1.44269504);
     precise float r = x - whole * LN2.x - whole * LN2.y;
     n = int(whole);
-    return r + r * r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * (1.0 / 120 + r * (1.0 / 720 + r * (1.0 / 5040))))));
+    float sum = 1.0 / 120 + r * (1.0 / 720 + r * (1.0 / 5040));
+    return r + r * r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * sum)));
 }
 
 // The same for exp(x + low), where low is what x had no room for.
@@ -70,16 +71,19 @@ dvec2 long_log(double x) {
     int shift = (int(words.y) - 0x3fe6a09e) >> 20;
     precise double f = packDouble2x32(uvec2(words.x, words.y - uint(shift << 20))) - 1.0, s = f / (f + 2.0), z = s * s;
     precise double s_low = (f - 2.0 * s - s * f - product_error(s, f)) * (0.5 - 0.5 * s);
-    double sum = 2.0lf / 13 + z * (2.0lf / 15 + z * (2.0lf / 17 + z * (2.0lf / 19 + z * (2.0lf / 21 + z * (2.0lf / 23)))));
-    sum = 2.0lf / 3 + z * (2.0lf / 5 + z * (2.0lf / 7 + z * (2.0lf / 9 + z * (2.0lf / 11 + z * sum))));
+    double sum = 2.0lf / 15 + z * (2.0lf / 17 + z * (2.0lf / 19 + z * (2.0lf / 21 + z * (2.0lf / 23))));
+    sum = 2.0lf / 9 + z * (2.0lf / 11 + z * (2.0lf / 13 + z * sum));
+    sum = 2.0lf / 3 + z * (2.0lf / 5 + z * (2.0lf / 7 + z * sum));
     double n = double(shift - (denormal ? 54 : 0));
-    precise double head = n * DOUBLE_LN2.x + 2.0 * s;
-    precise double tail = (n * DOUBLE_LN2.x - head + 2.0 * s) + n * DOUBLE_LN2.y + 2.0 * s_low * (1.0 + z) + s * z * sum;
+    precise double head = n * DOUBLE_LN2.x + 2.0 * s, lost = n * DOUBLE_LN2.x - head + 2.0 * s;
+    precise double tail = lost + n * DOUBLE_LN2.y + 2.0 * s_low * (1.0 + z) + s * z * sum;
     precise dvec2 y = dvec2(head + tail, head - (head + tail) + tail);
     return y;
 }
 
-double ieee_log(double x) { return is_zero(x) ? -DOUBLE_INF : signbit(x) ? DOUBLE_NAN : is_finite(x) ? long_log(x).x : x; }
+double ieee_log(double x) {
+    return is_zero(x) ? -DOUBLE_INF : signbit(x) ? DOUBLE_NAN : is_finite(x) ? long_log(x).x : x;
+}
 
 // The second term puts back what rounding 1 + x lost.
 float log1p(float x) {
