@@ -87,11 +87,10 @@ def _resize(
     Positions are worked out in float32, the type of `scales`, in which 3 / 0.6 is 5 and not just under it. They are
     `exact` where whole sizes alone decide a nearest sample, and where the blend is in float64.
     """
-    y = gpu.empty((axis.target for axis in axes), x.dtype)
-    if not y.size:
-        return y
-    _ = y.buffer  # A result too large to hold is refused before its tables are made.
-    del y
+    shape = [axis.target for axis in axes]
+    if 0 in shape:
+        return gpu.empty(shape, x.dtype)
+    _ = gpu.empty(shape, x.dtype).buffer  # A result too large to hold is refused before its tables are made.
     blends = isinstance(method, Filter)
     real: Real = np.float64 if exact or (blends and x.storage.glsl != "float") else np.float32
     at = {i: positions(axis, transform, real) for i, axis in enumerate(axes) if not axis.untouched}

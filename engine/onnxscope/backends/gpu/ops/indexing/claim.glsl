@@ -1,0 +1,3 @@
+void kernel(int i) {
+    if (keys[i] >= 0) atomicMax(winners[keys[i]], i);
+}

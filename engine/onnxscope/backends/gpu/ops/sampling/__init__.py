@@ -1,0 +1,1 @@
+"""Operators that sample an image at positions given as data."""
