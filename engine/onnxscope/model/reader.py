@@ -34,7 +34,8 @@ def make_node(op: str, inputs: int, opset: int, outputs: int = 1, **attributes: 
 
 def function_body(function: onnx.FunctionProto, call: Node, defaults: Iterable[AttributeProto] = ()) -> Graph:
     """The graph that `call` stands for, where an operator is defined as a function."""
-    return Reader(Weights(None)).function(function, call.proto, {call.domain: call.opset}, defaults)
+    versions = {"": onnx.defs.onnx_opset_version(), call.domain: call.opset}  # FlexAttention's body names none.
+    return Reader(Weights(None)).function(function, call.proto, versions, defaults)
 
 
 class Reader:

@@ -123,7 +123,8 @@ class GpuBackend:
                 result = self._on_host(inner, operands)
                 outputs = result[0] if result else self._compute(inner, operands)
                 values.update((name, value) for name, value in zip(inner.outputs, outputs, strict=True) if name)
-        return [values[body.outputs[i].name] if name else None for i, name in enumerate(node.outputs)]
+        made = (values[output.name] for output in body.outputs)
+        return [next(made) if name else None for name in node.outputs]
 
     def _call(self, kernel: registry.Kernel, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if unknown := node.attributes.keys() - kernel.keywords:

@@ -24,7 +24,10 @@ def body(node: Node, inputs: Sequence[Value]) -> Graph | None:
     else:
         return None
     defaults = [attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.name]
-    graph = function_body(onnx.FunctionProto.FromString(data), node, defaults)
+    function = onnx.FunctionProto.FromString(data)
+    # A body need not produce the outputs that the node omits.
+    function.output[:] = [name for name, wanted in zip(function.output, node.outputs, strict=False) if wanted]
+    graph = function_body(function, node, defaults)
     return graph if graph.nodes and not any(inner.bodies for inner in graph.nodes) else None
 
 
