@@ -26,16 +26,19 @@ class Kernel:
 _KERNELS: dict[str, list[Kernel]] = {}
 
 
-def op(name: str, *, since: int = 1, host: Sequence[str] = ()) -> Callable[[Function], Function]:
+def op(
+    name: str, *, since: int = 1, host: Sequence[str] = (), forwards: Callable[..., Any] | None = None
+) -> Callable[[Function], Function]:
     """Registers `function(gpu, *inputs, **attributes)` for opsets from `since` up to the next one registered.
 
     The parameters named in `host` arrive as numpy arrays, and omitted optional inputs as None. A keyword `opset` is
-    given the node's opset, and `outputs` a tuple that says which of its outputs are wanted.
+    given the node's opset, and `outputs` a tuple that says which of its outputs are wanted. A function that passes its
+    `**attributes` on to another names that one in `forwards`.
     """
 
     def register(function: Function) -> Function:
-        parameters = inspect.signature(function).parameters
-        inputs = list(parameters)[1:]
+        inputs = list(inspect.signature(function).parameters)[1:]
+        parameters = inspect.signature(forwards or function).parameters
         keywords = frozenset(key for key, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY)
         versions = _KERNELS.setdefault(name, [])
         versions.append(Kernel(function, since, frozenset(map(inputs.index, host)), keywords))
