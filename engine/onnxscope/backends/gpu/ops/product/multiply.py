@@ -49,7 +49,7 @@ class _Plan:
 def multiply(
     gpu: Device, y: GpuTensor, a: Matrices, b: Matrices | Patches, c: Addend | None = None, scale: float = 1.0
 ) -> GpuTensor:
-    """Fills y with scale · a bᵀ + c: as matrices × rows × columns, or for Patches as images × groups × rows × places."""
+    """Fills y with scale · a bᵀ + c, as matrices × rows × columns; for Patches, images × groups × rows × places."""
     if not y.size:
         return y
     count = max(a.count, b.count)
