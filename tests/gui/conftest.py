@@ -31,3 +31,24 @@ def worker(qapp):
     worker = Worker()
     yield worker
     worker.stop()
+
+
+@pytest.fixture
+def open_window(qtbot, tmp_path):
+    """Opens a model built in code, or a job's own. The settings are this test's, and never the user's."""
+    from onnxscope_app.gui.settings import Settings
+    from onnxscope_app.job import Job
+    from tests.gui.driver import Driver, save
+
+    drivers = []
+
+    def open_window(source=None, **job):
+        if source is not None:
+            job["model"] = save(tmp_path, source)
+        drivers.append(Driver(qtbot, Job(**job), Settings(tmp_path / "settings.ini")))
+        qtbot.addWidget(drivers[-1].window)
+        return drivers[-1]
+
+    yield open_window
+    for driver in drivers:
+        driver.session.worker.stop()

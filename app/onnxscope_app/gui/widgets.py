@@ -6,7 +6,8 @@ from importlib.resources import files
 from string import Template
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtGui import QAction, QColor, QPainter, QPaintEvent, QPalette
+from PySide6.QtGui import QAction, QColor, QIcon, QPainter, QPaintEvent, QPalette, QPixmap
+from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import (
     QApplication,
     QButtonGroup,
@@ -18,7 +19,23 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from onnxscope_resources.theme import Theme
+from onnxscope.tensors import Summary
+from onnxscope.text import number, shape
+from onnxscope_resources.theme import DARK, Theme
+
+_ICON_INK = "#808999"
+_theme = DARK
+
+
+def brief(summary: Summary) -> str:
+    """A tensor in a few words: its one value, or its shape and range."""
+    of = summary.statistics
+    if not (of and of.count and summary.shape is not None):
+        return summary.description
+    oddities = [f"{count:,} {word}" for count, word in ((of.nans, "NaN"), (of.infs, "inf")) if count]
+    span = " to ".join(dict.fromkeys(map(number, (of.minimum, of.maximum))))
+    values = ", ".join(([span] if of.nonfinite < of.count else []) + oddities)
+    return values if of.count == 1 else f"{shape(summary.shape)}, {values}"
 
 
 def tooltip(text: str) -> str:
@@ -146,8 +163,27 @@ def blend(base: str, other: str, share: float) -> str:
     return "#" + "".join(f"{round(start + share * (end - start)):02x}" for start, end in channels)
 
 
+def icon(name: str, colour: str = _ICON_INK) -> QIcon:
+    drawing = (files("onnxscope_resources") / "icons" / f"{name}.svg").read_text().replace(_ICON_INK, colour)
+    result = QIcon()
+    for mode, opacity in ((QIcon.Mode.Normal, 1.0), (QIcon.Mode.Disabled, 0.3)):
+        pixmap = QPixmap(56, 56)
+        pixmap.fill(Qt.GlobalColor.transparent)
+        with QPainter(pixmap) as painter:
+            painter.setOpacity(opacity)
+            QSvgRenderer(drawing.encode()).render(painter)
+        result.addPixmap(pixmap, mode)
+    return result
+
+
+def current_theme() -> Theme:
+    return _theme
+
+
 def apply_theme(theme: Theme) -> None:
     """To every plain widget of the application."""
+    global _theme
+    _theme = theme
     application = QApplication.instance()
     assert isinstance(application, QApplication)
     resources = files("onnxscope_resources")

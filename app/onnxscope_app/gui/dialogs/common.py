@@ -1,0 +1,118 @@
+"""A message, a file chooser, and the frame of a form."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QFormLayout,
+    QLineEdit,
+    QMessageBox,
+    QVBoxLayout,
+    QWidget,
+)
+
+from onnxscope.errors import InputError
+from onnxscope_app.gui.state import Setup
+from onnxscope_app.gui.widgets import Chip, Label, row
+
+ARRAY_FILES = "numpy arrays (*.npy *.npz)"
+
+
+def tell(parent: QWidget, title: str, message: str, icon: QMessageBox.Icon = QMessageBox.Icon.Warning) -> None:
+    box = QMessageBox(icon, title, message, QMessageBox.StandardButton.Ok, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()
+
+
+def choose_file(
+    parent: QWidget, title: str, kinds: str, chosen: Callable[[str], object], start: str = "", *, suffix: str = ""
+) -> None:
+    """With a `suffix`, a file to save, which gets that suffix if the user types none."""
+    dialog = QFileDialog(parent, title, start, kinds)
+    if suffix:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(suffix)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.fileSelected.connect(chosen)
+    dialog.open()
+
+
+class ArrayField(QWidget):
+    """A line to type in, with a button that fills it with the path of an array file."""
+
+    def __init__(self, content: str = "", placeholder: str = "") -> None:
+        super().__init__()
+        self.line = QLineEdit(content, placeholderText=placeholder)
+        self.setLayout(row(self.line, Chip("File…", self._browse)))
+        self.setFocusProxy(self.line)
+
+    def text(self) -> str:
+        return self.line.text().strip()
+
+    def _browse(self) -> None:
+        choose_file(self, "Choose arrays", ARRAY_FILES, self.line.setText)
+
+
+class Form(QDialog):
+    """Stays open, saying what is wrong, for as long as `apply` raises InputError."""
+
+    def __init__(self, parent: QWidget, title: str, verb: str) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(520)
+        self.form = QFormLayout()
+        self.form.setSpacing(9)
+        self.problem = Label(tone="bad", wrap=True)
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.confirm = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
+        self.confirm.setDefault(True)
+        buttons.accepted.connect(self._submit)
+        buttons.rejected.connect(self.reject)
+        self.body = QVBoxLayout(self)
+        self.body.setContentsMargins(16, 16, 16, 14)
+        self.body.addLayout(self.form)
+        self.body.addStretch()
+        self.body.addWidget(self.problem)
+        self.body.addWidget(buttons)
+
+    def apply(self) -> None:
+        raise NotImplementedError
+
+    def show_only(self, wanted: tuple[QWidget, ...], among: tuple[QWidget, ...]) -> None:
+        for field in among:
+            self.form.setRowVisible(field, field in wanted)
+        self.problem.clear()
+
+    def _submit(self) -> None:
+        try:
+            self.apply()
+        except InputError as error:
+            self.problem.setText(str(error))
+        else:
+            self.accept()
+
+
+def lane_box(setup: Setup | None) -> QComboBox:
+    """Starts on the lane under test."""
+    box = QComboBox()
+    for lane, label in setup.labels.items() if setup else ():
+        box.addItem(f"{lane.upper()}  {label}", lane)
+    box.setCurrentIndex(box.count() - 1)
+    return box
+
+
+def number(field: QLineEdit, blank: float) -> float:
+    typed = field.text().strip()
+    try:
+        return float(typed) if typed else blank
+    except ValueError:
+        raise InputError(f"{typed!r} is not a number such as 65504 or -1e4.") from None

@@ -1,0 +1,120 @@
+"""The inspector: the selected node's name over three tabs, of which only the one on show is kept up to date."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QTextDocument, QTextOption
+from PySide6.QtWidgets import QStackedWidget, QTextBrowser, QVBoxLayout, QWidget
+
+from onnxscope.analysis.evidence import explain
+from onnxscope.analysis.findings import Finding
+from onnxscope.debugger import Stepper
+from onnxscope.errors import InputError
+from onnxscope_app.gui.inspector.details import Reading, describe
+from onnxscope_app.gui.inspector.shader import ShaderView
+from onnxscope_app.gui.inspector.specification import specification
+from onnxscope_app.gui.selection import Selection
+from onnxscope_app.gui.session import Session
+from onnxscope_app.gui.widgets import Chip, ChipBar, ElidedLabel, current_theme, row
+
+_MARKDOWN = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.MarkdownFeature.MarkdownNoHTML
+
+
+class Inspector(QWidget):
+    def __init__(self, session: Session, selection: Selection, actions: Iterable[QAction]) -> None:
+        super().__init__()
+        self._session = session
+        self._selection = selection
+        self._tensor = ""
+        self._reading = Reading()
+        self._finding: Finding | None = None
+        self._asked = 0
+        self.title = ElidedLabel(tone="title")
+        self.subtitle = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideMiddle)
+        self.tabs = ChipBar(["Details", "Spec", "Shader"])
+        self.details, self.specification, self.shader = _page(), _page(), ShaderView()
+        self.details.setPlaceholderText("Select a node, or step with F10, to see what it did in each lane.")
+        self._pages = QStackedWidget()
+        for page in (self.details, self.specification, self.shader):
+            self._pages.addWidget(page)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(12, 4, 6, 8)
+        layout.setSpacing(5)
+        layout.addWidget(self.title)
+        layout.addWidget(self.subtitle)
+        layout.addLayout(row(self.tabs, None))
+        layout.addWidget(self._pages, 1)
+        layout.addLayout(row(*map(Chip, actions), None))
+        self.tabs.chosen.connect(self._pages.setCurrentIndex)
+        self.tabs.chosen.connect(self.draw)
+        for signal in (selection.changed, session.loaded, session.stopped, session.recomputed, session.concluded):
+            signal.connect(self._refresh)
+
+    def show_tensor(self, name: str) -> None:
+        """The statistics follow the tensor that is on show."""
+        if name != self._tensor:
+            self._tensor = name
+            self._refresh()
+
+    def draw(self) -> None:
+        node, record, position = self._selection.node, self._selection.record, self._session.position
+        model = self._session.model
+        self.title.setText(node.kind if node else model.name if model else "No model")
+        self.subtitle.setText(f"{node.name} · #{node.id} · opset {node.opset}" if node else "No node is selected")
+        page = self._pages.currentWidget()
+        if page is self.shader:
+            self.shader.show_step(record)
+        elif page is self.specification:
+            self.specification.document().setMarkdown(specification(node) if node else "", _MARKDOWN)
+        elif node:
+            failure = position.halt if node is position.upcoming else ""
+            scrolled = self.details.verticalScrollBar().value()
+            self.details.setHtml(describe(node, record, self._reading, self._finding, failure, current_theme()))
+            self.details.verticalScrollBar().setValue(scrolled)
+        else:
+            self.details.clear()
+
+    def _refresh(self) -> None:
+        """Shows at once what the record holds, and asks the worker for the rest."""
+        node, record, session = self._selection.node, self._selection.record, self._session
+        self._asked += 1
+        self._reading, self._finding = Reading(), None
+        if node and session.setup:
+            name = self._tensor if self._tensor in (*node.reads, *node.outputs) else next(iter(node.outputs), "")
+            if record and name and name in node.outputs:
+                self._reading = Reading.of_output(record, node.outputs.index(name))
+            elif name in node.reads:
+                read = partial(_read, name, self._selection.step)
+                session.worker.view("inspector tensor", read, partial(self._answer, self._asked))
+        if record:
+            findings = session.findings
+            self._finding = next((each for each in findings if node in each.nodes and each.step == record.index), None)
+            if record.suspect and not self._finding:
+                why = partial(explain, record=record)
+                session.worker.view("inspector finding", why, partial(self._answer, self._asked))
+        self.draw()
+
+    def _answer(self, asked: int, answer: Reading | Finding) -> None:
+        if asked == self._asked:
+            if isinstance(answer, Reading):
+                self._reading = answer
+            else:
+                self._finding = answer
+            self.draw()
+
+
+def _read(name: str, step: int | None, stepper: Stepper) -> Reading:
+    summaries = {}
+    for lane in stepper.lanes:
+        with suppress(InputError):
+            summaries[lane] = stepper.summary(name, lane, step)
+    return Reading(name, summaries, stepper.difference(name, step) if len(summaries) == 2 else None)
+
+
+def _page() -> QTextBrowser:
+    page = QTextBrowser(openLinks=False)
+    page.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+    page.document().setDocumentMargin(1)
+    return page

@@ -1,0 +1,103 @@
+"""Opens the window, and does in it what the command line asked for."""
+
+import signal
+import sys
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtWidgets import QApplication
+
+from onnxscope.debugger import Stepper
+from onnxscope.errors import InputError
+from onnxscope_app.gui import opengl
+from onnxscope_app.gui.session import RUNNING, Session
+from onnxscope_app.gui.settings import Settings
+from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.worker import describe
+from onnxscope_app.job import Job
+
+_POLL_MS = 40
+_QUIET_POLLS = 5
+"""Panels wait a moment before they ask for more, so one idle instant does not mean that all is drawn."""
+
+
+def launch(job: Job, *, run: bool = False, select: str | None = None, screenshot: Path | None = None) -> int:
+    """Returns the exit status."""
+    application = create_application()
+    # Python would see Ctrl+C only at its next callback, and Qt would swallow the exception.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    session = Session(job)
+    try:
+        session.open(job)
+        window = Window(session, Settings())
+        script = _Script(window, run, select, screenshot)
+        window.show()
+        application.exec()
+    finally:
+        session.worker.stop()
+    return script.status
+
+
+def create_application() -> QApplication:
+    opengl.prepare()
+    # With the default of 5 ms, a busy worker makes each of a frame's many callbacks wait that long for the GIL.
+    sys.setswitchinterval(0.0005)
+    application = QApplication(["onnxscope"])
+    application.setApplicationName("onnxscope")
+    return application
+
+
+class _Script(QObject):
+    """With a screenshot to take there is no one to answer a dialog, so the first error ends the program."""
+
+    def __init__(self, window: Window, run: bool, select: str | None, screenshot: Path | None) -> None:
+        super().__init__(window)
+        self.status = 0
+        self._window = window
+        self._run = run
+        self._select = select
+        self._screenshot = screenshot
+        self._quiet = 0
+        self._poll = QTimer(self, interval=_POLL_MS)
+        self._poll.timeout.connect(self._shoot_when_idle)
+        session = window.session
+        session.failed.connect(self._fail)
+        session.loaded.connect(self._find)
+        session.started.connect(self._start)
+        if screenshot:
+            self._poll.start()
+
+    def _find(self) -> None:
+        model, reference, self._select = self._window.session.model, self._select, None
+        if model and reference is not None:
+            try:
+                self._window.selection.hold(model.find(reference), through_next_stop=self._run)
+            except InputError as error:
+                self._fail("Cannot select the node", error)
+
+    def _start(self) -> None:
+        session = self._window.session
+        if session.setup and self._run:
+            self._run = False
+            session.move(Stepper.run, RUNNING)
+
+    def _fail(self, title: str, error: Exception) -> None:
+        if not self._screenshot:
+            self._window.report(title, error)
+        elif not self.status:
+            print(f"onnxscope: {describe(error)}", file=sys.stderr)
+            self.status = 2 if isinstance(error, InputError) else 3
+
+    def _shoot_when_idle(self) -> None:
+        window = self._window
+        self._quiet = 0 if window.busy or not window.windowHandle().isExposed() else self._quiet + 1
+        if not self.status:
+            if self._quiet < _QUIET_POLLS:
+                return
+            if not window.grab().save(str(self._screenshot)):
+                reason = "Name a .png or .jpg file in a folder that exists."
+                self._fail("", InputError(f"Cannot save the screenshot as {self._screenshot}. {reason}"))
+            elif window.session.position.halt:
+                self._fail("", InputError(window.session.position.halt))
+        self._poll.stop()
+        window.close()

@@ -1,0 +1,1 @@
+"""The tabs at the bottom that list things: suspects, breakpoints, the call stack and edits."""

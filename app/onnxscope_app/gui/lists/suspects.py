@@ -1,0 +1,83 @@
+"""The suspects as they are met, and at the end the whole report: blame, harmless suspects, outputs and notes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from PySide6.QtWidgets import QWidget
+
+from onnxscope import text
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.report import Report
+from onnxscope_app.gui.lists.table import Column, Table, beside
+from onnxscope_app.gui.selection import Selection
+from onnxscope_app.gui.session import Session
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    tone: str
+    sentence: str
+    step: int | None = None
+    local: str = ""
+    effect: str = ""
+
+
+class SuspectsPanel(QWidget):
+    def __init__(self, session: Session, selection: Selection) -> None:
+        super().__init__()
+        self._session = session
+        self._selection = selection
+        self.table = Table[Entry](
+            [
+                Column("", lambda entry: entry.kind, 9, lambda entry: entry.tone),
+                Column("Local error", lambda entry: entry.local, 15, numeric=True),
+                Column("Output error", lambda entry: entry.effect, 15, numeric=True),
+                Column("What happened", lambda entry: entry.sentence),
+            ]
+        )
+        self.setLayout(beside(self.table))
+        self.table.chosen.connect(self._go)
+        for signal in (session.started, session.moved, session.concluded):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        session = self._session
+        self.table.empty = (
+            "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."
+            if session.job.b
+            else "With one lane nothing is compared. Choose a lane B to find suspects."
+        )
+        self.table.show_rows(list(self._concluded(session.report) if session.report else self._so_far()))
+
+    def _so_far(self) -> Iterator[Entry]:
+        for node, record in self._session.suspects.items():
+            sentence = f"{node} is past the tolerance of {text.error(record.tolerance)} on equal inputs."
+            yield Entry("Suspect", "warning", sentence, record.index, str(record.local))
+        if setup := self._session.setup:
+            yield from (Entry("Warning", "warning", warning) for warning in setup.warnings)
+            yield from (Entry("Note", "muted", note) for note in setup.notes)
+
+    def _concluded(self, report: Report) -> Iterator[Entry]:
+        yield from (self._entry("Blame", "bad", finding) for finding in report.findings)
+        if report.amplified:
+            yield self._entry("Amplified", "bad", report.amplified)
+        yield from (self._entry("Harmless", "warning", finding) for finding in report.harmless)
+        model = self._session.model
+        for name, gap in report.outputs.items():
+            within = gap.within(report.tolerance)
+            producer = model.graph.producers.get(name) if model else None
+            sentence = f"{name} is {'within' if within else 'past'} the tolerance of {text.error(report.tolerance)}."
+            step = self._session.nearest_step(producer) if producer else None
+            yield Entry("Output", "good" if within else "bad", sentence, step, effect=str(gap))
+        yield from (Entry("Note", "muted", note) for note in report.notes)
+
+    def _entry(self, kind: str, tone: str, finding: Finding) -> Entry:
+        local = self._session.records[finding.step].local
+        sentence = f"{finding.cause} {finding.remedy}".strip()
+        return Entry(kind, tone, sentence, finding.step, str(local or ""), str(finding.effect or ""))
+
+    def _go(self, row: int) -> None:
+        if (step := self.table.rows[row].step) is not None:
+            self._selection.choose_step(step)

@@ -1,0 +1,76 @@
+"""What the user is looking at. It follows the cursor when a motion stops, and is otherwise free of it."""
+
+from PySide6.QtCore import QObject, Signal
+
+from onnxscope.debugger import StepRecord
+from onnxscope.model import Node
+from onnxscope_app.gui.session import Session
+
+
+class Selection(QObject):
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.node: Node | None = None
+        self.step: int | None = None
+        """None if the node has not run."""
+        self._session = session
+        self._chosen = False
+        """The user has picked a node since the last stop, so that the verdict must not pick another."""
+        self._held = False
+        session.loaded.connect(lambda: self._set(None, None))
+        session.started.connect(lambda: self._set(self.node, None))
+        session.moved.connect(self._catch_up)
+        session.stopped.connect(self._follow)
+        session.recomputed.connect(self._after_edit)
+        session.concluded.connect(self._show_blame)
+
+    @property
+    def record(self) -> StepRecord | None:
+        return None if self.step is None else self._session.records[self.step]
+
+    def choose(self, node: Node | None, step: int | None = None) -> None:
+        """With no step, the node's step nearest to the cursor."""
+        self._chosen = True
+        self._set(node, self._session.nearest_step(node) if node and step is None else step)
+
+    def choose_step(self, step: int) -> None:
+        self.choose(self._session.records[step].node, step)
+
+    def hold(self, node: Node, *, through_next_stop: bool) -> None:
+        self.choose(node)
+        self._held = through_next_stop
+
+    def next_suspect(self) -> None:
+        steps = [record.index for record in self._session.suspects.values()]
+        self.choose_step(next((step for step in steps if self.step is None or step > self.step), steps[0]))
+
+    def _set(self, node: Node | None, step: int | None) -> None:
+        if (node, step) != (self.node, self.step):
+            self.node, self.step = node, step
+            self.changed.emit()
+
+    def _catch_up(self) -> None:
+        """The selected step may have just run, or have gone with an edit."""
+        records, step = self._session.records, self.step
+        if self.node and (step is None or step >= len(records) or records[step].node is not self.node):
+            self._set(self.node, self._session.nearest_step(self.node))
+
+    def _follow(self) -> None:
+        position, current = self._session.position, self._session.current
+        self._chosen, self._held = self._held, False
+        if position.halt and position.upcoming:
+            self._set(position.upcoming, None)
+        elif not self._chosen:
+            self._set(current.node if current else None, current.index if current else None)
+
+    def _after_edit(self) -> None:
+        if self._session.position.halt:
+            self._follow()
+        self._chosen = True
+
+    def _show_blame(self) -> None:
+        report = self._session.report
+        if report and report.verdict == "mismatch" and self._session.findings and not self._chosen:
+            self.choose_step(self._session.findings[0].step)

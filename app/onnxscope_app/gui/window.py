@@ -1,0 +1,271 @@
+"""The main window: puts the panels in place, and connects them to the session and the selection."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtWidgets import QMainWindow, QMessageBox
+
+import onnxscope
+from onnxscope.debugger import LaneName, breakpoints
+from onnxscope.errors import InputError
+from onnxscope.model import Node
+from onnxscope_app.gui import opengl
+from onnxscope_app.gui.actions import Actions, Item
+from onnxscope_app.gui.banner import Banner
+from onnxscope_app.gui.dialogs.common import choose_file, tell
+from onnxscope_app.gui.dialogs.edit import EditDialog
+from onnxscope_app.gui.dialogs.inputs import InputsDialog
+from onnxscope_app.gui.dialogs.profile import ProfileDialog
+from onnxscope_app.gui.docks import Docks
+from onnxscope_app.gui.files import Files, dropped_path
+from onnxscope_app.gui.graph.panel import GraphPanel
+from onnxscope_app.gui.inspector.panel import Inspector
+from onnxscope_app.gui.lists.breakpoints import BreakpointsPanel
+from onnxscope_app.gui.lists.edits import EditsPanel
+from onnxscope_app.gui.lists.stack import StackPanel
+from onnxscope_app.gui.lists.suspects import SuspectsPanel
+from onnxscope_app.gui.search import SearchBox
+from onnxscope_app.gui.selection import Selection
+from onnxscope_app.gui.session import RUNNING, Session
+from onnxscope_app.gui.settings import Settings
+from onnxscope_app.gui.status import StatusBar
+from onnxscope_app.gui.tensor.panel import TensorPanel
+from onnxscope_app.gui.tensor.thumbnails import read_thumbnails
+from onnxscope_app.gui.timeline.panel import TimelinePanel
+from onnxscope_app.gui.timeline.table import NodeTable
+from onnxscope_app.gui.toolbar import BREAK_ITEMS, ToolBar
+from onnxscope_app.gui.widgets import apply_theme, icon
+from onnxscope_app.gui.worker import describe
+from onnxscope_resources.theme import Theme
+
+
+class Window(QMainWindow):
+    def __init__(self, session: Session, settings: Settings) -> None:
+        super().__init__()
+        apply_theme(settings.theme)
+        self.setWindowIcon(icon("onnxscope"))
+        self.setAcceptDrops(True)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        session.setParent(self)
+        self.session = session
+        self.settings = settings
+        self.graph, self.timeline, self.nodes = GraphPanel(), TimelinePanel(), NodeTable()
+        self.tensor = TensorPanel(session.worker)
+        # The views must have a model and its records before the selection can point at them.
+        self._feed_views()
+        self.selection = selection = Selection(session)
+        self.files = Files(self, session, settings)
+        self.commands = commands = Actions(self)
+        self.inspector = Inspector(session, selection, (commands["edit"], commands["save"]))
+        self.suspects = SuspectsPanel(session, selection)
+        self.breakpoints = BreakpointsPanel(session, selection)
+        self.stack = StackPanel(session, selection)
+        self.edits = EditsPanel(session)
+        self.toolbar = ToolBar(session, commands, SearchBox(self.graph.search))
+        self.banner = Banner(session, selection)
+        self.status = StatusBar(session)
+
+        self.addToolBar(self.toolbar)
+        self.addToolBarBreak()
+        self.addToolBar(self.banner)
+        self.setStatusBar(self.status)
+        self.setCentralWidget(self.tensor)
+        panels = {
+            "Graph": self.graph,
+            "Inspector": self.inspector,
+            "Timeline": self.timeline,
+            "Node table": self.nodes,
+            "Suspects": self.suspects,
+            "Breakpoints": self.breakpoints,
+            "Call stack": self.stack,
+            "Edits": self.edits,
+        }
+        self.docks = Docks(self, panels, settings)
+        self._make_menus()
+        self._listen()
+        self.set_theme(settings.theme)
+        self._show_model()
+        session.changed.emit()
+        self.graph.setFocus()
+
+    @property
+    def busy(self) -> bool:
+        """Something is still to be computed, laid out or fetched."""
+        return any(part.busy for part in (self.session.worker, self.graph, self.timeline, self.nodes, self.tensor))
+
+    def set_theme(self, theme: Theme) -> None:
+        self.settings.theme = theme
+        apply_theme(theme)
+        for panel in (self.graph, self.timeline, self.nodes, self.tensor):
+            panel.set_theme(theme)
+        self.commands.paint_icons(theme)
+        self.inspector.draw()
+
+    def report(self, title: str, error: Exception) -> None:
+        tell(self, title, describe(error))
+
+    # Commands
+
+    def run_to(self, node: Node | None) -> None:
+        if node and self.session.can_move:
+            self.session.move(lambda stepper: stepper.run_to(node), RUNNING)
+
+    def jump_to_selection(self) -> None:
+        if (step := self.selection.step) is not None:
+            self.session.move(lambda stepper: stepper.jump(step + 1))
+
+    def toggle_breakpoint(self, node: Node | None) -> None:
+        if node:
+            self.breakpoints.toggle(breakpoints.at_node(node))
+
+    def profile(self) -> None:
+        ProfileDialog(self, self.session).open()
+
+    def choose_inputs(self) -> None:
+        if self.session.model:
+            InputsDialog(self, self.session, self.session.model).open()
+
+    def edit_tensor(self) -> None:
+        EditDialog(self, self.session, self.tensor.tensor_name or "", self.selection.step).open()
+
+    def save_tensor(self) -> None:
+        kinds = "numpy array (*.npy);;Picture (*.png)"
+        choose_file(self, "Save the tensor", kinds, lambda path: self.tensor.save(Path(path)), suffix="npy")
+
+    def export_graph(self) -> None:
+        def export(path: str) -> None:
+            try:
+                self.graph.export(path)
+            except InputError as error:
+                self.report("Cannot export the graph", error)
+
+        choose_file(self, "Export the graph", "Pictures (*.png *.svg)", export, suffix="png")
+
+    def about(self) -> None:
+        setup = self.session.setup
+        devices = [f"Lane {lane.upper()}: {device}" for lane, device in setup.devices.items()] if setup else []
+        lines = [f"onnxscope {onnxscope.__version__}, a step debugger for ONNX models.", *devices, opengl.unavailable()]
+        tell(self, "About onnxscope", "\n\n".join(filter(None, lines)), QMessageBox.Icon.NoIcon)
+
+    # Events
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(dropped_path(event.mimeData()) is not None)
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        if path := dropped_path(event.mimeData()):
+            self.files.drop(path)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """The views give their buffers back before the context that owns them ends."""
+        self.docks.save()
+        self.tensor.clear()
+        self.graph.set_model(None)
+        self.session.worker.stop()
+        super().closeEvent(event)
+
+    # Wiring
+
+    def _make_menus(self) -> None:
+        pickers = [picker.choices for picker in self.toolbar.lanes]
+        menus: dict[str, Sequence[Item]] = {
+            "&File": ["open", self.files.recent_menu, "demo", "reload", "close", "|", "inputs", "save", "|", "quit"],
+            "&Edit": ["edit", "undo", "|", "find", "find_next", "cursor", "suspect"],
+            "&Debug": [
+                *("run", "pause", "restart", "|", "over", "into", "out", "back", "run_to", "jump", "|"),
+                *(*pickers, "|", "profile"),
+            ],
+            "&Breakpoints": BREAK_ITEMS,
+            "&Graph": [*self.graph.commands(), "|", "export"],
+            "&Tensor": self.tensor.commands(),
+            "&View": [
+                *(*self.docks.toggles(), "reset", "|"),
+                *(*self.timeline.commands(), *self.nodes.commands(), "|", "dark", "light"),
+            ],
+            "&Help": ["about"],
+        }
+        for title, items in menus.items():
+            self.menuBar().addMenu(self.commands.menu(title, items))
+
+    def _feed_views(self) -> None:
+        session = self.session
+        session.loaded.connect(self._show_model)
+        session.started.connect(self._show_lanes)
+        session.inferred.connect(self.graph.set_signatures)
+        session.moved.connect(self._show_records)
+
+    def _listen(self) -> None:
+        session = self.session
+        session.started.connect(self._show_tensor)
+        session.recomputed.connect(self.tensor.refresh)
+        session.changed.connect(self._show_state)
+        session.profiled.connect(self.nodes.set_profile)
+        session.profiled.connect(lambda: self.docks.reveal("Node table"))
+        self.selection.changed.connect(self._show_selection)
+        for view in (self.graph, self.timeline, self.nodes):
+            view.selected.connect(self.selection.choose)
+        self.toolbar.search.found.connect(self.selection.choose)
+        self.graph.breakpoint_toggled.connect(self.toggle_breakpoint)
+        self.graph.run_to_requested.connect(self.run_to)
+        self.graph.thumbnails_wanted.connect(self._fetch_thumbnails)
+        self.breakpoints.changed.connect(self._show_breakpoints)
+        self.tensor.tensor_changed.connect(self.inspector.show_tensor)
+        self.tensor.tensor_changed.connect(self.commands.refresh)
+        self.tensor.element_edit_requested.connect(self._edit_element)
+
+    def _show_model(self) -> None:
+        model = self.session.model
+        self.setWindowTitle(f"{model.name} – onnxscope" if model else "onnxscope")
+        for view in (self.graph, self.timeline, self.nodes):
+            view.set_model(model)
+
+    def _show_lanes(self) -> None:
+        self.tensor.clear()
+        if setup := self.session.setup:
+            for panel in (self.timeline, self.nodes, self.tensor):
+                panel.set_lanes(setup.labels["a"], setup.labels.get("b"))
+            self.nodes.set_inputs(setup.inputs)
+        self.nodes.set_profile(None)
+        self._show_records()
+
+    def _show_records(self) -> None:
+        for view in (self.graph, self.timeline, self.nodes):
+            view.set_records(self.session.records, self.session.position.cursor)
+
+    def _show_selection(self) -> None:
+        for view in (self.graph, self.timeline, self.nodes):
+            view.select(self.selection.node, self.selection.step)
+        self._show_tensor()
+        self.commands.refresh()
+
+    def _show_tensor(self) -> None:
+        if self.session.setup:
+            self.tensor.show_node(self.selection.node, self.selection.step)
+
+    def _show_breakpoints(self) -> None:
+        armed = self.breakpoints.armed
+        self.graph.set_breakpoints({point.node.id for point in armed if point.node})
+        self.commands.refresh()
+        self.toolbar.name_breakpoints(len(armed))
+
+    def _show_state(self) -> None:
+        self.commands.refresh()
+        for title, count in (("Suspects", len(self.session.suspects)), ("Edits", len(self.session.position.edits))):
+            self.docks[title].setWindowTitle(f"{title} ({count:,})" if count else title)
+
+    def _fetch_thumbnails(self, steps: list[int]) -> None:
+        records = self.session.records
+        self.session.worker.view(
+            "thumbnails",
+            partial(read_thumbnails, steps=steps),
+            lambda images: self.graph.set_thumbnails(images) if records is self.session.records else None,
+        )
+
+    def _edit_element(self, name: str, lane: LaneName, index: Sequence[int]) -> None:
+        if self.session.can_move:
+            dialog = EditDialog(self, self.session, name, self.selection.step)
+            dialog.start_at(lane, index)
+            dialog.open()

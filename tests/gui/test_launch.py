@@ -1,0 +1,78 @@
+"""The window as the command line opens it, in a process of its own."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from PySide6.QtGui import QImage
+
+from tests.gui.driver import X, save, squares
+
+# Says what the window held at the moment that it closed.
+PROGRAM = """
+from onnxscope_app.cli import main
+from onnxscope_app.gui.window import Window
+
+close = Window.closeEvent
+
+def tell(window, event):
+    print(window.banner.word.text(), window.selection.node, window.status.summary.text(), sep="\\n")
+    close(window, event)
+
+Window.closeEvent = tell
+main()
+"""
+
+
+@pytest.fixture
+def shoot(tmp_path):
+    def shoot(*arguments, **environment):
+        model, picture = save(tmp_path, squares()), tmp_path / "window.png"
+        command = [sys.executable, "-c", PROGRAM, *(each or model for each in arguments), "--screenshot", picture]
+        private = {"XDG_CONFIG_HOME": str(tmp_path), "HOME": str(tmp_path)}
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=120, env=os.environ | private | environment
+        )
+        return done, QImage(picture)
+
+    return shoot
+
+
+def test_run_select_and_screenshot(shoot):
+    done, picture = shoot(None, "-b", "gpu-fp16", "--input", f"x={X.tolist()}", "--run", "--select", "root")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.splitlines()[:2] == ["Mismatch", "root (Sqrt)"]
+    assert not picture.isNull()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.onnx"], "Cannot open missing.onnx"),
+        ([None, "--input", "x=[1]"], "must have the shape"),
+        ([None, "--select", "nowhere"], "has no node 'nowhere'"),
+    ],
+)
+def test_bad_input_is_one_message_and_status_2(shoot, arguments, message):
+    done, picture = shoot(*arguments, "--run")
+    assert done.returncode == 2
+    assert done.stderr.count("onnxscope:") == done.stderr.count(message) == 1
+    assert "Traceback" not in done.stderr
+    assert picture.isNull()
+
+
+@pytest.mark.parametrize(
+    ("environment", "reason"),
+    [
+        ({"MESA_GL_VERSION_OVERRIDE": "3.3", "__GLX_VENDOR_LIBRARY_NAME": "mesa"}, "has OpenGL 3.3"),
+        ({"QT_XCB_GL_INTEGRATION": "none"}, "has no OpenGL"),
+    ],
+)
+def test_without_opengl_4_3_it_runs_on_the_cpu_and_says_why(shoot, environment, reason):
+    done, picture = shoot(None, "--run", **environment)
+    assert done.returncode == 0, done.stderr
+    word, selected, status = done.stdout.splitlines()
+    assert (word, selected) == ("Finished", "add (Add)")
+    assert reason in status
+    assert not picture.isNull()
