@@ -54,6 +54,12 @@ def test_what_ceil_mode_adds_is_not_counted_as_padding():
     assert_same(y, np.array([[[1.5, 3.5, 5]]], np.float32))
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_output_sizes_follow_shape_inference(op):
+    check_node(op, ramp(1, 1, 2), kernel_shape=[3], strides=[2])
+    check_node(op, ramp(1, 1, 5), kernel_shape=[2], strides=[2], auto_pad="VALID", ceil_mode=1)
+
+
 def test_same_padding_allows_for_dilation():
     y = run_node("MaxPool", ramp(1, 1, 5), kernel_shape=[2], dilations=[3], auto_pad="SAME_UPPER")
     assert y.tolist() == [[[2, 3, 4, 2, 3]]]

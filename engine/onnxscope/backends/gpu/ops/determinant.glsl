@@ -5,9 +5,9 @@ uniform int size;
 
 void kernel(int item) {
     int row = item / size, column = item - row * size + 1;
-    int matrix = row / size, stride = size + 1;
-    int base = matrix * stride * stride, pivot = pivots[matrix];
-    row -= matrix * size;
+    int outer = row / size, stride = size + 1;
+    int base = outer * stride * stride, pivot = pivots[outer];
+    row -= outer * size;
     int own = base + (row < pivot ? row : row + 1) * stride, lead = base + pivot * stride;
     // The largest of the column is zero only if the matrix is singular.
     precise double factor = x[lead] == 0.0 ? 0.0lf : x[own] / x[lead];

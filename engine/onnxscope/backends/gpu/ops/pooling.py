@@ -168,7 +168,8 @@ def _axes(
         halves = needed // 2, needed - needed // 2
         paddings = {"NOTSET": (begin, end), "VALID": (0, 0), "SAME_UPPER": halves, "SAME_LOWER": halves[::-1]}
         begin, end = choice(paddings, "auto_pad", auto_pad or "NOTSET")
-        positions = (size + begin + end - span + (stride - 1 if ceil_mode else 0)) // stride + 1
+        # Not floor: in ONNX's shape inference and onnxruntime, a window a little larger than the input still pools it.
+        positions = (math.ceil if ceil_mode else math.trunc)((size + begin + end - span) / stride) + 1
         if ceil_mode and (positions - 1) * stride >= size + begin:
             positions -= 1
         if positions < 0:

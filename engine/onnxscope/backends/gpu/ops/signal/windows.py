@@ -65,7 +65,7 @@ def mel_weight_matrix(
         or upper * (length + 1) // rate > (length + 1) // 2
     ):
         raise Invalid(f"{bands} bands from {lower} to {upper} Hz do not fit a DFT of {length} at {rate} Hz")
-    hertz = 700 * np.expm1(np.linspace(*np.log1p([lower / 700, upper / 700]), bands + 2, endpoint=False))
+    hertz = 700 * np.expm1(np.linspace(np.log1p(lower / 700), np.log1p(upper / 700), bands + 2, endpoint=False))
     hertz[0] = lower
     corners = (length + 1) * hertz // rate
     triangle = "a == c ? 1.0lf : a <= b || a >= d ? 0.0lf : a < c ? (a - b) / (c - b) : (d - a) / (d - c)"
