@@ -67,19 +67,19 @@ real gelu(real x) { return 0.5 * x * erfc(x * real(-0.7071067811865476lf)); }
 real gelu_tanh(real x) { return x * sigmoid(real(1.5957691216057308lf) * (x + real(0.044715lf) * x * x * x)); }
 
 // C's fmod, by long division, whose every subtraction is exact. It takes at most 4,200 iterations.
-real truncated_mod(real a, real b) {
+double truncated_mod(real a, real b) {
     precise double rest = abs(double(a)), least = abs(double(b)), multiple = least;
-    if (!is_finite(a) || is_nan(b) || least == 0.0) return real(NAN);
+    if (!is_finite(a) || is_nan(b) || least == 0.0) return DOUBLE_NAN;
     while (multiple + multiple <= rest) multiple += multiple;
     for (; rest >= least; multiple *= 0.5) {
         if (rest >= multiple) rest -= multiple;
     }
-    return copysign(real(rest), a);
+    return copysign(rest, double(a));
 }
 
-real floored_mod(real a, real b) {
-    real rest = truncated_mod(a, b);
-    return is_zero(rest) ? copysign(ZERO, b) : signbit(rest) == signbit(b) ? rest : rest + b;
+double floored_mod(real a, real b) {
+    double rest = truncated_mod(a, b);
+    return is_zero(rest) ? copysign(0.0lf, double(b)) : signbit(rest) == signbit(b) ? rest : rest + double(b);
 }
 
 #include "ops/pointwise.glsl"
