@@ -23,6 +23,8 @@ def show(report: Report) -> None:
             ("Amplified rounding: ", "bold"), "" if report.findings else "no node is at fault. ", report.amplified.cause
         )
         say((report.amplified.remedy, "cyan"), indent=2)
+    if report.foreign:
+        say(report.foreign)
     _findings("Harmless", report.harmless, shown=1 if report.findings else _FINDINGS)
     say()
     _table(report)

@@ -82,8 +82,9 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     bound = min(record.tolerance, gap.error / 2) if gap.within(record.tolerance) else record.tolerance
     if not difference(stored(reweighted[output]), stored(case.actual)).within(bound):
         return _kernel(case), kernel
-    weights_matter = not difference(stored(case.expected), stored(reweighted[output])).within(bound)
-    return _constant(case, half, weights_matter) or _result(case)
+    if constants and not difference(case.expected, reweighted[output]).within(bound):
+        return _constant(case, half)
+    return _result(case)
 
 
 def _kernel(case: _Case) -> str:
@@ -93,12 +94,9 @@ def _kernel(case: _Case) -> str:
     return f"disagrees on equal inputs ({size}): {computed}{operands.place(case.index)} is {a} in A and {b} in B."
 
 
-def _constant(case: _Case, half: bool, matters: bool) -> Words | None:
-    """A constant that overflows is named even if the result would have overflowed anyway."""
+def _constant(case: _Case, half: bool) -> Words:
     candidates = [(difference(case.a_inputs[i], case.b_inputs[i]), i) for i in case.constants]
-    gap, position = max(candidates, key=lambda pair: pair[0].severity, default=(Difference(), 0))
-    if gap.identical or not (matters or (gap.nonfinite and case.gap.nonfinite)):
-        return None
+    gap, position = max(candidates, key=lambda pair: pair[0].severity)
     name, mine, theirs = case.record.node.inputs[position], case.a_inputs[position], case.b_inputs[position]
     at = operands.locate(mine, gap.worst_at)
     before, after = operands.element(mine, at), operands.element(theirs, at)

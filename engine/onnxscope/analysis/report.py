@@ -34,6 +34,8 @@ class Report:
     """The blame, worst first."""
     amplified: Finding | None = None
     """Where the model amplifies rounding, if that is enough for a mismatch."""
+    foreign: str = ""
+    """What makes the outputs mismatch if no node has a part in it: an input that was rounded, or an edit."""
     harmless: tuple[Finding, ...] = ()
     """The suspects that are not to blame."""
     notes: tuple[str, ...] = ()
@@ -83,6 +85,8 @@ class Report:
             return self.findings[0].cause + more
         if self.amplified:
             return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
+        if self.foreign:
+            return self.foreign
         asides = [f"{text.count(len(self.harmless), 'harmless suspect')}."] if self.harmless else []
         if self.fallbacks:
             asides.append(f"{text.count(len(self.fallbacks), 'node')} fell back to the CPU, unchecked.")
@@ -119,7 +123,7 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
 def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
     found = blame(stepper, progress)
     if found.inputs:
-        return replace(report, notes=(_inputs_differ(stepper), *report.notes))
+        return replace(report, foreign=_inputs_differ(stepper))
     steps = {node.worst.node: node.worst for node in report.nodes}
 
     def only_rounds(group: Group) -> bool:

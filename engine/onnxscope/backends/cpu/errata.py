@@ -20,10 +20,9 @@ def _backwards_from_the_far_end(node: Node, values: Sequence[Any]) -> bool:
     return bool(np.any((values[4] < 0) & (values[2] >= np.iinfo(np.int32).max)))
 
 
-def _overhanging_windows(node: Node, values: Sequence[Any]) -> bool:
+def _dilated_same_padding(node: Node, values: Sequence[Any]) -> bool:
     get = node.attributes.get
-    dilated = any(dilation > 1 for dilation in get("dilations", ()))
-    return (dilated and get("auto_pad", "").startswith("SAME")) or bool(get("ceil_mode") and get("count_include_pad"))
+    return get("auto_pad", "").startswith("SAME") and any(dilation > 1 for dilation in get("dilations", ()))
 
 
 def _causal_scores(node: Node, values: Sequence[Any]) -> bool:
@@ -35,7 +34,7 @@ _LOG_PROBABILITIES = "it rounds log-probabilities near zero to zero"
 
 _ERRATA: dict[str, tuple[Applies, str]] = {
     "Attention": (_causal_scores, "it masks the scores it returns with a finite number, not with -inf"),
-    "AveragePool": (_overhanging_windows, "it miscounts windows that hang over the padding"),
+    "AveragePool": (_dilated_same_padding, "it leaves dilation out of SAME padding"),
     "DFT": (_always, _TWIDDLES),
     "STFT": (_always, _TWIDDLES),
     "LogSoftmax": (_always, _LOG_PROBABILITIES),

@@ -1,4 +1,4 @@
-"""AveragePool by the specification. Both runtimes miscount windows that hang over the padding."""
+"""AveragePool by the specification. onnx.reference miscounts windows that hang over the padding."""
 
 import numpy as np
 

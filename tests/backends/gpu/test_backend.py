@@ -1,0 +1,126 @@
+import threading
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import onnxscope
+from onnxscope.backends.gpu import device as device_module
+from onnxscope.backends.gpu.context import current_device
+from tests.support.graphs import assert_same, model_of, on_onnxruntime, one_node, ramp, run_node
+from tests.support.planting import plant
+
+node = helper.make_node
+X = {"x": ramp(2, 3)}
+
+
+def placements(report):
+    return [entry.placement["b"] for entry in report.nodes]
+
+
+def test_an_operator_without_a_kernel_falls_back_visibly():
+    nodes = [node("Neg", ["x"], ["t"]), node("Scaler", ["t"], ["y"], domain="ai.onnx.ml", scale=[2.0], offset=[0.0])]
+    model = model_of(nodes, X, ["y"])
+    report = onnxscope.compare(model, X)
+    assert (report.verdict, placements(report)) == ("match", ["gpu", "fallback"])
+    assert report.nodes[1].local_error is None and "1 node fell back" in report.headline
+    with pytest.raises(onnxscope.FallbackError, match=r"no GPU kernel for ai\.onnx\.ml\.Scaler"):
+        onnxscope.run(model, X, strict=True)
+
+
+def test_a_kernel_that_crashes_falls_back_visibly(monkeypatch):
+    plant(monkeypatch, {"Neg#0": lambda y: 1 / 0})
+    (step,) = onnxscope.compare(*one_node("Neg", ramp(3))).nodes[0].steps
+    assert step.fell_back and "ZeroDivisionError" in step.b.execution.reason
+
+
+def test_only_small_shape_arithmetic_runs_on_the_host():
+    nodes = [
+        node("Shape", ["x"], ["shape"]),
+        node("Mul", ["shape", "twenty"], ["larger"]),
+        node("ConstantOfShape", ["shape"], ["few"]),
+        node("ConstantOfShape", ["larger"], ["many"]),
+        node("Add", ["x", "few"], ["y"]),
+    ]
+    report = onnxscope.compare(model_of(nodes, X, ["y", "many"], {"twenty": np.int64(20)}), X)
+    assert (report.verdict, placements(report)) == ("match", ["host", "host", "host", "gpu", "gpu"])
+
+
+def test_half_precision_rounds_every_result_as_numpy_does():
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    x = np.concatenate([halves, -halves, [np.nan]], dtype=np.float32)
+    for factor in np.float32([1.5, 1 + 2**-10, 2**-3]):
+        with np.errstate(over="ignore"):
+            expected = (x * factor).astype(np.float16).astype(np.float32)
+        assert_same(run_node("Mul", x, factor, on="gpu-fp16"), expected, rtol=0, atol=0)
+
+
+def test_half_precision_rounds_inputs_weights_and_constants():
+    third = np.float32([1 / 3])
+    nodes = [node("Constant", [], ["c"], value=numpy_helper.from_array(third))]
+    nodes += [node("Sub", [name, "near"], [f"{name}_"]) for name in "xwc"]
+    model = model_of(nodes, {"x": third}, ["x_", "w_", "c_"], {"w": third, "near": np.float32(np.float16(1 / 3))})
+    assert [y.item() for y in onnxscope.run(model, {"x": third}, on="gpu-fp16").values()] == [0, 0, 0]
+
+
+def test_half_precision_shows_the_overflow_that_a_whole_model_run_hides():
+    feeds = {"x": np.float32([300])}
+    model = model_of([node("Mul", ["x", "x"], ["t"]), node("Sqrt", ["t"], ["y"])], feeds, ["y"])
+    assert onnxscope.run(model, feeds, on="gpu-fp16")["y"].item() == np.inf
+
+
+@pytest.mark.parametrize("source", ["weight", "input", "computed"])
+def test_half_precision_leaves_resize_scales_exact(source):
+    scales = np.float32([1, 1, 1, 1.0004])  # 1.0 in float16
+    feeds = {"x": np.ones((1, 1, 1, 5000), np.float32)} | ({"s": scales} if source == "input" else {})
+    weights = {"weight": {"s": scales}, "computed": {"h": scales / 2}}.get(source)
+    nodes = [node("Add", ["h", "h"], ["s"])] if source == "computed" else []
+    model = model_of([*nodes, node("Resize", ["x", "", "s"], ["y"])], feeds, ["y"], weights)
+    assert (
+        onnxscope.run(model, feeds, on="gpu-fp16")["y"].shape
+        == on_onnxruntime(model, feeds)[0].shape
+        != (1, 1, 1, 5000)
+    )
+    assert onnxscope.compare(model, feeds, b="gpu-fp16").suspects == []
+
+
+def test_a_second_run_reuses_programs_and_buffers():
+    device, chain = current_device(), [node("Add", [f"t{i}", "t0"], [f"t{i + 1}"]) for i in range(30)]
+    feeds = {"t0": ramp(1000)}
+    with onnxscope.Debugger(model_of(chain, feeds, ["t30"]), feeds, a="gpu", b=None, memory=0) as debugger:
+        debugger.jump(5)
+        programs, allocated = len(device.programs), device.pool.allocated
+        last = debugger.run()
+        assert (len(device.programs), device.pool.allocated, last.timing("a").compile) == (programs, allocated, 0)
+        assert_same(debugger.tensor("t30"), 31 * ramp(1000))
+
+
+def test_compile_and_transfer_are_timed_apart_from_the_kernel(monkeypatch):
+    monkeypatch.setattr(current_device(), "programs", {})
+    feeds = {"x": ramp(512, 512)}
+    report = onnxscope.compare(model_of([node("Neg", ["x"], ["t"]), node("Neg", ["t"], ["y"])], feeds, ["y"]), feeds)
+    first, second = (entry.timing("b") for entry in report.nodes)
+    assert min(first.compile, first.transfer) > 0 == second.compile
+    assert min(first.kernel, second.kernel) > 1e-7  # a timer that ignores the work reads 1 ns
+
+
+def test_a_launch_past_the_group_limit_is_folded(monkeypatch):
+    monkeypatch.setattr(device_module, "_MAX_GROUPS", 7)
+    assert_same(run_node("Neg", ramp(100_003)), -ramp(100_003))
+
+
+def test_a_tensor_past_the_stated_block_size_works_or_falls_back(monkeypatch):
+    device = current_device()
+    monkeypatch.setattr(device, "_reach", 1024)
+    assert_same(run_node("Neg", ramp(5000)), -ramp(5000))
+    monkeypatch.setattr(device, "_reaches", lambda buffer: False)
+    report = onnxscope.compare(*one_node("Neg", ramp(50_000)))
+    assert report.verdict == "match" and "past this driver's" in report.nodes[0].worst.b.execution.reason
+
+
+def test_each_thread_gets_a_device_of_its_own():
+    results = []
+    thread = threading.Thread(target=lambda: results.append(run_node("Neg", ramp(3))))
+    thread.start()
+    thread.join()
+    assert results[0].tolist() == run_node("Neg", ramp(3)).tolist() == [0, -1, -2]

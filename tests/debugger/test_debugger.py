@@ -1,0 +1,118 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import onnxscope
+from onnxscope.debugger import edits
+from onnxscope.tensors import to_host
+from onnxscope_app.job import Job
+from onnxscope_resources import demo
+from tests.support.control import node
+from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
+
+POWER = "/norm1/Pow_output_0"
+
+
+@pytest.fixture
+def debugger():
+    with onnxscope.Debugger(demo.build(), demo.inputs(), b="gpu-fp16") as debugger:
+        yield debugger
+
+
+def test_every_step_gives_onnxruntimes_tensor():
+    model = demo.build()
+    names = [each.output[0] for each in model.graph.node]
+    for name in names[:-1]:
+        model.graph.output.add(name=name)
+    expected = dict(zip([names[-1], *names], on_onnxruntime(model, demo.inputs()), strict=False))
+    with onnxscope.Debugger(demo.build(), demo.inputs()) as debugger:
+        for name in names:
+            with pytest.raises(onnxscope.InputError, match="has not computed"):
+                debugger.tensor(name)
+            debugger.step()
+            for lane in "ab":
+                assert_same(debugger.tensor(name, lane), expected[name], atol=1e-4 * abs(expected[name]).max())
+        assert debugger.finished
+
+
+@pytest.mark.parametrize(
+    ("condition", "stops"),
+    [
+        ({"node": "#2"}, ["/norm1/ReduceMean"]),
+        ({"op": "Sqrt"}, ["/norm1/Sqrt", "/norm2/Sqrt"]),
+        ({"pattern": "/block/*/Conv"}, ["/block/first/Conv", "/block/second/Conv"]),
+        ({"nonfinite": True}, [demo.FAULT]),
+        ({"suspect": True}, [demo.FAULT]),
+        ({"statistic": "max_abs", "above": 65504}, [demo.FAULT]),
+    ],
+)
+def test_breakpoints_stop_after_their_step_also_on_a_second_pass(debugger, condition, stops):
+    debugger.break_on(**condition)
+    for _ in range(2):
+        assert [debugger.run().name for _ in range(len(stops) + 1)] == [*stops, "/Concat"]
+        debugger.jump(0)
+
+
+def test_run_to_goes_forward_and_back(debugger):
+    assert debugger.run_to("/up/Resize").name == "/up/Resize"
+    assert (debugger.run_to(demo.FAULT).suspect, debugger.cursor) == (True, 5)
+    assert np.isinf(debugger.tensor(POWER, "b")).any() and debugger.tensor(POWER, "a").max() > 65504
+
+
+def test_giving_b_the_other_lanes_value_mends_the_run(debugger):
+    assert debugger.report().verdict == "mismatch"
+    debugger.set_tensor(POWER, debugger.tensor(POWER, "a"), lane="b")
+    assert debugger.finished and debugger.report().verdict == "match"
+    debugger.undo()
+    assert debugger.report().blame == [demo.FAULT]
+
+
+def test_every_kind_of_edit(tmp_path):
+    job, gain = Job(), "norm1.gain"
+    with closing(job.stepper(job.load())) as stepper:
+        original = stepper.value(gain, "a")
+        changed = original.copy()
+        changed[3] = 9
+        np.save(tmp_path / "gain.npy", 2 * original)
+        for edit, expected in [
+            (lambda: edits.set_element(stepper, gain, "b", (3, 0, 0), 9), changed),
+            (lambda: edits.clamp(stepper, gain, "b", 1, np.inf), changed.clip(1)),
+            (lambda: edits.assign(stepper, gain, "b", str(tmp_path / "gain.npy")), 2 * original),
+            (lambda: edits.assign(stepper, gain, "b", "0.5"), 0 * original + 0.5),
+            (lambda: edits.take_other(stepper, gain, "b"), original),
+        ]:
+            list(edit())
+            assert_same(to_host(stepper.value(gain, "b")), expected)
+        assert len(stepper.edits) == 5 and stepper.model.graph.weights[gain] is original
+        with pytest.raises(onnxscope.InputError, match="has no element"):
+            edits.set_element(stepper, gain, "b", (16, 0, 0), 1)
+
+
+def test_bad_requests_change_nothing(debugger):
+    debugger.step()
+    for request, message in [
+        (lambda: debugger.tensor("nothing"), "has no tensor"),
+        (lambda: debugger.tensor("image", "c"), "no lane 'c'"),
+        (lambda: debugger.set_tensor("image", ramp(3)), "must have the shape 1×3×128×128"),
+        (lambda: debugger.run_to("nowhere"), "has no node"),
+        (lambda: debugger.break_on(statistic="median", above=1), "no statistic"),
+        (debugger.undo, "no such edit"),
+    ]:
+        with pytest.raises(onnxscope.InputError, match=message):
+            request()
+    debugger.tensor("image", "a")[:] = 0
+    assert (debugger.cursor, debugger.edits, debugger.tensor("image", "a").max()) == (1, [], 255)
+
+
+def test_a_failing_node_stops_the_cursor_with_its_inputs_on_show():
+    feeds = {"i": np.int64([1, -9])}
+    nodes = [node("Abs", ["i"], ["j"]), node("Gather", ["table", "j"], ["y"], "lookup")]
+    with onnxscope.Debugger(model_of(nodes, feeds, ["y"], {"table": ramp(3)}), feeds) as debugger:
+        with pytest.raises(onnxscope.NodeError, match="lookup"):
+            debugger.run()
+        assert (debugger.cursor, debugger.tensor("j").tolist()) == (1, [1, 9])
+        for lane in "ab":
+            debugger.set_tensor("j", [2, 0], lane)
+        debugger.run()
+        assert debugger.tensor("y").tolist() == [2, 0]

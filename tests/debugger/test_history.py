@@ -1,0 +1,120 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import onnxscope
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.debugger import Stepper, budget
+from onnxscope.inputs import prepare
+from onnxscope.model import load
+from tests.support.control import node
+from tests.support.graphs import assert_same, model_of, ramp
+
+SIZE = 512
+_NUMPY = {"Add": np.add, "Sub": np.subtract, "Max": np.maximum, "Neg": np.negative, "Identity": np.positive}
+
+
+def tangle(random, length=30):
+    """Operators that every backend computes exactly, wired at random, and a plain numpy run of them."""
+    names, nodes = ["x", "w"], []
+    for i in range(length):
+        op = str(random.choice(list(_NUMPY)))
+        nodes.append(node(op, [names[-1], str(random.choice(names))][: _NUMPY[op].nin], [f"t{i}"]))
+        names.append(f"t{i}")
+    x, w = random.standard_normal((2, SIZE), np.float32)
+
+    def fresh(edits):
+        values = {"x": x, "w": w} | edits
+        for each in nodes:
+            values.setdefault(each.output[0], _NUMPY[each.op_type](*(values[name] for name in each.input)))
+        return values
+
+    return model_of(nodes, {"x": x}, names[-1:], {"w": w}), {"x": x}, names, fresh
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_sequence_of_moves_and_edits_under_a_tiny_budget_gives_a_fresh_runs_tensors(seed):
+    random = np.random.default_rng(seed)
+    model, feeds, names, fresh = tangle(random)
+    edits, cursor = [], 0
+    with onnxscope.Debugger(model, feeds, memory=int(random.choice([0, 6, 20])) * SIZE * 4) as debugger:
+        for _ in range(60):
+            move, lane = random.choice(["step", "back", "jump", "edit", "undo"]), str(random.choice(["a", "b"]))
+            if move == "step":
+                debugger.step()
+                cursor = min(cursor + 1, 30)
+            elif move == "back":
+                debugger.step_back()
+                cursor = max(cursor - 1, 0)
+            elif move == "jump":
+                debugger.jump(cursor := int(random.integers(31)))
+            elif move == "edit":
+                edits.append((str(random.choice(names[: cursor + 2])), random.standard_normal(SIZE, np.float32), lane))
+                debugger.set_tensor(*edits[-1])
+            elif edits:
+                edits.pop()
+                debugger.undo()
+            assert (debugger.cursor, debugger.edits) == (cursor, [(name, side) for name, _, side in edits])
+            expected = fresh({name: value for name, value, side in edits if side == lane})
+            for name in random.choice(names[: cursor + 2], 2):
+                assert_same(debugger.tensor(str(name), lane), expected[name], rtol=0, atol=0)
+
+
+def chain(length, memory, b="gpu"):
+    feeds = {"t0": ramp(SIZE)}
+    model = load(model_of([node("Neg", [f"t{i}"], [f"t{i + 1}"]) for i in range(length)], feeds, [f"t{length}"]))
+    return closing(Stepper(model, prepare(model, feeds), "cpu", b, memory=memory))
+
+
+@pytest.mark.parametrize("tensors", [0, 10, 50])
+def test_the_budget_holds_or_else_only_live_tensors_are_kept(tensors):
+    with chain(100, tensors * SIZE * 4) as stepper:
+        peak = max(stepper.history.nbytes for _ in stepper.run())
+        for name in ("t3", "t77", "t40"):
+            stepper.value(name, "b")
+            peak = max(peak, stepper.history.nbytes)
+        assert 0.7 * tensors <= peak / (SIZE * 4) <= max(tensors, 2.5)
+        assert all(record.a.outputs[0].statistics.max_abs == SIZE - 1 for record in stepper.records)
+    assert stepper.history.nbytes == 0
+
+
+def test_a_dropped_tensor_is_recomputed_from_a_near_checkpoint(monkeypatch):
+    with chain(1000, 50 * SIZE * 4, b=None) as stepper:
+        list(stepper.run())
+        calls, run = [], CpuBackend.run
+        monkeypatch.setattr(CpuBackend, "run", lambda *arguments: calls.append(1) or run(*arguments))
+        for step in (901, 130, 555):
+            calls.clear()
+            assert_same(stepper.value(f"t{step}", "a"), ramp(SIZE) * (-1) ** step)
+            assert len(calls) < 70
+
+
+def test_an_edit_recomputes_only_what_follows_it(monkeypatch):
+    with chain(20, 1 << 20, b=None) as stepper:
+        list(stepper.run())
+        calls, run = [], CpuBackend.run
+        monkeypatch.setattr(CpuBackend, "run", lambda *arguments: calls.append(1) or run(*arguments))
+        list(stepper.edit("t17", "a", 1))
+        assert (len(calls), stepper.records[16].edited, stepper.value("t20", "a")[0]) == (3, True, -1)
+
+
+def test_random_values_replay_the_same_once_dropped():
+    feeds = {"x": ramp(SIZE)}
+    nodes = [node("RandomNormalLike", ["x"], [name]) for name in ("r", "s")] + [node("Sub", ["r", "s"], ["y"])]
+    with onnxscope.Debugger(model_of(nodes, feeds, ["y"]), feeds, memory=0) as debugger:
+        debugger.run()
+        y = debugger.tensor("y", "a")
+        assert y.std() > 1
+        assert_same(debugger.tensor("r", "b") - debugger.tensor("s", "b"), y, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("size", "nbytes"), [("512MB", 512 << 20), (" 1.5 gib", 3 << 29), ("4g", 4 << 30), (77, 77)])
+def test_sizes_as_people_write_them(size, nbytes):
+    assert budget.parse(size) == nbytes
+
+
+@pytest.mark.parametrize("size", ["lots", "-1GB", "1,5GB", ""])
+def test_other_sizes_are_refused(size):
+    with pytest.raises(onnxscope.InputError, match="not a size such as"):
+        budget.parse(size)

@@ -1,0 +1,92 @@
+"""Each measure is checked on the host and on the GPU, against its definition."""
+
+import math
+
+import numpy as np
+import pytest
+
+from onnxscope.backends.gpu.context import current_device
+from onnxscope.tensors import difference, summarise
+
+INF, NAN = math.inf, math.nan
+
+
+@pytest.fixture(params=["host", "gpu", "gpu, read as hardware does"])
+def place(request, monkeypatch):
+    if request.param == "host":
+        return np.float32
+    device = current_device()
+    monkeypatch.setattr(device, "software", request.param == "gpu")
+
+    def upload(values):
+        tensor = device.empty(np.shape(values), np.float32)
+        device.write(tensor.buffer, np.float32(values))
+        return tensor
+
+    return upload
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "error", "nonfinite"),
+    [
+        ([3, 4], [3, 4.5], 0.1, 0),
+        ([0, 0], [0, -0.0], 0, 0),
+        ([0, 0], [0, 1e-9], 1, 0),
+        ([3e38, 0], [-3e38, 0], 2, 0),
+        ([3e-30, 4e-30], [3e-30, 4.5e-30], 0.1, 0),
+        ([1e-10, 0], [1e-10, 1e15], 1e25, 0),
+        ([3, 4, -1e9], [3, 4.5, -1e9], 0.1, 0),
+        ([3, 4, -1e9], [3, 4, -2e9], 1, 0),
+        ([1, INF, -INF, NAN], [1, INF, -INF, NAN], 0, 0),
+        ([1, INF, NAN, 5, 6], [2, -INF, INF, NAN, INF], 1, 4),
+    ],
+)
+def test_error_by_its_definition(place, a, b, error, nonfinite):
+    found = difference(np.float32(a), place(b))
+    assert (found.error, found.nonfinite) == (pytest.approx(error, rel=1e-5), nonfinite)
+
+
+@pytest.mark.parametrize("size", [1, 3, 257, 5_003, 1_000_003])
+def test_random_tensors_against_float64(place, size):
+    random = np.random.default_rng(size)
+    a = random.normal(1000, 2, size).astype(np.float32)
+    b = a + random.normal(0, 0.05, size).astype(np.float32)
+    bad = random.permutation(size)[: size // 50]
+    b[bad] = random.choice([NAN, INF, -INF, 0], bad.size)
+    good = np.isfinite(b)
+    x, y = a[good].astype(np.float64), b[good].astype(np.float64)
+
+    found = summarise(place(b)).statistics
+    assert (found.nans, found.positive_infs, found.negative_infs) == (
+        np.isnan(b).sum(),
+        (b == INF).sum(),
+        (b == -INF).sum(),
+    )
+    assert (found.count, found.zeros, found.minimum, found.maximum) == (size, (b == 0).sum(), y.min(), y.max())
+    assert (found.minimum_at, found.maximum_at) == ((b == y.min()).argmax(), (b == y.max()).argmax())
+    assert found.first_nonfinite_at == (None if good.all() else good.argmin())
+    assert (found.mean, found.deviation) == pytest.approx((y.mean(), y.std()), rel=1e-3)
+
+    gap = difference(a, place(b))
+    assert gap.error == pytest.approx(np.linalg.norm(y - x) / np.linalg.norm(x), rel=1e-4)
+    assert gap.cosine == pytest.approx(x @ y / np.linalg.norm(x) / np.linalg.norm(y), rel=1e-4)
+    assert (gap.max_abs, gap.nonfinite, gap.unequal) == (pytest.approx(abs(y - x).max()), (~good).sum(), (a != b).sum())
+    assert gap.worst_at == (abs(b - a).argmax() if good.all() else good.argmin())
+
+
+def test_a_tensor_with_no_finite_element(place):
+    found = summarise(place([NAN, INF])).statistics
+    assert (found.nans, found.infs, math.isnan(found.maximum), found.maximum_at) == (1, 1, True, None)
+
+
+def test_integers_compare_exactly_with_all_64_bits():
+    found = difference(np.int64([2**62, 5]), np.int64([2**62 + 1, 5]))
+    assert (found.unequal, found.worst_at, found.within(0.5)) == (1, 0, False)
+
+
+def test_values_that_are_not_numbers():
+    words = np.array(["a", "b"], object)
+    assert difference(words, words.copy()).identical and not difference(words, words[::-1]).within(1)
+    assert difference([np.float32([3, 4])], [np.float32([3, 4.5])]).error == pytest.approx(0.1)
+    assert difference(np.zeros(2), np.zeros(3)).incomparable == "shape 3, not 2"
+    assert difference([words], []).incomparable and difference(None, None).identical

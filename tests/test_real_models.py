@@ -1,0 +1,133 @@
+"""The whole job on real models, against plain whole-model runs of onnxruntime."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxscope
+from onnxscope.model import load
+from tests.support import real_models
+from tests.support.graphs import on_onnxruntime
+from tests.support.planting import plant
+
+full = pytest.mark.full
+resnet50, distilgpt2, dinov2 = (partial(real_models.exported, name) for name in ("resnet50", "distilgpt2", "dinov2"))
+CLASSICS = sorted(path.stem.removeprefix("light_") for path in real_models.CLASSIC.glob("*.onnx"))
+
+
+def relative(actual, expected):
+    return np.linalg.norm((actual - expected).ravel()) / np.linalg.norm(expected.ravel())
+
+
+def names(entries):
+    return [entry.name for entry in entries]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(real_models.minilm, id="minilm"),
+        pytest.param(real_models.classic, id="classic resnet50"),
+        *(pytest.param(source, id=source.args[0], marks=full) for source in (resnet50, distilgpt2, dinov2)),
+        *(pytest.param(partial(real_models.classic, n), id=n, marks=full) for n in CLASSICS if n != "resnet50"),
+    ],
+)
+def test_it_matches_on_the_gpu_with_no_fallback(source):
+    model, feeds = source()
+    (expected,) = on_onnxruntime(model, feeds)
+    assert expected.std() / abs(expected).max() > 1e-3 and (expected != 0).mean() > 0.9, (
+        "a degenerate output proves little"
+    )
+    with onnxscope.Debugger(model, feeds, memory=0) as debugger:
+        report = debugger.report()
+        assert (report.verdict, names(report.suspects), names(report.fallbacks)) == ("match", [], [])
+        actual = debugger.tensor(*report.outputs, lane="b")
+    assert relative(actual, expected) < 1e-4
+    assert abs(actual - expected).max() < 1e-4 * max(1, abs(expected).max())
+
+
+@full
+@pytest.mark.parametrize("source", [real_models.minilm_int8, real_models.piper, real_models.kokoro])
+def test_no_node_of_a_sensitive_model_is_a_suspect_or_falls_back(source):
+    """These amplify rounding, so only each node's own error says anything about the kernels."""
+    report = onnxscope.compare(*source(), tolerance=1e30)
+    assert names(report.suspects) == []
+    assert {entry.op for entry in report.fallbacks} <= {"RandomNormalLike"}
+
+
+def test_minilm_runs_on_generated_inputs():
+    outputs = onnxscope.run(real_models.minilm()[0], strict=True)
+    assert outputs["last_hidden_state"].shape == (1, 16, 384) and np.isfinite(outputs["last_hidden_state"]).all()
+
+
+def test_minilm_in_fp16_is_blamed_on_its_mask_constant_and_mended_by_clamping_it():
+    with onnxscope.Debugger(*real_models.minilm(), b="gpu-fp16") as debugger:
+        report = debugger.report()
+        assert report.blame == names(report.suspects) == ["/Mul"]
+        assert "/Constant_1_output_0, whose -3.403e38" in report.headline and "0 × -inf" in report.headline
+        debugger.set_tensor("/Constant_1_output_0", -1e4, lane="b")
+        assert debugger.report().verdict == "match"
+
+
+@full
+def test_distilgpt2_in_fp16_is_a_match_with_harmless_infs():
+    report = onnxscope.compare(*distilgpt2(), b="gpu-fp16")
+    assert report.verdict == "match" and report.harmless
+    assert all(entry.worst.local.nonfinite for entry in report.suspects)
+
+
+@full
+@pytest.mark.parametrize("source", [resnet50, dinov2], ids=["resnet50", "dinov2"])
+def test_no_suspect_in_fp16(source):
+    assert names(onnxscope.compare(*source(), b="gpu-fp16").suspects) == []
+
+
+@full
+def test_piper_in_fp16_is_amplified_rounding():
+    report = onnxscope.compare(*real_models.piper(), b="gpu-fp16")
+    assert (report.verdict, report.blame) == ("mismatch", []) and "amplifies rounding" in report.headline
+
+
+@full
+def test_piper_matches_itself_with_its_noise_on():
+    assert onnxscope.compare(*real_models.piper(), b="cpu").output_error.identical
+
+
+def test_a_fault_in_masked_attention_scores_is_found(monkeypatch):
+    scores = "/encoder/layer.2/attention/self/Add"
+    plant(monkeypatch, {scores: lambda y: np.where(y > -1e4, 1.2 * y.clip(-1e4), y)})
+    report = onnxscope.compare(*real_models.minilm())
+    assert report.blame == names(report.suspects) == [scores]
+
+
+def with_factor(path, node, factor):
+    """The model with that node's result multiplied by `factor`."""
+    model = onnx.load(path)
+    faulty = model.graph.node[node.id]
+    faulty.output[0] = "clean"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(factor, "factor"))
+    model.graph.node.insert(node.id + 1, onnx.helper.make_node("Mul", ["clean", "factor"], node.outputs))
+    return model
+
+
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[full] if seed > 2 else []) for seed in range(30)])
+def test_three_wrong_kernels_in_minilm(monkeypatch, seed):
+    """onnxruntime, on a model with one fault built in, says which of them matter alone."""
+    path, feeds = real_models.minilm()
+    random = np.random.default_rng(seed)
+    kinds = {"MatMul", "Add", "Sub", "Div", "Softmax", "Erf", "Sqrt", "Pow", "ReduceMean"}
+    candidates = [n for n in load(path).graph.nodes if n.op in kinds and n.name.startswith("/e") and not n.static]
+    factors = {
+        candidates[i]: np.float32(1 - 10 ** random.uniform(-3.5, -0.5))
+        for i in random.choice(len(candidates), 3, False)
+    }
+    (clean,) = on_onnxruntime(path, feeds)
+    alone = {n.name: relative(on_onnxruntime(with_factor(path, n, f), feeds)[0], clean) for n, f in factors.items()}
+
+    plant(monkeypatch, {node.name: partial(np.multiply, factor) for node, factor in factors.items()})
+    report = onnxscope.compare(path, feeds)
+    assert set(names(report.suspects)) == set(alone)
+    singles = [finding.nodes[0].name for finding in report.findings if len(finding.nodes) == 1]
+    assert singles == sorted((name for name in alone if alone[name] > 1e-3), key=alone.get, reverse=True)
