@@ -74,11 +74,13 @@ def gap(a: Planes, b: Planes, *, relative: bool = False) -> Planes:
 
 
 def planes_of(tensor: Array | DeviceTensor, slicing: Slicing) -> Planes:
-    """Every channel of a tensor that is not empty."""
+    """Every channel of a tensor that is not empty. The slicing may be of any shape with as many elements."""
     if isinstance(tensor, DeviceTensor):
         return tensor.planes(slicing)
     shown = [axis for axis in slicing.axes if axis is not None]
-    part = tensor[(*(ALL if axis in shown else at for axis, at in enumerate(slicing.index)), ...)]
+    part = tensor.reshape(slicing.shape)[
+        (*(ALL if axis in shown else at for axis, at in enumerate(slicing.index)), ...)
+    ]
     return HostPlanes(part.transpose([sorted(shown).index(axis) for axis in shown]).reshape(slicing.lengths))
 
 

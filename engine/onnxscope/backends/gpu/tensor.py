@@ -105,7 +105,7 @@ class GpuTensor(DeviceTensor):
         from onnxscope.backends.gpu.views.planes import GpuPlanes
 
         if self.storage.glsl != "float":
-            return planes_of(self.numpy().reshape(slicing.shape), slicing)
+            return planes_of(self.numpy(), slicing)
         return GpuPlanes(self, slicing.lengths, slicing.strides, slicing.offset)
 
     def footprint(self) -> tuple[int, int]:

@@ -1,0 +1,297 @@
+"""The linked heatmaps: side by side, swiped or flickering."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
+from PySide6.QtGui import QColor, QFont, QHideEvent, QMouseEvent, QPainter, QPen, QShowEvent, QWheelEvent
+
+from onnxscope.tensors.planes import as_real
+from onnxscope_app.gui.tensor.look import Look, written
+from onnxscope_app.gui.tensor.picture import Draw
+from onnxscope_app.gui.tensor.reader import NO_PATCH, Patch, Reader
+from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.surface import Surface
+from onnxscope_app.gui.tensor.viewport import Viewport
+
+Cell = tuple[int, int]
+
+_GAP = 8
+_TITLE = 20
+_NUMBERS_FROM = QSizeF(44, 16)
+_Align = Qt.AlignmentFlag
+
+
+@dataclass(frozen=True)
+class Pane:
+    series: Series
+    slot: QRectF
+    image: QRectF
+    """Where the plane lies; that of the larger lane, if they differ."""
+    frame: QRectF
+    """The part of it that is seen."""
+
+
+class Heatmaps(Surface):
+    pointed = Signal(object)
+    """With the cell under the pointer, or None."""
+    opened = Signal(str, int, int)
+    """A double click: the lane, row and column."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__()
+        self.scene: Scene | None = None
+        self.look = Look()
+        self.viewport = Viewport()
+        self.panes: list[Pane] = []
+        self.marked: Cell | None = None
+        self._mode = "side"
+        self._reader = reader
+        self._numbers = NO_PATCH
+        self._pointer: Cell | None = None
+        self._grip: QPointF | None = None
+        self._split = 0.5
+        self._swiping = False
+        self._flicker = QTimer(self, interval=450)
+        self._flicker.timeout.connect(self._flip)
+        self._showing: Series = "a"
+        self.setMinimumHeight(110)
+
+    def present(self, scene: Scene | None, look: Look, mode: str = "side", marked: Cell | None = None) -> None:
+        if scene is not self.scene:
+            self._reader.cancel("numbers")
+            self._numbers = NO_PATCH
+        if scene and scene.extent != self.viewport.extent:
+            self.viewport, self._pointer = Viewport(scene.extent), None
+        self.scene, self.look, self.theme, self.marked = scene, look, look.theme, marked
+        self._mode = mode if scene and len(scene.subject.sides) == 2 else "side"
+        self._keep_flickering()
+        self.redraw()
+
+    def fit(self) -> None:
+        self.viewport = Viewport(self.viewport.extent)
+        self.redraw()
+
+    def close_in(self) -> None:
+        if self.panes and self.marked:
+            self.viewport.close_in(self.panes[0].slot, *self.marked)
+            self.redraw()
+
+    def cell_area(self, pane: Pane, row: int, column: int) -> QRectF:
+        height, width = pane.image.height() / self.viewport.extent[0], pane.image.width() / self.viewport.extent[1]
+        return QRectF(pane.image.left() + column * width, pane.image.top() + row * height, width, height)
+
+    def draws(self) -> list[Draw]:
+        scene = self.scene
+        self.panes = self._arrange(scene) if scene else []
+        if not scene:
+            return []
+        self._fetch_numbers(scene)
+        draws = []
+        for pane in self.panes:
+            if picture := scene.pictures.get(pane.series):
+                count, rows, columns = picture.planes.shape
+                whole = self.to_pixels(QRectF(pane.image.topLeft(), self.cell_area(pane, rows, columns).topLeft()))
+                colouring = self.look.colouring(scene, pane.series)
+                draws.append(Draw(picture, colouring, whole, self.to_pixels(pane.frame), count=count))
+        return draws
+
+    def annotate(self, painter: QPainter) -> None:
+        for pane in self.panes:
+            assert self.scene
+            self._paint_title(painter, self.scene, pane)
+            painter.setPen(self.theme.border)
+            painter.drawRect(pane.frame.adjusted(-1, -1, 0, 0))
+            painter.setClipRect(pane.frame)
+            if pane.series in self.scene.pictures:
+                self._paint_numbers(painter, self.scene, pane)
+                self._paint_marks(painter, pane)
+            else:
+                reason = self.scene.subject.absent["a" if pane.series == "a" else "b"]
+                painter.setPen(self.theme.muted)
+                painter.drawText(
+                    pane.frame.adjusted(8, 0, -8, 0), _Align.AlignCenter | Qt.TextFlag.TextWordWrap, reason
+                )
+            painter.setClipping(False)
+        if self._mode == "swipe" and self.panes:
+            edge = self.panes[1].frame
+            painter.fillRect(QRectF(edge.left() - 1, edge.top(), 2, edge.height()), self.theme.text)
+            painter.fillRect(QRectF(edge.left() - 4, edge.center().y() - 14, 8, 28), self.theme.text)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        if pane := self._pane_at(event.position()):
+            self.viewport.magnify(pane.slot, 1.3 ** (event.angleDelta().y() / 120), event.position())
+            self.redraw()
+            self._point(event.position())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._grip, self._swiping = event.position(), self._on_divider(event.position())
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._grip = None
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        at = event.position()
+        if self._grip is not None and self.panes:
+            slot = self.panes[0].slot
+            if self._swiping:
+                seen = self.panes[0].image & slot
+                self._split = min(max((at.x() - seen.left()) / seen.width(), 0.01), 0.99)
+            else:
+                self.viewport.pan(slot, at - self._grip)
+            self._grip = at
+            self.redraw()
+        self.setCursor(Qt.CursorShape.SplitHCursor if self._on_divider(at) else Qt.CursorShape.ArrowCursor)
+        self._point(at)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        self._point(event.position())
+        if self._pointer and (pane := self._pane_at(event.position())):
+            self.opened.emit("a" if pane.series == "a" else "b", *self._pointer)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._point(QPointF(-1, -1))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._keep_flickering()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._flicker.stop()
+
+    def _arrange(self, scene: Scene) -> list[Pane]:
+        if self._mode == "side":
+            lanes: list[Series] = [*sorted([*scene.subject.sides, *scene.subject.absent])]
+            series = list(dict.fromkeys([*lanes, *scene.pictures]))
+            return [self._pane(*each) for each in zip(series, self._slots(len(series)), strict=True)]
+        pane = self._pane(self._showing, self._slots(1)[0])
+        if self._mode == "flicker":
+            return [pane]
+        left = round(self._split * pane.frame.width())
+        return [
+            Pane("a", pane.slot, pane.image, pane.frame.adjusted(0, 0, left - pane.frame.width(), 0)),
+            Pane("b", pane.slot, pane.image, pane.frame.adjusted(left, 0, 0, 0)),
+        ]
+
+    def _pane(self, series: Series, slot: QRectF) -> Pane:
+        image = self.viewport.image(slot)
+        return Pane(series, slot, image, image & slot)
+
+    def _slots(self, count: int) -> list[QRectF]:
+        """In a row or a column: whichever gives the cells the more room on their tighter side."""
+        width, height = self.width() - 2, self.height() - 1
+        in_row = QSizeF(max((width + _GAP) // count - _GAP, 1), max(height - _TITLE, 1))
+        in_column = QSizeF(max(width, 1), max(height // count - _TITLE, 1))
+        rows, columns = self.viewport.extent
+
+        def tighter(room: QSizeF) -> float:
+            size = self.viewport.fitted(room)
+            return min(size.width() / columns, size.height() / rows)
+
+        if tighter(in_column) > tighter(in_row):
+            return [QRectF(QPointF(1, _TITLE + n * (in_column.height() + _TITLE)), in_column) for n in range(count)]
+        return [QRectF(QPointF(1 + n * (in_row.width() + _GAP), _TITLE), in_row) for n in range(count)]
+
+    def _paint_title(self, painter: QPainter, scene: Scene, pane: Pane) -> None:
+        painter.save()
+        font = painter.font()
+        font.setWeight(QFont.Weight.Bold)
+        painter.setFont(font)
+        painter.setPen(self.look.ink(pane.series))
+        room = (pane.frame.right() if self._mode == "swipe" else pane.slot.right()) - pane.frame.left()
+        title = painter.fontMetrics().elidedText(
+            self.look.title(scene, pane.series), Qt.TextElideMode.ElideRight, int(room)
+        )
+        side = _Align.AlignRight if self._mode == "swipe" and pane.series == "b" else _Align.AlignLeft
+        painter.drawText(
+            QRectF(pane.frame.left(), pane.frame.top() - _TITLE, room, _TITLE), side | _Align.AlignVCenter, title
+        )
+        painter.restore()
+
+    def _paint_numbers(self, painter: QPainter, scene: Scene, pane: Pane) -> None:
+        values = self._numbers.values.get(pane.series)
+        if values is None or not self._legible(scene):
+            return
+        painter.save()
+        font = painter.font()
+        font.setPixelSize(min(max(int(self.cell_area(pane, 0, 0).width() / 5.6), 9), 13))
+        painter.setFont(font)
+        shades = self.look.colouring(scene, pane.series).pixels(as_real(values))
+        for (row, column), shade in np.ndenumerate(shades):
+            area = self.cell_area(pane, self._numbers.rows[row], self._numbers.columns[column])
+            painter.setPen("#000000" if _brightness(int(shade)) > 130 else "#ffffff")
+            number = written(values[0, row, column], brief=True)
+            if painter.fontMetrics().horizontalAdvance(number) > area.width() - 2:
+                number = f"{float(values[0, row, column]):.2g}"
+            painter.drawText(area, _Align.AlignCenter, number)
+        painter.restore()
+
+    def _paint_marks(self, painter: QPainter, pane: Pane) -> None:
+        if self._pointer:
+            cell, frame = self.cell_area(pane, *self._pointer), pane.frame
+            x, y = math.floor(cell.center().x()), math.floor(cell.center().y())
+            painter.setPen(QColor(255, 255, 255, 110))
+            painter.drawLines([
+                QLineF(frame.left(), y, cell.left() - 2, y), QLineF(cell.right() + 1, y, frame.right(), y),
+                QLineF(x, frame.top(), x, cell.top() - 2), QLineF(x, cell.bottom() + 1, x, frame.bottom()),
+            ])  # fmt: skip
+        if self.marked:
+            cell = self.cell_area(pane, *self.marked)
+            across, down = (max((16 - side) / 2, 1) for side in (cell.width(), cell.height()))
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for pen in (QPen(QColor(0, 0, 0, 170), 3.5), QPen(QColor(self.theme.bad), 1.5)):
+                painter.setPen(pen)
+                painter.drawRoundedRect(cell.adjusted(-across, -down, across, down), 4, 4)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+
+    def _legible(self, scene: Scene) -> bool:
+        cell = self.cell_area(self.panes[0], 0, 0)
+        return not scene.rgb and cell.width() >= _NUMBERS_FROM.width() and cell.height() >= _NUMBERS_FROM.height()
+
+    def _fetch_numbers(self, scene: Scene) -> None:
+        if self._legible(scene):
+            pane = self.panes[0]
+            first, last = self._cell(pane, pane.slot.topLeft()), self._cell(pane, pane.slot.bottomRight())
+            if not (self._numbers.covers(*first) and self._numbers.covers(*last)):
+                rows, columns = (range(max(start - 2, 0), end + 3) for start, end in zip(first, last, strict=True))
+                self._reader.ask("numbers", lambda _: Patch.read(scene.planes, rows, columns), self._show_numbers)
+
+    def _show_numbers(self, patch: Patch) -> None:
+        self._numbers = patch
+        self.reannotate()
+
+    def _cell(self, pane: Pane, at: QPointF) -> Cell:
+        """The nearest."""
+        (rows, columns), inside = self.viewport.extent, at - pane.image.topLeft()
+        row, column = int(inside.y() / pane.image.height() * rows), int(inside.x() / pane.image.width() * columns)
+        return min(max(row, 0), rows - 1), min(max(column, 0), columns - 1)
+
+    def _pane_at(self, at: QPointF) -> Pane | None:
+        return next((pane for pane in self.panes if pane.frame.contains(at)), None)
+
+    def _on_divider(self, at: QPointF) -> bool:
+        return self._mode == "swipe" and bool(self.panes) and abs(at.x() - self.panes[1].frame.left()) < 8
+
+    def _point(self, at: QPointF) -> None:
+        pane = self._pane_at(at)
+        cell = self._cell(pane, at) if pane else None
+        if cell != self._pointer:
+            self._pointer = cell
+            self.reannotate()
+            self.pointed.emit(cell)
+
+    def _keep_flickering(self) -> None:
+        if self._mode != "flicker":
+            self._flicker.stop()
+        elif self.isVisible() and not self._flicker.isActive():
+            self._flicker.start()
+
+    def _flip(self) -> None:
+        self._showing = "b" if self._showing == "a" else "a"
+        self.redraw()
+
+
+def _brightness(pixel: int) -> float:
+    return 0.3 * (pixel >> 16 & 255) + 0.59 * (pixel >> 8 & 255) + 0.11 * (pixel & 255)

@@ -1,0 +1,135 @@
+"""Reduces a subject, on the worker, to what the views draw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from onnxscope.debugger.records import LaneName
+from onnxscope.tensors import Array
+from onnxscope.tensors.colours import Scale
+from onnxscope.tensors.planes import Planes, Survey, block_for, gap, planes_of
+from onnxscope.tensors.slicing import Slicing
+from onnxscope_app.gui.tensor.picture import Picture
+from onnxscope_app.gui.tensor.subject import Subject
+
+Series = LaneName | Literal["gap"]
+BINS = 96
+TILE_CELLS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The plane on show, or its three planes as RGB."""
+
+    subject: Subject
+    slicing: Slicing
+    """Of the lane under test."""
+    planes: dict[Series, Planes]
+    pictures: dict[Series, Picture]
+    """Empty for text."""
+    ranges: dict[Series, tuple[float, float]]
+    """Of the finite values."""
+    relative: bool
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """Rows and columns enough for both lanes."""
+        rows, columns = (max(planes.shape[axis] for planes in self.planes.values()) for axis in (1, 2))
+        return rows, columns
+
+    @property
+    def rgb(self) -> bool:
+        return all(planes.shape[0] == 3 for planes in self.planes.values())
+
+    def slicing_of(self, series: Series) -> Slicing:
+        return self.slicing if series == "gap" else _slicing_of(self.subject, series, self.slicing)
+
+
+@dataclass(frozen=True)
+class Channels:
+    """All channels of the lane under test, small."""
+
+    picture: Picture
+    survey: Survey
+    order: list[int]
+    ranked: bool
+
+
+@dataclass(frozen=True)
+class Histogram:
+    scale: Scale
+    counts: dict[LaneName, Array]
+
+
+def opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
+    """On the worst channel if there is a fault. Otherwise a channel can be followed from node to node."""
+    shape = subject.tested.tensor.shape
+    slicing = previous if previous and previous.shape == shape else Slicing.default(shape)
+    if subject.fault_at is None:
+        return slicing
+    slicing = slicing.at(subject.fault_at)
+    if slicing.lengths[0] > 1 and any(each.nonfinite for each in subject.statistics):
+        return slicing.moved(slicing.channels, _worst_first(subject, _stacks(subject, slicing))[0])
+    return slicing
+
+
+def read_scene(subject: Subject, slicing: Slicing, *, relative: bool, rgb: bool) -> Scene:
+    stacks = _stacks(subject, slicing)
+    rgb = rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
+    planes: dict[Series, Planes] = {}
+    for lane, stack in stacks.items():
+        channel = _slicing_of(subject, lane, slicing).channel
+        planes[lane] = stack.cut(slice(3) if rgb else slice(channel, channel + 1))
+    if not subject.statistics:
+        return Scene(subject, slicing, planes, {}, {}, relative)
+    if subject.difference:
+        planes["gap"] = gap(planes["a"], planes["b"], relative=relative)
+    surveys = {series: each.survey() for series, each in planes.items()}
+    ranges = {series: (float(each.minimum.min()), float(each.maximum.max())) for series, each in surveys.items()}
+    centre = centre_of(subject)
+    pictures = {series: Picture.of(each, 0.0 if series == "gap" else centre) for series, each in planes.items()}
+    return Scene(subject, slicing, planes, pictures, ranges, relative)
+
+
+def read_channels(subject: Subject, slicing: Slicing) -> Channels:
+    stacks = _stacks(subject, slicing)
+    tested, centre = stacks.get("b") or stacks["a"], centre_of(subject)
+    block = [block_for(length, TILE_CELLS) for length in tested.shape[1:]]
+    picture = Picture.of(tested.shrink(block[0], block[1], centre) if max(block) > 1 else tested, centre)
+    ranked = subject.fault_at is not None or bool(subject.difference and not subject.difference.identical)
+    order = _worst_first(subject, stacks) if ranked else list(range(tested.shape[0]))
+    return Channels(picture, tested.survey(), order, ranked)
+
+
+def read_histogram(subject: Subject, log: bool) -> Histogram:
+    """Of the whole tensor."""
+    finite = [each for each in subject.statistics if each.nonfinite < each.count]
+    low, high = min((each.minimum for each in finite), default=0), max((each.maximum for each in finite), default=0)
+    scale, counts = Scale.spanning(low, high, log), {}
+    for lane, side in subject.sides.items():
+        assert side.statistics
+        flat = Slicing((side.statistics.count,), (0,), columns=0)
+        counts[lane] = planes_of(side.tensor, flat).histogram(scale, BINS)
+    return Histogram(scale, counts)
+
+
+def centre_of(subject: Subject) -> float:
+    """What a zoomed-out view measures outliers from: lane A's mean, so that both lanes pick alike."""
+    reference = subject.statistics[-1]
+    return reference.mean if reference.nonfinite < reference.count else 0.0
+
+
+def _slicing_of(subject: Subject, lane: LaneName, slicing: Slicing) -> Slicing:
+    return slicing.fitted(subject.sides[lane].tensor.shape)
+
+
+def _stacks(subject: Subject, slicing: Slicing) -> dict[LaneName, Planes]:
+    return {lane: planes_of(side.tensor, _slicing_of(subject, lane, slicing)) for lane, side in subject.sides.items()}
+
+
+def _worst_first(subject: Subject, stacks: dict[LaneName, Planes]) -> list[int]:
+    """By how the lanes differ; where they agree, by the NaN and inf that they share."""
+    if subject.difference and (subject.differs or subject.fault_at is None):
+        return gap(stacks["a"], stacks["b"]).survey().worst_first(by_maximum=True)
+    return (stacks.get("b") or stacks["a"]).survey().worst_first(by_maximum=False)

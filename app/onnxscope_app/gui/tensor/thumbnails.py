@@ -1,0 +1,42 @@
+"""A small picture of each executed node's result, for the graph."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from PySide6.QtGui import QImage
+
+from onnxscope.debugger import Stepper
+from onnxscope.tensors import DeviceTensor
+from onnxscope.tensors.planes import as_real, block_for, planes_of
+from onnxscope.tensors.slicing import Slicing
+from onnxscope_app.gui.tensor.look import Look
+from onnxscope_app.gui.tensor.picture import to_image
+
+_SIDE = 64
+
+
+def read_thumbnails(stepper: Stepper, steps: Iterable[int]) -> dict[int, QImage]:
+    """On the worker. By node id; a result that is no tensor of several numbers has none."""
+    records = [stepper.records[step] for step in steps if step < len(stepper.records)]
+    return {record.node.id: image for record in records if (image := _thumbnail(stepper, record.index))}
+
+
+def _thumbnail(stepper: Stepper, step: int) -> QImage | None:
+    """Of the lane under test: its first channel, or the first with a NaN or inf."""
+    record = stepper.records[step]
+    if not record.lanes:
+        return None
+    lane = max(record.lanes)
+    summary = next(iter(record.lanes[lane].outputs), None)
+    if not (summary and (statistics := summary.statistics) and statistics.count > 1):
+        return None
+    tensor = stepper.value(record.node.outputs[0], lane, step)
+    assert isinstance(tensor, np.ndarray | DeviceTensor)
+    slicing = Slicing.default(tensor.shape).at(statistics.first_nonfinite_at or 0)
+    plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
+    rows, columns = (block_for(length, _SIDE) for length in plane.shape[1:])
+    values = as_real(plane.shrink(rows, columns, 0.0 if math.isnan(statistics.mean) else statistics.mean).numpy())
+    finite = values[np.isfinite(values)]
+    colouring = Look().spanning(finite.min(initial=np.inf), finite.max(initial=-np.inf))
+    return to_image(colouring.pixels(values)).scaled(_SIDE, _SIDE)
