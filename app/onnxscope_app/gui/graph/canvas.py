@@ -101,7 +101,7 @@ class Canvas(QWidget):
             self.put((left + right) / 2, (top + bottom) / 2)
 
     def go_to_start(self) -> None:
-        if self.picture and self.picture.scene.boxes:
+        if self.picture:
             scene = self.picture.scene
             self.zoom = 1.0
             self.put(scene.centres(scene.start)[0], scene.rects[scene.start, 1], QPointF(self.width() / 2, MARGIN))
@@ -179,7 +179,7 @@ class Canvas(QWidget):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, picture = Qt.Key(event.key()), self.picture
-        if not (picture and picture.scene.boxes):
+        if picture is None:
             event.ignore()
         elif key in _ARROWS:
             here = picture.selected

@@ -37,6 +37,16 @@ def detail(box: Box) -> str:
     return " · ".join([*_attributes(node), *_constants(node, box.constants)][:2])
 
 
+def dimension(dim: int | str | None) -> int | str | None:
+    """`sequence_length` becomes `seq`, to leave room for the numbers. A name that inference made up says nothing."""
+    if not isinstance(dim, str):
+        return dim
+    if dim.startswith("unk__"):
+        return None
+    word = dim.partition("_")[0]
+    return dim if len(dim) <= 6 or not dim.isidentifier() else word if 0 < len(word) <= 6 else dim[:3]
+
+
 def _attributes(node: Node) -> Iterator[str]:
     if node.op.endswith("Pool") and isinstance(kernel := node.attributes.get("kernel_shape"), tuple):
         yield text.shape(kernel)

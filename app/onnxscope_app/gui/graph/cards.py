@@ -47,6 +47,7 @@ class Cards:
         assert current
         left, top, right, bottom = scene.rects[index].tolist()
         words = "paused here" if scene.drawn[current.node.id] else f"paused at its {current.node.op}"
+        words = "ended here" if current.node is scene.final else words
         width = min(metrics(SMALL_TEXT).horizontalAdvance(words) + 26, MARKER_WIDTH)
         view = self._painter.transform().inverted()[0].mapRect(QRectF(self._painter.window()))
         for start, label in ((right + 5, f"◀ {words}"), (left - 12 - width, f"{words} ▶")):
@@ -78,7 +79,7 @@ class Cards:
 
         x, room, ink = rect.left() + INDENT, rect.width() - INDENT - 6, theme.text if lit else theme.muted
         if not self._details:
-            self._text(captions.title(box), x, rect.center().y() + 8, room, ink, 22)
+            self._text(captions.title(box), x, rect.center().y() + 8, room, ink, round(rect.height() * 0.43))
             return
         if picture.progress.executed[index]:
             room -= self._thumbnail(picture.scene.boxes[index].nodes[-1].id, rect)
@@ -115,18 +116,15 @@ class Cards:
         box, theme = self._picture.scene.boxes[index], self._theme
         pen = self._outline(index)
         if box.role is Role.STUB:
-            pen.setStyle(Qt.PenStyle.DashLine)
+            pen = QPen(QColor(_blend(theme.canvas, theme.muted, 0.7)), 1.2, Qt.PenStyle.DashLine)
             fill, ink, size, title = theme.canvas, theme.muted, SMALL_TEXT, box.title
         else:
             fill, ink, size, title = theme.panel if box.body else theme.selected, theme.text, 12, box.title
         self._round(rect, rect.height() / 2, fill, pen)
-        if self._details or box.role is not Role.STUB:
-            title = metrics(size).elidedText(
-                title.removesuffix("_output_0"), Qt.TextElideMode.ElideLeft, rect.width() - 16
-            )
-            self._painter.setFont(font(size))
-            self._painter.setPen(QColor(ink))
-            self._painter.drawText(rect, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextSingleLine, title)
+        title = metrics(size).elidedText(title.removesuffix("_output_0"), Qt.TextElideMode.ElideLeft, rect.width() - 16)
+        self._painter.setFont(font(size))
+        self._painter.setPen(QColor(ink))
+        self._painter.drawText(rect, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextSingleLine, title)
 
     def _outline(self, index: int) -> QPen:
         picture, theme = self._picture, self._theme
@@ -153,7 +151,8 @@ class Cards:
             if far[index]:
                 label = f"{label}  ↓ {far[index]} far".lstrip()
             if label:
-                label = _fitted(label, max((right - left) / 2 + 24, 150 * (far[index] > 0)), SMALL_TEXT, False)
+                room = max((right - left) / 2 + 24, 160 if far[index] or not scene.boxes[index].nodes else 0)
+                label = _fitted(label, room, SMALL_TEXT, False)
                 width = metrics(SMALL_TEXT).horizontalAdvance(label)
                 x = (left + right) / 2 + (-8 - width if index in leftwards else 8)
                 self._painter.fillRect(QRectF(x - 2, bottom + 7, width + 4, 13), QColor(self._theme.canvas))

@@ -9,6 +9,7 @@ from onnxscope_app.gui.arrays import Ints
 from onnxscope_app.gui.drawing import fill_rects
 from onnxscope_app.gui.graph.canvas import Canvas
 from onnxscope_app.gui.graph.picture import Picture
+from onnxscope_app.gui.widgets import blend
 
 WIDTH = 28
 INSET = 8
@@ -42,7 +43,9 @@ class Minimap(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             ticks = self._ticks(picture)
             thick = float(np.clip(40 * self._scale(picture), 1, 4).round())
-            colours = [theme.border, *(colour for colour, _ in picture.colouring.legend)]
+            # Crowded ticks are toned down, to let the faults stand out.
+            strength = 1.0 if thick > 1 else 0.55
+            colours = [theme.border, *(blend(theme.panel, colour, strength) for colour, _ in picture.colouring.legend)]
             for grade, colour in enumerate([*colours, theme.warning, theme.bad]):
                 y = np.flatnonzero(ticks == grade)[:, None] - thick // 2
                 inset, height = (

@@ -47,6 +47,11 @@ class GraphPanel(QWidget):
         self._polling = QTimer(self, interval=10)
         self._settled = QTimer(self, interval=60, singleShot=True)
         self._chosen_mode: str | None = None
+        self._choosing = False
+        """A click is being reported. Its echo must not scroll the view or open a scope under the pointer."""
+        self.setFocusProxy(self.canvas)
+        self.setProperty("surface", "canvas")
+        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
         self._build_controls()
 
         self._polling.timeout.connect(self._adopt_layout)
@@ -83,8 +88,9 @@ class GraphPanel(QWidget):
         self.canvas.picture = None
         self.canvas.message = f"Laying out {text.count(len(model.graph.nodes), 'node')}…" if model else ""
         self._log.update((), 0)
-        for control in (*self._commands, self._chips):
-            control.setEnabled(model is not None)
+        self._chips.setEnabled(model is not None)
+        for command in self._commands:
+            command.setEnabled(model is not None)
         self._fold(folding.initial(model) if model else Folding())
 
     def set_records(self, records: Sequence[StepRecord], cursor: int) -> None:
@@ -104,7 +110,7 @@ class GraphPanel(QWidget):
 
     def select(self, node: Node | None, step: int | None = None) -> None:
         """Opens whatever holds the node, and scrolls to it."""
-        if node is self._selection:
+        if self._choosing and node is self._selection:
             return
         self._selection = node
         self._redraw()
@@ -267,7 +273,9 @@ class GraphPanel(QWidget):
         record = record or progress.last(node)
         self._selection = record.node if record else node
         self._redraw()
+        self._choosing = True
         self.selected.emit(self._selection, record.index if record else None)
+        self._choosing = False
 
     def _toggle(self, index: int) -> None:
         assert self._scene and self._model

@@ -97,7 +97,7 @@ class Picture:
         else:
             signatures = [] if box.body else [self.signatures.get(name) for name in box.nodes[-1].outputs]
         shapes = [value.shape for value in signatures if value and value.shape is not None]
-        return _joined([text.shape(None if str(dim).startswith("unk__") else dim for dim in dims) for dims in shapes])
+        return _joined([text.shape(map(captions.dimension, dims)) for dims in shapes])
 
     def _flags(self, boxes: list[int]) -> Flags:
         flags = np.zeros(len(self.scene.boxes), bool)

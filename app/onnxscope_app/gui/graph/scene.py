@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxscope.model import Model
+from onnxscope.model import Model, Node
 from onnxscope_app.gui.arrays import Flags, Floats, Ints
 from onnxscope_app.gui.graph import diagram
 from onnxscope_app.gui.graph.diagram import Box, Folding, Role
@@ -40,6 +40,8 @@ class Scene:
     bounds: Area
     start: int
     """The head of the trunk."""
+    final: Node | None
+    """The node that runs last."""
 
     def boxes_in(self, area: Area) -> Ints:
         return _overlapping(self.rects, area)
@@ -60,10 +62,10 @@ class Scene:
         return np.asarray(self.rects[boxes, :2] + self.rects[boxes, 2:]) / 2
 
     def sources(self, box: int) -> Ints:
-        return self.links[self.links[:, 1] == box, 0]
+        return self.links[:, 0].compress(self.links[:, 1] == box)
 
     def targets(self, box: int) -> Ints:
-        return self.links[self.links[:, 0] == box, 1]
+        return self.links[:, 1].compress(self.links[:, 0] == box)
 
     def origin(self, box: int) -> int:
         """The box that a stub stands for; any other box stands for itself."""
@@ -98,7 +100,7 @@ def compose(model: Model, folding: Folding) -> Scene:
     drawn = np.zeros(len(plan.home), bool)
     drawn[[node.id for box in boxes for node in box.nodes]] = True
     route_bounds = np.hstack([layout.routes.min(1), layout.routes.max(1)])
-    everything = np.vstack([layout.rects, route_bounds]) if boxes else np.zeros((1, 4))
+    everything = np.vstack([layout.rects, route_bounds])
     (left, top), (right, bottom) = everything[:, :2].min(0).tolist(), everything[:, 2:].max(0).tolist()
     return Scene(
         boxes,
@@ -111,7 +113,8 @@ def compose(model: Model, folding: Folding) -> Scene:
         drawn,
         np.array([family(box.nodes) for box in boxes], np.intp),
         (left, top, right, bottom),
-        layout.trunk[0] if boxes else -1,
+        layout.trunk[0],
+        model.graph.nodes[-1] if model.graph.nodes else None,
     )
 
 

@@ -17,7 +17,7 @@ class Thumbnails:
         self._asked: dict[int, int] = {}
 
     def wanted(self, in_view: Iterable[StepRecord]) -> list[int]:
-        """The steps to ask for: none, unless one is new. A request replaces the last, so it repeats what is still due."""
+        """The steps to ask for, if any is new. A request replaces the last, so it repeats what is still due."""
         missing = {step.node.id: step.index for step in in_view if self._shown.get(step.node.id) != step.index}
         if missing.items() <= self._asked.items():
             return []

@@ -15,7 +15,7 @@ from onnxscope_app.gui.step_log import FALLBACK, Columns, worst
 from onnxscope_app.gui.widgets import blend
 from onnxscope_resources.theme import Theme
 
-LEFT, RIGHT, TOP, BOTTOM = 92, 12, 19, 7
+LEFT, RIGHT, TOP, BOTTOM = 92, 62, 19, 7
 NARROWEST = 4.0
 """Steps that would be narrower share a slot, which shows the largest of their values."""
 SMALLEST_ERROR, LARGEST_ERROR = 1e-8, 10.0
@@ -126,7 +126,7 @@ def draw_errors(painter: QPainter, chart: Chart, theme: Theme) -> None:
         return
     painter.setClipRect(chart.plot.adjusted(0, 0, 0, BOTTOM))
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    _tolerance(painter, chart, theme)
+    tolerance = _tolerance(painter, chart, theme)
 
     # Shape arithmetic is exact, and would pull the curve to the floor between any two real nodes.
     accumulated = chart.largest(np.where(steps["static"] & (steps["accumulated"] == 0), np.nan, steps["accumulated"]))
@@ -140,13 +140,18 @@ def draw_errors(painter: QPainter, chart: Chart, theme: Theme) -> None:
     fill_rects(painter, _around(x, y, 2.5, 2.5)[suspect], theme.bad)
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
     painter.setClipping(False)
+    painter.setPen(QColor(theme.muted))
+    painter.setFont(font(10))
+    level = float(chart.y_of_error(np.array(tolerance)))
+    painter.drawText(QPointF(band.right() + 6, level - 1), "tolerance")
+    painter.drawText(QPointF(band.right() + 6, level + 10), text.error(tolerance))
 
 
 def draw_legend(painter: QPainter, chart: Chart, entries: list[tuple[str, str]], place: str, theme: Theme) -> None:
     """As many entries as fit beside `place`, which says what is in view."""
     painter.setFont(font(TEXT))
     painter.setPen(QColor(theme.muted))
-    end = chart.plot.right() - metrics(TEXT).horizontalAdvance(place)
+    end = chart.size.right() - 12 - metrics(TEXT).horizontalAdvance(place)
     painter.drawText(QPointF(end, 12), place)
     x = chart.plot.left()
     for colour, meaning in entries:
@@ -158,18 +163,17 @@ def draw_legend(painter: QPainter, chart: Chart, entries: list[tuple[str, str]],
         x += width
 
 
-def _tolerance(painter: QPainter, chart: Chart, theme: Theme) -> None:
-    """The usual one is a line right across. Steps held to another, such as quantised ones, get a dash each."""
+def _tolerance(painter: QPainter, chart: Chart, theme: Theme) -> float:
+    """Returns the usual one, which is a line right across. Steps held to another get a dash each."""
     tolerances = chart.largest(chart.steps["tolerance"])
     values, counts = np.unique(tolerances, return_counts=True)
     usual = values[counts.argmax()]
     y, band = float(chart.y_of_error(np.array(usual))), chart.error_band
     painter.setPen(QPen(QColor(theme.muted), 1, Qt.PenStyle.DashLine))
     painter.drawLine(QPointF(band.left(), int(y) + 0.5), QPointF(band.right(), int(y) + 0.5))
-    label = f"tolerance {text.error(usual)}"
-    painter.drawText(QPointF(band.right() - metrics(TEXT).horizontalAdvance(label), y - 4), label)
     dashes = _around(chart.middles, chart.y_of_error(tolerances), chart.pitch * chart.per_slot / 2, 0)
     draw_lines(painter, dashes[tolerances != usual], theme.muted)
+    return float(usual)
 
 
 def _axis(painter: QPainter, band: QRectF, name: str, theme: Theme, ticks: dict[float, str]) -> None:

@@ -27,10 +27,6 @@ def _operations(count: float) -> str:
     return f"{count / 1000**power:.3g} {' kMGT'[power]}".rstrip()
 
 
-def _error(value: float) -> str:
-    return "NaN/inf or shape" if math.isinf(value) else text.error(value)
-
-
 @dataclass(frozen=True)
 class Column:
     title: str
@@ -47,7 +43,7 @@ COLUMNS = {
     "name": Column("Name", "name", 200),
     "op": Column("Operator", "operator", 150),
     "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
-    "placement": Column("Placement", "placement", 96, help="In lane B if there is one. Of several, a fallback shows."),
+    "placement": Column("Placement", "placement", 100, help="In lane B if there is one. Of several, a fallback shows."),
     "a": Column("A time", "a_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
     "b": Column("B time", "b_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
     "share": Column("Share", "share", 84, "{:.1%}".format, "Of the time of all steps, in lane B if there is one"),
@@ -55,8 +51,8 @@ COLUMNS = {
     "spread": Column("Spread", "spread_seconds", 82, text.duration, "The interquartile range of the profile's runs"),
     "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),
     "bytes": Column("Bytes", "bytes", 78, lambda size: text.size(int(size)), "Inputs read and results written, once"),
-    "local": Column("Local error", "local_error", 126, _error, "What the node itself adds"),
-    "accumulated": Column("Accumulated", "accumulated_error", 126, _error, "B against A, each on its own results"),
+    "local": Column("Local error", "local_error", 126, text.error, "What the node itself adds"),
+    "accumulated": Column("Accumulated", "accumulated_error", 126, text.error, "B against A, each on its own results"),
 }
 
 
@@ -66,8 +62,11 @@ class Sheet:
     rows: Ints
     """The groups that are shown, in order."""
     numbers: Mapping[str, Floats]
-    """By column and group. For a column of text, its sort order."""
+    """By column and group."""
     words: Mapping[str, Callable[[int], str]]
+    """For the columns of text, and for errors that are no number."""
+    order: tuple[str, bool]
+    """The column that it is sorted by, and whether downwards."""
     notes: Mapping[str, str]
     """What to say of a column in place of its usual help."""
 
@@ -78,7 +77,7 @@ class Sheet:
         if column == "placement":
             return str(PLACEMENTS[int(value)])
         write = COLUMNS[column].write
-        return write(value) if write else self.words[column](group)
+        return write(value) if write and math.isfinite(value) else self.words[column](group)
 
     def save(self, path: Path) -> None:
         """Numbers go in full and in base units, and an unknown one is left empty."""
@@ -97,7 +96,7 @@ class Sheet:
             raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, {})
+EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, ("", False), {})
 
 
 def _number(value: float) -> str:
@@ -129,9 +128,9 @@ class Rows(QAbstractTableModel):
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> object:
         if orientation != Qt.Orientation.Horizontal or section >= len(self.sheet.columns):
             return None
-        name = self.sheet.columns[section]
+        name, (sorted_by, downwards) = self.sheet.columns[section], self.sheet.order
         answers: dict[int, object] = {
-            Role.DisplayRole: COLUMNS[name].title,
+            Role.DisplayRole: COLUMNS[name].title + (" ▾" if downwards else " ▴") * (name == sorted_by),
             Role.ToolTipRole: tooltip(self.sheet.notes.get(name, COLUMNS[name].help)),
             Role.TextAlignmentRole: _alignment(name),
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QActionGroup, QShowEvent
-from PySide6.QtWidgets import QFileDialog, QHeaderView, QLineEdit, QMenu, QMessageBox, QTableView, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QHeaderView, QLineEdit, QMenu, QTableView, QVBoxLayout, QWidget
 
 from onnxscope import text
 from onnxscope.analysis.cost import Costs, Known
@@ -16,6 +16,7 @@ from onnxscope.debugger import StepRecord
 from onnxscope.errors import InputError
 from onnxscope.model import Model, Node
 from onnxscope_app.gui.arrays import Flags
+from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.step_log import StepLog, worst
 from onnxscope_app.gui.timeline.rows import COLUMNS, EMPTY, Rows, Sheet
 from onnxscope_app.gui.timeline.totals import BY_OPERATOR, GROUPINGS, UNGROUPED, Groups, group, total
@@ -66,7 +67,9 @@ class NodeTable(QWidget):
 
     def set_model(self, model: Model | None) -> None:
         self._model = model
-        self._nodes = [model.nodes[number] for number in range(len(model.nodes))] if model else []
+        # Listed by id. An id that no node has gets no steps, so that any node can stand in for it.
+        nodes = model.nodes if model else {}
+        self._nodes = [nodes.get(number) or nodes[0] for number in range(max(nodes, default=-1) + 1)]
         self._groups: dict[str, Groups] = {}
         self._wanted: Flags | None = None
         self._within: tuple[str, int] | None = None
@@ -124,7 +127,6 @@ class NodeTable(QWidget):
         view.selectionModel().currentRowChanged.connect(self._choose)
         view.activated.connect(self._open_group)
         header.setHighlightSections(False)
-        header.setSortIndicatorShown(True)
         header.sectionClicked.connect(self._sort_by)
 
     def _build_controls(self) -> None:
@@ -140,7 +142,7 @@ class NodeTable(QWidget):
         self._group_chip = Chip(menu=groupings)
         self._back = Chip(clicked=lambda: self._group_by(self._within[0] if self._within else UNGROUPED))
         self._back.setMaximumWidth(320)
-        self.filter.setMaximumWidth(240)
+        self.filter.setFixedWidth(210)
         self.filter.textChanged.connect(self._refilter)
         controls = row(self.filter, self._group_chip, self._back, self.summary, Chip(export))
         controls.setStretchFactor(self.summary, 1)
@@ -202,7 +204,13 @@ class NodeTable(QWidget):
         if profile:
             notes["median"] = f"Of {text.count(len(profile.walls), 'run')} on {profile.backend}: {profile.device}"
         words = {"name": groups.names.__getitem__, "op": lambda node: self._nodes[node].kind}
-        return Sheet([name for name in COLUMNS if name not in hidden], rows, numbers, words, notes)
+        words |= {error: partial(self._error_in_words, groups, error) for error in ("local", "accumulated")}
+        return Sheet([name for name in COLUMNS if name not in hidden], rows, numbers, words, self._order, notes)
+
+    def _error_in_words(self, groups: Groups, error: str, group: int) -> str:
+        steps = self._log.columns
+        own = (groups.of_node[steps["node"]] == group) & self._filtered()[steps["node"]] & np.isinf(steps[error])
+        return str(getattr(self._log.records[own.argmax()], error)) if own.any() else ""
 
     def _refresh_if_shown(self) -> None:
         if self.isVisible():
@@ -216,9 +224,6 @@ class NodeTable(QWidget):
             modes = QHeaderView.ResizeMode
             header.setSectionResizeMode(place, modes.Stretch if name == "name" else modes.Interactive)
             header.resizeSection(place, COLUMNS[name].width * self.fontMetrics().height() // 15)
-        column, downwards = self._order
-        order = Qt.SortOrder.DescendingOrder if downwards else Qt.SortOrder.AscendingOrder
-        header.setSortIndicator(sheet.columns.index(column), order)
         self._mark_selection(scroll=False)
         self._group_chip.setText(f"Group: {self._grouping}")
         self._groupings.actions()[list(GROUPINGS).index(self._grouping)].setChecked(True)
@@ -282,9 +287,10 @@ class NodeTable(QWidget):
         self.selected.emit(node, int(steps[worst(self._log.columns[steps])]) if steps.size else None)
 
     def _ask_where(self) -> None:
-        path, _ = QFileDialog.getSaveFileName(self, "Export node table", "nodes.csv", "CSV (*.csv)")
-        try:
-            if path:
+        def export(path: str) -> None:
+            try:
                 self.export(path)
-        except InputError as error:
-            QMessageBox.warning(self, "Export node table", str(error))
+            except InputError as error:
+                tell(self, "Cannot export the node table", str(error))
+
+        choose_file(self, "Export the node table", "Table (*.csv)", export, suffix="csv")

@@ -13,7 +13,7 @@ MANY = 4
 
 
 def assign(links: Ints, minor: Flags, trunk: list[int]) -> Ints:
-    """A branch starts right under its source. What only prepares an operand sinks to where that is used."""
+    """A branch starts right under its source. What only prepares an operand, or waits long, sinks to its use."""
     count = len(minor)
     above, below = both_ways(links, count)
     row = depths(above, range(count))
@@ -24,8 +24,10 @@ def assign(links: Ints, minor: Flags, trunk: list[int]) -> Ints:
         anchored[vertex] = anchored[vertex] or any(map(anchored.__getitem__, above[vertex]))
     for vertex in reversed(range(count)):
         targets = below[vertex]
-        if targets and (not anchored[vertex] or len(targets) > len(above[vertex])):
-            row[vertex] = min(map(row.__getitem__, targets)) - 1
+        lowest = min(map(row.__getitem__, targets), default=row[vertex] + 1) - 1
+        saved = len(targets) - len(above[vertex])
+        if not anchored[vertex] or saved > 0 or (saved == 0 and lowest - row[vertex] > LONGEST_SHARED):
+            row[vertex] = lowest
     return np.unique(row, return_inverse=True)[1]
 
 
