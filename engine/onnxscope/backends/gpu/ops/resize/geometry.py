@@ -38,12 +38,11 @@ class Axis:
 
 
 def _crop(x: Array, axis: Axis) -> Array:
-    """Written so that the first and last samples land exactly on the region's ends."""
-    (start, end), steps = axis.roi, axis.target - 1
-    if not steps:
-        return np.full(1, (start + end) / 2 * (axis.source - 1))
-    wide = x.astype(np.float64)
-    return (start * (steps - wide) + end * wide) * (axis.source - 1) / steps
+    """The last sample is put on the region's end, since rounding could carry it past the input's edge."""
+    (start, end), last = np.array(axis.roi, x.dtype), axis.source - 1
+    if axis.target == 1:
+        return np.full(1, (start + end) / 2 * last)
+    return np.append(start * last + x[:-1] * (end - start) * last / (axis.target - 1), end * last)
 
 
 def _half_pixel(x: Array, axis: Axis) -> Array:
@@ -51,8 +50,12 @@ def _half_pixel(x: Array, axis: Axis) -> Array:
 
 
 def _symmetric(x: Array, axis: Axis) -> Array:
-    """The specification's formula, rearranged to measure from the centre."""
-    return axis.unscale(x - (axis.target - 1) / 2) + (axis.source - 1) / 2
+    """In float64 it is measured from the centre, which keeps ties. In float32 it rounds where onnxruntime does."""
+    if x.dtype == np.float64:
+        return axis.unscale(x - (axis.target - 1) / 2) + (axis.source - 1) / 2
+    scale = np.float32(float(axis.scale))
+    offset = axis.source / 2 * (1 - axis.target / (scale * axis.source))
+    return offset + (x.astype(np.float64) + 0.5) / scale - 0.5
 
 
 Transform = Callable[[Array, Axis], Array]

@@ -36,9 +36,10 @@ class Filter:
     def weight(self, d: Array) -> Array:
         """At a distance of `d` samples. The cubics are factored so that they are exactly 0 at 1 and 2."""
         if not self.cubic:
-            return np.maximum(1 - d, 0)
+            return np.where(d < 1, 1 - d, 0)
         a = self.coefficient
-        return np.select([d < 1, d < 2], [(d - 1) * ((a + 2) * d * d - d - 1), a * (d - 1) * (d - 2) ** 2])
+        far = np.where(d < 2, a * (d - 1) * (d - 2) ** 2, 0)
+        return np.where(d < 1, (d - 1) * ((a + 2) * d * d - d - 1), far)
 
     def taps(self, axis: Axis, at: Array) -> tuple[Array, Array]:
         """A row of source indices for each position, and a row of their weights."""

@@ -65,7 +65,7 @@ def _pool(
     uniforms: Mapping[str, float],
     images: GpuTensor | None = None,
 ) -> GpuTensor:
-    """How many samples a bin has depends on the data, so the shader reports the most, and is run until they are done."""
+    """The data decides how many samples a bin has, so the shader reports the most, and is run until they are done."""
     if x.rank != 4 or 0 in x.shape[2:] or len(bins) != 2 or min(bins) < 1:
         raise Invalid(f"a {text.shape(x.shape)} tensor cannot be pooled into {text.shape(bins)} bins")
     y = gpu.empty((rois.shape[0], x.shape[1], *bins), x.dtype)
