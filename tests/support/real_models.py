@@ -76,10 +76,12 @@ def classic(name="resnet50"):
     shapes = {node.output[0]: stored[node.input[0]] for node in graph.node if node.op_type == "ConstantOfShape"}
     shapes |= {name: array.shape for name, array in stored.items() if array.dtype == np.float32 and name in roles}
     weights = {name: array for name, array in stored.items() if roles.get(name, [""])[0] == "Reshape"}
+    # Residual sums double the variance by themselves, and would saturate the final softmax.
+    gain = 0.9 if any(node.op_type == "Sum" for node in graph.node) else 1.8
     for name, shape in shapes.items():
         values = random.standard_normal(tuple(shape), np.float32)
         if len(shape) > 1:
-            values *= np.sqrt(1.5 * shape[0] / values.size, dtype=np.float32) if shape[0] > 1 else 0.03
+            values *= np.sqrt(gain * shape[0] / values.size, dtype=np.float32) if shape[0] > 1 else 0.03
         else:
             positive = roles[name] in (("BatchNormalization", 1), ("BatchNormalization", 4), ("Mul", 1))
             values = 0.1 * np.tanh(values) + np.float32(positive)

@@ -89,7 +89,10 @@ def test_telemetry_is_off_and_the_callers_onnxruntime_still_works():
     program = """
 import os, sys
 del os.environ["ORT_DISABLE_TELEMETRY"]
-sys.addaudithook(lambda event, args: event == "import" and args[0] == "onnxruntime" and print(os.environ["ORT_DISABLE_TELEMETRY"]))
+def watch(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ["ORT_DISABLE_TELEMETRY"])
+sys.addaudithook(watch)
 import onnxscope
 from onnxscope_resources import demo
 ours = onnxscope.run(demo.build(), demo.inputs(), on="cpu")["stylised"]
