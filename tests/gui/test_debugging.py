@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from onnx import helper
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtTest import QTest
 
 from onnxscope_resources.theme import DARK
 from tests.gui.driver import X, cells, doubling, fill, pixels_like, squares
@@ -174,7 +175,8 @@ def test_an_edit_recomputes_what_follows_and_can_be_undone(half, tmp_path, kind,
     for name, content in typed.items():
         field = getattr(dialog, name)
         fill(getattr(field, "line", field), content.format(file=tmp_path / "fours.npy"))
-    half.click(dialog.confirm)
+    QTest.keyClick(dialog, Qt.Key.Key_Return)
+    half.settle()
     np.testing.assert_allclose(half.value("y", "b"), np.sqrt(squared) + 1, rtol=1e-3)
     assert half.banner.endswith("With 1 edit.")
     assert (half.cursor, half.selected) == ("add", "square")

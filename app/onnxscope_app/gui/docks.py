@@ -10,6 +10,8 @@ from onnxscope_app.gui.settings import Settings
 
 LAYOUT_VERSION = 1
 """A layout that was saved under another version is ignored."""
+GRIP = 4
+"""The height of the edge that a dock is dragged by."""
 
 _Area = Qt.DockWidgetArea
 _SIDES = {"Graph": _Area.LeftDockWidgetArea, "Inspector": _Area.RightDockWidgetArea}
@@ -49,7 +51,7 @@ class Docks:
         for dock in others:
             window.tabifyDockWidget(first, dock)
         first.raise_()
-        widths = [round(window.width() * 0.29), max(round(window.width() * 0.19), 290)]
+        widths = [max(round(window.width() * 0.28), 425), max(round(window.width() * 0.19), 290)]
         window.resizeDocks([self[title] for title in _SIDES], widths, Qt.Orientation.Horizontal)
         window.resizeDocks([first], [round(window.height() * 0.2)], Qt.Orientation.Vertical)
 
@@ -83,7 +85,7 @@ class _Grip(QWidget):
         self.setToolTip("Drag to move this panel")
 
     def sizeHint(self) -> QSize:
-        return QSize(5, 5)
+        return QSize(GRIP, GRIP)
 
     def minimumSizeHint(self) -> QSize:
         return self.sizeHint()

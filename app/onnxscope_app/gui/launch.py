@@ -2,6 +2,8 @@
 
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from PySide6.QtCore import QObject, QTimer
@@ -26,16 +28,24 @@ def launch(job: Job, *, run: bool = False, select: str | None = None, screenshot
     application = create_application()
     # Python would see Ctrl+C only at its next callback, and Qt would swallow the exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with opened(job, Settings()) as window:
+        script = _Script(window, run, select, screenshot)
+        application.exec()
+    return script.status
+
+
+@contextmanager
+def opened(job: Job, settings: Settings) -> Iterator[Window]:
+    """The worker reads the model while the window is being made."""
     session = Session(job)
     try:
         session.open(job)
-        window = Window(session, Settings())
-        script = _Script(window, run, select, screenshot)
+        window = Window(session, settings)
         window.show()
-        application.exec()
+        yield window
+        window.close()
     finally:
         session.worker.stop()
-    return script.status
 
 
 def create_application() -> QApplication:

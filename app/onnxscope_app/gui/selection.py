@@ -13,7 +13,7 @@ class Selection(QObject):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.node: Node | None = None
-        self.step: int | None = None
+        self.record: StepRecord | None = None
         """None if the node has not run."""
         self._session = session
         self._chosen = False
@@ -27,8 +27,8 @@ class Selection(QObject):
         session.concluded.connect(self._show_blame)
 
     @property
-    def record(self) -> StepRecord | None:
-        return None if self.step is None else self._session.records[self.step]
+    def step(self) -> int | None:
+        return self.record.index if self.record else None
 
     def choose(self, node: Node | None, step: int | None = None) -> None:
         """With no step, the node's step nearest to the cursor."""
@@ -47,15 +47,17 @@ class Selection(QObject):
         self.choose_step(next((step for step in steps if self.step is None or step > self.step), steps[0]))
 
     def _set(self, node: Node | None, step: int | None) -> None:
-        if (node, step) != (self.node, self.step):
-            self.node, self.step = node, step
+        record = None if step is None else self._session.records[step]
+        if node is not self.node or record is not self.record:
+            self.node, self.record = node, record
             self.changed.emit()
 
     def _catch_up(self) -> None:
-        """The selected step may have just run, or have gone with an edit."""
-        records, step = self._session.records, self.step
-        if self.node and (step is None or step >= len(records) or records[step].node is not self.node):
-            self._set(self.node, self._session.nearest_step(self.node))
+        """The selected node may have just run, and an edit makes its record anew or takes it away."""
+        if self.node:
+            records, step = self._session.records, self.step
+            kept = step is not None and step < len(records) and records[step].node is self.node
+            self._set(self.node, step if kept else self._session.nearest_step(self.node))
 
     def _follow(self) -> None:
         position, current = self._session.position, self._session.current

@@ -20,7 +20,7 @@ class ToolBar(QToolBar):
         super().__init__("Toolbar")
         self.setObjectName("toolbar")
         self.setMovable(False)
-        self.setIconSize(QSize(13, 13))
+        self.setIconSize(QSize(18, 13))
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._session = session
         self._actions = actions

@@ -19,7 +19,7 @@ from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.dialogs.inputs import InputsDialog
 from onnxscope_app.gui.dialogs.profile import ProfileDialog
-from onnxscope_app.gui.docks import Docks
+from onnxscope_app.gui.docks import GRIP, Docks
 from onnxscope_app.gui.files import Files, dropped_path
 from onnxscope_app.gui.graph.panel import GraphPanel
 from onnxscope_app.gui.inspector.panel import Inspector
@@ -73,6 +73,7 @@ class Window(QMainWindow):
         self.addToolBar(self.banner)
         self.setStatusBar(self.status)
         self.setCentralWidget(self.tensor)
+        self.tensor.setContentsMargins(0, GRIP, 0, 0)
         panels = {
             "Graph": self.graph,
             "Inspector": self.inspector,
@@ -242,8 +243,11 @@ class Window(QMainWindow):
         self.commands.refresh()
 
     def _show_tensor(self) -> None:
-        if self.session.setup:
-            self.tensor.show_node(self.selection.node, self.selection.step)
+        """With no node selected, the model's first input."""
+        if self.session.model and (setup := self.session.setup):
+            readers = (self.session.model.graph.consumers.get(name, ()) for name in setup.inputs)
+            first = next((node for nodes in readers for node in nodes), None)
+            self.tensor.show_node(self.selection.node or first, self.selection.step)
 
     def _show_breakpoints(self) -> None:
         armed = self.breakpoints.armed

@@ -74,7 +74,6 @@ class Form(QDialog):
         self.problem = Label(tone="bad", wrap=True)
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
         self.confirm = buttons.addButton(verb, QDialogButtonBox.ButtonRole.AcceptRole)
-        self.confirm.setDefault(True)
         buttons.accepted.connect(self._submit)
         buttons.rejected.connect(self.reject)
         self.body = QVBoxLayout(self)
@@ -83,6 +82,7 @@ class Form(QDialog):
         self.body.addStretch()
         self.body.addWidget(self.problem)
         self.body.addWidget(buttons)
+        self.confirm.setDefault(True)  # only once it is in the dialog, or Enter would cancel
 
     def apply(self) -> None:
         raise NotImplementedError

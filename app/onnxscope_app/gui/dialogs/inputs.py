@@ -125,6 +125,7 @@ class _InputRow(QWidget):
         self.image.setProperty("surface", "canvas")
         layout = QGridLayout(self)
         layout.setContentsMargins(0, 0, 0, 6)
+        layout.setHorizontalSpacing(10)
         layout.setVerticalSpacing(3)
         layout.addWidget(self.image, 0, 0, 3, 1)
         layout.addWidget(ElidedLabel(signature.name, "heading"), 0, 1)

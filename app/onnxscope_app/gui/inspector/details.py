@@ -1,6 +1,7 @@
 """The details of a node as rich text. Every string passes through `_span`, which escapes it."""
 
 import html
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from onnxscope import text
 from onnxscope.analysis.findings import Finding
 from onnxscope.backends import Execution, Placement
 from onnxscope.debugger import LaneName, StepRecord
-from onnxscope.model import Node
+from onnxscope.model import Model, Node
 from onnxscope.tensors import Difference, Statistics, Summary
 from onnxscope_resources.theme import Theme
 
@@ -20,6 +21,7 @@ Cell = tuple[str, str]
 Rows = Sequence[Sequence[Cell]]
 
 _LISTED_VALUES = 12
+_LISTED_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,30 @@ def describe(
         _table([[(name, "muted"), (_attribute(value), "text")] for name, value in node.attributes.items()], theme),
         _table([*_operands(node)], theme),
     ]
+    return _ruled(sections, theme)
+
+
+def overview(model: Model, theme: Theme) -> str:
+    """For when no node is selected."""
+    graph = model.graph
+    operators = Counter(node.kind for node in model.nodes.values())
+    sizes = {
+        "nodes": f"{len(model.nodes):,}",
+        "weights": text.size(sum(array.nbytes for array in graph.constants.values())),
+        "opset": ", ".join(f"{each.domain} {each.version}".strip() for each in model.skeleton.opset_import),
+    }
+    inputs = [signature for signature in graph.inputs if signature.name not in graph.weights]
+    sections = [_table([[(title, "muted"), (value, "text")] for title, value in sizes.items()], theme)]
+    for word, signatures in (("input", inputs), ("output", graph.outputs)):
+        rows: list[list[Cell]] = []
+        for each in signatures[:_LISTED_ROWS]:
+            rows += [(word, "muted"), (each.name, "text")], [("", "muted"), (str(each), "muted")]
+        sections.append(_table(rows, theme))
+    counts = [[(f"{n:,} ×", "muted"), (op, "text")] for op, n in operators.most_common(_LISTED_ROWS)]
+    return _ruled([*sections, _table(counts, theme)], theme)
+
+
+def _ruled(sections: Sequence[str], theme: Theme) -> str:
     return f"<hr style='background-color:{theme.border}'>".join(filter(None, sections))
 
 
@@ -133,8 +159,10 @@ def _errors(record: StepRecord | None, reading: Reading) -> Iterator[Sequence[Ce
 
 def _operands(node: Node) -> Iterator[Sequence[Cell]]:
     for word, names in (("input", node.inputs), ("output", node.outputs)):
-        for position, name in enumerate(names):
+        for position, name in enumerate(names[:_LISTED_ROWS]):
             yield [(f"{word} {position}", "muted"), (name, "text") if name else ("omitted", "muted")]
+        if more := len(names[_LISTED_ROWS:]):
+            yield [(f"and {more:,} more", "muted")]
 
 
 def _attribute(value: Any) -> str:

@@ -12,7 +12,7 @@ from onnxscope.analysis.evidence import explain
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
-from onnxscope_app.gui.inspector.details import Reading, describe
+from onnxscope_app.gui.inspector.details import Reading, describe, overview
 from onnxscope_app.gui.inspector.shader import ShaderView
 from onnxscope_app.gui.inspector.specification import specification
 from onnxscope_app.gui.selection import Selection
@@ -35,7 +35,6 @@ class Inspector(QWidget):
         self.subtitle = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideMiddle)
         self.tabs = ChipBar(["Details", "Spec", "Shader"])
         self.details, self.specification, self.shader = _page(), _page(), ShaderView()
-        self.details.setPlaceholderText("Select a node, or step with F10, to see what it did in each lane.")
         self._pages = QStackedWidget()
         for page in (self.details, self.specification, self.shader):
             self._pages.addWidget(page)
@@ -67,14 +66,15 @@ class Inspector(QWidget):
         if page is self.shader:
             self.shader.show_step(record)
         elif page is self.specification:
-            self.specification.document().setMarkdown(specification(node) if node else "", _MARKDOWN)
+            markdown = specification(node) if node else "Select a node to read its operator's specification."
+            self.specification.document().setMarkdown(markdown, _MARKDOWN)
         elif node:
             failure = position.halt if node is position.upcoming else ""
             scrolled = self.details.verticalScrollBar().value()
             self.details.setHtml(describe(node, record, self._reading, self._finding, failure, current_theme()))
             self.details.verticalScrollBar().setValue(scrolled)
         else:
-            self.details.clear()
+            self.details.setHtml(overview(model, current_theme()) if model else "")
 
     def _refresh(self) -> None:
         """Shows at once what the record holds, and asks the worker for the rest."""

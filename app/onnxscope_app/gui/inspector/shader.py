@@ -22,7 +22,6 @@ class ShaderView(QPlainTextEdit):
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
         font.setPointSizeF(self.font().pointSizeF() - 1)
         self.setFont(font)
-        self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self._highlighter = _Highlighter(self.document())
 
     def show_step(self, record: StepRecord | None) -> None:
@@ -32,12 +31,13 @@ class ShaderView(QPlainTextEdit):
             for name, lane in lanes
             for i, source in enumerate(lane.execution.shaders, 1)
         ]
-        self.setPlaceholderText(
-            "No shader ran: this step was on the CPU, or only gave a buffer a new shape."
+        nothing = (
+            "// No shader ran: this step was on the CPU, or only gave a buffer a new shape."
             if record
-            else "The GLSL is shown here once the node has run on the GPU."
+            else "// The GLSL is shown here once the node has run on the GPU."
         )
-        self.setPlainText("\n\n".join(sources))
+        self.setLineWrapMode(self.LineWrapMode.NoWrap if sources else self.LineWrapMode.WidgetWidth)
+        self.setPlainText("\n\n".join(sources) or nothing)
 
 
 class _Highlighter(QSyntaxHighlighter):

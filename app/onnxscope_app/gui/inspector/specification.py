@@ -27,7 +27,8 @@ def specification(node: Node) -> str:
     parts = [f"*Since opset {schema.since_version}*", inspect.cleandoc(schema.doc or "")]
     for title, entries in sections.items():
         parts += [f"#### {title}", *entries] if entries else []
-    return "\n\n".join(parts)
+    # Its links lead to other files of onnx's documentation, which are not installed.
+    return re.sub(r"\[([^\]]+)\]\([^)]*(?:\.md|://)[^)]*\)", r"\1", "\n\n".join(parts))
 
 
 def _attribute(attribute: defs.OpSchema.Attribute) -> str:
