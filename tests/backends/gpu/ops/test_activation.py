@@ -85,7 +85,7 @@ def test_prelu_broadcasts_only_its_slope():
 
 
 def test_an_unknown_approximation_is_refused():
-    with pytest.raises(NodeError, match="approximate must be 'none' or 'tanh'"):
+    with pytest.raises(NodeError, match="not one of none, tanh"):
         run_node("Gelu", ramp(2), approximate="fast", opset=20)
 
 

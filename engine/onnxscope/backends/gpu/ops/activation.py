@@ -6,8 +6,8 @@ from onnxscope import text
 from onnxscope.backends.cpu import random
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops.formula import Formula, choice, register
-from onnxscope.backends.gpu.ops.layout import broadcast
+from onnxscope.backends.gpu.ops.formula import Formula, register
+from onnxscope.backends.gpu.ops.layout import broadcast, choice
 from onnxscope.backends.gpu.ops.strided import full
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
@@ -89,12 +89,12 @@ def swiglu(gpu: Device, gate: GpuTensor, value: GpuTensor, *, alpha: float = 1.0
 
 @op("Gelu")
 def gelu(gpu: Device, x: GpuTensor, *, approximate: str = "none") -> GpuTensor:
-    return Formula(choice("approximate", approximate, _GELUS))(gpu, x)
+    return Formula(choice(_GELUS, "approximate", approximate))(gpu, x)
 
 
 @op("GeGLU")
 def geglu(gpu: Device, gate: GpuTensor, value: GpuTensor, *, approximate: str = "none") -> GpuTensor:
-    return _gated(gpu, choice("approximate", approximate, _GELUS), gate, value)
+    return _gated(gpu, choice(_GELUS, "approximate", approximate), gate, value)
 
 
 def _gated(gpu: Device, activation: str, gate: GpuTensor, value: GpuTensor, *params: float) -> GpuTensor:

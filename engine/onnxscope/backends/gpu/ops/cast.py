@@ -12,7 +12,7 @@ from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.narrow import narrow
 from onnxscope.backends.gpu.ops import strided
-from onnxscope.backends.gpu.ops.formula import choice
+from onnxscope.backends.gpu.ops.layout import choice
 from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.storage import storage
@@ -52,7 +52,7 @@ def cast(
     params: Sequence[float] = ()
     if target == _POWERS_OF_TWO:
         expression = f"to_power_of_two({_odd_float(x)}, p[0], p[1] != 0.0)"
-        params = choice("round_mode", round_mode, _ROUNDS_UP_FROM), saturate
+        params = choice(_ROUNDS_UP_FROM, "round_mode", round_mode), saturate
     elif _is_minifloat(target):
         expression, params = to_minifloat(_odd_float(x), target, saturate, opset)
     elif is_float(target):

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from numpy.typing import DTypeLike
 
@@ -12,8 +11,6 @@ from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import DType
-
-Option = TypeVar("Option")
 
 _FLOATS = ("float32", "float64", "float16", "bfloat16")
 
@@ -62,10 +59,3 @@ def same_type(first: GpuTensor, *others: GpuTensor | None) -> DType:
         if other.dtype != first.dtype:
             raise Invalid(f"its operands must have one type, and are {first.dtype.name} and {other.dtype.name}")
     return first.dtype
-
-
-def choice(attribute: str, value: str, options: Mapping[str, Option]) -> Option:
-    """What a string attribute selects."""
-    if value not in options:
-        raise Invalid(f"{attribute} must be {' or '.join(map(repr, options))}, and is {value!r}")
-    return options[value]

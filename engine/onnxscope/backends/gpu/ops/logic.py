@@ -2,7 +2,8 @@
 
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.formula import Formula, choice, register, same_type
+from onnxscope.backends.gpu.ops.formula import Formula, register, same_type
+from onnxscope.backends.gpu.ops.layout import choice
 from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
@@ -32,7 +33,7 @@ _SHIFTS = {"LEFT": "shift_left(a, b, p[0])", "RIGHT": "shift_right(a, b, p[0])"}
 
 @op("BitShift")
 def bit_shift(gpu: Device, x: GpuTensor, count: GpuTensor, *, direction: str = "") -> GpuTensor:
-    return Formula(integers=choice("direction", direction, _SHIFTS))(gpu, x, count, params=[8 * x.dtype.itemsize])
+    return Formula(integers=choice(_SHIFTS, "direction", direction))(gpu, x, count, params=[8 * x.dtype.itemsize])
 
 
 @op("IsNaN")

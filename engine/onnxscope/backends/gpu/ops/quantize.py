@@ -1,7 +1,5 @@
 """Linear quantisation: per tensor, per axis and in blocks."""
 
-import math
-
 import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,7 +10,7 @@ from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.narrow import narrow
 from onnxscope.backends.gpu.ops import strided
 from onnxscope.backends.gpu.ops.cast import cast, element_type, to_minifloat
-from onnxscope.backends.gpu.ops.layout import axis_of, strides_of
+from onnxscope.backends.gpu.ops.layout import around, axis_of, strides_of, with_dim
 from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
@@ -153,9 +151,9 @@ def _aligned(
         return x, scale.reshape(), zero_point and zero_point.reshape()
 
     axis = axis_of(axis, x.rank)
-    outer, length, inner = math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])
+    outer, length, inner = around(x.shape, axis)
     blocks = -(-length // block) if block else length
-    wanted = (*x.shape[:axis], blocks, *x.shape[axis + 1 :]) if block else (length,)
+    wanted = with_dim(x.shape, axis, blocks) if block else (length,)
     if scale.shape != wanted:
         raise Invalid(f"its scale must have the shape {text.shape(wanted)}, and has {text.shape(scale.shape)}")
     block = min(block, length) if block else 1
