@@ -2,18 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import assert_same, check_node, on_reference, ramp, run_node
-from tests.support.movement import (
-    FLOATS,
-    INTEGERS,
-    TYPES,
-    assert_identical,
-    assert_refused,
-    awkward,
-    floats,
-    ints,
-    some,
-    some_shape,
-)
+from tests.support.movement import assert_identical, assert_refused, floats, ints
+from tests.support.seeded import FLOATS, INTEGERS, TYPES, awkward, some, some_shape
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 

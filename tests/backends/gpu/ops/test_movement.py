@@ -7,18 +7,8 @@ from onnx import TensorProto, numpy_helper
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.model.reader import make_node
 from tests.support.graphs import assert_same, check_node, on_onnxruntime, on_reference, ramp, run_node
-from tests.support.movement import (
-    TINY_TYPES,
-    TYPES,
-    assert_identical,
-    assert_refused,
-    awkward,
-    floats,
-    ints,
-    some,
-    some_axes,
-    some_shape,
-)
+from tests.support.movement import assert_identical, assert_refused, floats, ints
+from tests.support.seeded import TINY_TYPES, TYPES, awkward, some, some_axes, some_shape
 
 MAX, MIN = 2**63 - 1, -(2**63)
 
@@ -115,6 +105,17 @@ def test_copies_agree_with_numpy_bit_for_bit(dtype):
             k = rng.integers(-3, 4)
             assert_identical(run_node("Trilu", x, k), np.triu(x, k))
             assert_identical(run_node("Trilu", x, k, upper=0), np.tril(x, k))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+@pytest.mark.parametrize("row", [8, 10, 11])
+def test_vector_copies_respect_every_alignment(row, dtype):
+    x = ramp(3, row).astype(dtype)
+    for start in range(5):
+        assert_identical(run_node("Slice", x, ints(start), ints(start + 4), ints(1)), x[:, start : start + 4])
+        assert_identical(run_node("Concat", x[:, :start], x, axis=1), np.hstack([x[:, :start], x]))
+    assert_identical(run_node("Slice", x, ints(-1), ints(MIN), ints(0), ints(-1)), x[::-1])
+    assert_identical(run_node("Gather", x, ints(2, 0)), x[[2, 0]])
 
 
 def test_concat_takes_more_inputs_than_a_shader_has_bindings():

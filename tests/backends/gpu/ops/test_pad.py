@@ -2,18 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import check_node, on_reference, ramp, run_node
-from tests.support.movement import (
-    TINY_TYPES,
-    TYPES,
-    assert_identical,
-    assert_refused,
-    awkward,
-    floats,
-    ints,
-    some,
-    some_axes,
-    some_shape,
-)
+from tests.support.movement import assert_identical, assert_refused, floats, ints
+from tests.support.seeded import TINY_TYPES, TYPES, awkward, some, some_axes, some_shape
 
 MODES = ["constant", "reflect", "edge", "wrap"]
 

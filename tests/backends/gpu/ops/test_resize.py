@@ -5,19 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import assert_same, check_node, on_onnxruntime, on_reference, one_node, ramp, run_node
-from tests.support.movement import (
-    FLOATS,
-    INTEGERS,
-    TYPES,
-    assert_identical,
-    assert_refused,
-    awkward,
-    floats,
-    ints,
-    some,
-    some_axes,
-    some_shape,
-)
+from tests.support.movement import assert_identical, assert_refused, floats, ints
+from tests.support.seeded import FLOATS, INTEGERS, TYPES, awkward, some, some_axes, some_shape
 
 CROP = "tf_crop_and_resize"
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", CROP]

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tests.support.graphs import assert_same, check_node, on_onnxruntime, on_reference, one_node, ramp, run_node
-from tests.support.movement import TYPES, assert_identical, assert_refused, awkward, floats, ints, some, some_shape
+from tests.support.movement import assert_identical, assert_refused, floats, ints
+from tests.support.seeded import TYPES, awkward, some, some_shape
 
 PADDINGS = ["zeros", "border", "reflection"]
 

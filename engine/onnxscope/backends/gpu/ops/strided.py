@@ -3,10 +3,16 @@
 import math
 from collections.abc import Sequence
 
-from onnxscope.backends.gpu.device import Device, bits
+from onnxscope.backends.gpu.device import Device, View
 from onnxscope.backends.gpu.ops.layout import broadcast_strides, coalesce, strides_of
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
+
+
+def widest(x: GpuTensor, *counts: int) -> tuple[int, str]:
+    """How many neighbours one invocation can move, and as what type: 16 bytes if that divides every count."""
+    width = 16 // x.storage.dtype.itemsize
+    return (1, x.storage.bits) if math.gcd(*counts) % width else (width, "uvec4")
 
 
 def copy(
@@ -21,16 +27,22 @@ def copy(
 ) -> None:
     """Copies a box of `shape` between two tensors of one type, bit for bit. Strides and offsets are in elements."""
     dims, (reads, writes) = coalesce(shape, [source_strides, target_strides])
+    offsets = [source_offset, target_offset]
+    width, element = 1, source.storage.bits
+    if reads[-1] == writes[-1] == 1:
+        width, element = widest(source, dims[-1], *offsets, *reads[:-1], *writes[:-1])
+    dims[-1] //= width
+    strides = [(read // width, write // width) for read, write in zip(reads[:-1], writes[:-1], strict=True)]
     gpu.launch(
         "ops/strided.glsl",
-        reads={"x": bits(source)},
-        writes={"y": bits(target)},
+        reads={"x": View(source, element)},
+        writes={"y": View(target, element)},
         threads=math.prod(dims),
         defines={"RANK": len(dims)},
         uniforms={
             "dims": dims,
-            "strides": [*zip(reads, writes, strict=True)],
-            "offsets": (source_offset, target_offset),
+            "strides": [*strides, (reads[-1], writes[-1])],
+            "offsets": [offset // width for offset in offsets],
         },
     )
 

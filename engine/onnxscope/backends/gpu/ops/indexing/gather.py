@@ -3,10 +3,11 @@
 import math
 
 from onnxscope import text
-from onnxscope.backends.gpu.device import Device, bits
+from onnxscope.backends.gpu.device import Device, View, bits
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.ops.indexing.locate import Located, axis_fault, index_bits, locate_elements, locate_tuples
 from onnxscope.backends.gpu.ops.layout import around, axis_of, with_dim
+from onnxscope.backends.gpu.ops.strided import widest
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 
@@ -49,12 +50,13 @@ def reverse_sequence(
 def take(gpu: Device, x: GpuTensor, indices: GpuTensor, axis: int, fault: GpuTensor) -> GpuTensor:
     _, dim, inner = around(x.shape, axis)
     y = gpu.empty(with_dim(x.shape, axis, *indices.shape), x.dtype)
+    width, element = widest(x, inner)
     gpu.launch(
         "ops/indexing/gather.glsl",
-        reads={"x": bits(x), "indices": index_bits(indices)},
-        writes={"y": bits(y), "fault": fault},
-        threads=y.size,
-        uniforms={"dim": dim, "count": indices.size, "inner": inner},
+        reads={"x": View(x, element), "indices": index_bits(indices)},
+        writes={"y": View(y, element), "fault": fault},
+        threads=y.size // width,
+        uniforms={"dim": dim, "count": indices.size, "inner": inner // width},
     )
     return y
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from onnxscope.backends.gpu.device import Device, bits
+from onnxscope.backends.gpu.device import Device, View, bits
 from onnxscope.backends.gpu.ops.layout import around, runs, strides_of, with_dim
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
@@ -48,15 +48,16 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
         return blend(gpu, blend(gpu, x, axis, indices, weights), axis, parts, np.ones(parts.shape))
     y = gpu.empty(with_dim(x.shape, axis, target), x.dtype)
     _, source, inner = around(x.shape, axis)
+    width, element = (4, "vec4") if x.storage.glsl == "float" and inner % 4 == 0 else (1, x.storage.glsl)
     gpu.launch(
         "ops/resize/blend.glsl",
         reads={
-            "x": x,
+            "x": View(x, element),
             "indices": gpu.tensor(indices.astype(np.int32)),
             "weights": gpu.tensor(weights.astype(x.storage.dtype)),
         },
-        writes={"y": y},
-        threads=y.size,
-        uniforms={"source": source, "target": target, "inner": inner, "taps": taps},
+        writes={"y": View(y, element)},
+        threads=y.size // width,
+        uniforms={"source": source, "target": target, "inner": inner // width, "taps": taps},
     )
     return y

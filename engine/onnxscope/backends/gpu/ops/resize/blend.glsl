@@ -13,8 +13,8 @@ void kernel(int i) {
     y_t sum = y_t(0);
     for (int tap = first; tap < first + taps; tap++) {
         // A sample with no weight is not read: 0 * inf would be a NaN that is not in the data.
-        y_t weight = weights[tap];
-        if (weight != y_t(0)) sum += weight * x[line + indices[tap] * inner];
+        weights_t weight = weights[tap];
+        if (weight != weights_t(0)) sum += weight * x[line + indices[tap] * inner];
     }
     y[i] = sum;
 }

@@ -107,11 +107,11 @@ def _resize(
 
 
 def _interpolate(gpu: Device, x: GpuTensor, axes: Sequence[Axis], at: dict[int, Array], kernel: Filter) -> GpuTensor:
-    """One axis at a time, those that shrink most first."""
+    """One axis at a time, the smallest scale first. Among equals the outer come last, as they load whole vectors."""
     if x.dtype.kind in "bc":
         raise Unsupported(f"it cannot interpolate {x.dtype}")
     y = to_real(gpu, x)
-    for i in sorted(at, key=lambda i: axes[i].scale):
+    for i in sorted(at, key=lambda i: (axes[i].scale, -i)):
         y = blend(gpu, y, i, *kernel.taps(axes[i], at[i]))
     # The specification does not say how integers round. onnxruntime truncates plain linear results, and rounds others.
     return from_real(gpu, y, x.dtype, truncate=not (kernel.cubic or kernel.antialias))
