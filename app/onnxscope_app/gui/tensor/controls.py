@@ -54,7 +54,7 @@ class PortChips(QWidget):
         self._menu.clear()
         self._ports, self.chips = ports, {}
         for position, port in enumerate(ports):
-            chip = self.chips[port.name] = Chip(f"{port.kind}: {port.parameter}", checkable=True)
+            chip = self.chips[port.name] = Chip(f"{port.kind}: {port.label}", checkable=True)
             chip.setToolTip(tooltip(port.name))
             chip.clicked.connect(partial(self._choose, port.name))
             self._row.insertWidget(position, chip)
@@ -82,7 +82,9 @@ class Slider(QWidget):
         self.axis = 0
         self.slider = QSlider(Qt.Orientation.Horizontal)
         self._name = Label(tone="muted")
-        self._number = QSpinBox(keyboardTracking=False, alignment=Qt.AlignmentFlag.AlignRight)
+        self._number = QSpinBox()
+        self._number.setKeyboardTracking(False)
+        self._number.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.slider.setMinimumWidth(36)
         self.slider.valueChanged.connect(self._move)
         self._number.valueChanged.connect(self.slider.setValue)

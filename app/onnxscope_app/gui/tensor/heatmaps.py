@@ -61,13 +61,15 @@ class Heatmaps(Surface):
         self.setMinimumHeight(110)
 
     def present(self, scene: Scene | None, look: Look, mode: str = "side", marked: Cell | None = None) -> None:
+        mode = mode if scene and len(scene.subject.sides) == 2 else "side"
+        if (scene, look, mode, marked) == (self.scene, self.look, self._mode, self.marked):
+            return
         if scene is not self.scene:
             self._reader.cancel("numbers")
             self._numbers = NO_PATCH
         if scene and scene.extent != self.viewport.extent:
             self.viewport, self._pointer = Viewport(scene.extent), None
-        self.scene, self.look, self.theme, self.marked = scene, look, look.theme, marked
-        self._mode = mode if scene and len(scene.subject.sides) == 2 else "side"
+        self.scene, self.look, self.theme, self._mode, self.marked = scene, look, look.theme, mode, marked
         self._keep_flickering()
         self.redraw()
 
@@ -107,7 +109,10 @@ class Heatmaps(Surface):
             painter.drawRect(pane.frame.adjusted(-1, -1, 0, 0))
             painter.setClipRect(pane.frame)
             if pane.series in self.scene.pictures:
-                self._paint_numbers(painter, self.scene, pane)
+                if self._legible(self.scene):
+                    self._paint_numbers(painter, self.scene, pane)
+                elif remark := self.scene.remark(pane.series):
+                    self._paint_remark(painter, pane, remark)
                 self._paint_marks(painter, pane)
             else:
                 reason = self.scene.subject.absent["a" if pane.series == "a" else "b"]
@@ -212,7 +217,7 @@ class Heatmaps(Surface):
 
     def _paint_numbers(self, painter: QPainter, scene: Scene, pane: Pane) -> None:
         values = self._numbers.values.get(pane.series)
-        if values is None or not self._legible(scene):
+        if values is None:
             return
         painter.save()
         font = painter.font()
@@ -227,6 +232,12 @@ class Heatmaps(Surface):
                 number = f"{float(values[0, row, column]):.2g}"
             painter.drawText(area, _Align.AlignCenter, number)
         painter.restore()
+
+    def _paint_remark(self, painter: QPainter, pane: Pane, remark: str) -> None:
+        area = painter.boundingRect(pane.frame, _Align.AlignCenter, remark).adjusted(-8, -3, 8, 3)
+        painter.fillRect(area, self.theme.panel)
+        painter.setPen(self.theme.muted)
+        painter.drawText(area, _Align.AlignCenter, remark)
 
     def _paint_marks(self, painter: QPainter, pane: Pane) -> None:
         if self._pointer:

@@ -34,7 +34,8 @@ class ColourBars(QWidget):
             painter.setPen(look.theme.muted)
             if self._with_gap and "gap" in scene.pictures:
                 third = (area.width() + 8) / 3
-                _paint_bar(painter, area.adjusted(2 * third, 0, 0, 0), look.colouring(scene, "gap"), scene.rgb)
+                if scene.extremes("gap")[1] > 0:
+                    _paint_bar(painter, area.adjusted(2 * third, 0, 0, 0), look.colouring(scene, "gap"), scene.rgb)
                 area.setWidth(2 * third - 24)
             for name, colour in (("NaN", colouring.nan), ("inf", colouring.inf)):
                 _label(painter, area, name, right=True)

@@ -117,7 +117,7 @@ class LinePlot(QWidget):
 
     @property
     def _area(self) -> QRectF:
-        return QRectF(self.rect()).adjusted(self.fontMetrics().horizontalAdvance("-0.008888") + 6, 20, -1, -18)
+        return QRectF(self.rect()).adjusted(self.fontMetrics().horizontalAdvance("-0.0008888") + 6, 20, -1, -18)
 
     @property
     def _row(self) -> int:
@@ -157,8 +157,9 @@ class LinePlot(QWidget):
         assert self._scene
         look, values = self._look, np.concatenate([self.curves[series].values for series in shown])
         finite = values[np.isfinite(values)]
-        limits = finite.min(initial=np.inf), finite.max(initial=-np.inf)
-        scale = Scale.spanning(*(limits if shown == ["gap"] else look.limits or limits), look.log)
+        limits = None if shown == ["gap"] else look.limits
+        low, high = limits or (finite.min(initial=np.inf), finite.max(initial=-np.inf))
+        scale = Scale.spanning(low, high, look.log)
         painter.fillRect(area, look.theme.panel)
         painter.setPen(look.theme.muted)
         for value, side in ((scale.high, _Align.AlignTop), (scale.low, _Align.AlignBottom)):
@@ -186,8 +187,10 @@ class LinePlot(QWidget):
         theme, good = self._look.theme, np.isfinite(curve.values)
         xs, ys = self._x(curve.columns), area.bottom() - scale.position(curve.values) * area.height()
         for odd, colour in ((np.isinf(curve.values), theme.inf), (np.isnan(curve.values), theme.nan)):
-            for x in np.unique(xs[odd].round()):
-                painter.fillRect(QRectF(x - 1, area.top(), 2, area.height()), colour)
+            at = np.unique(xs[odd].round())
+            marks = np.stack(np.broadcast_arrays(at, area.top(), at, area.bottom()), 1)
+            draw_lines(painter, marks, theme.muted, 4)  # white would vanish in the light theme
+            draw_lines(painter, marks, colour, 2)
         points = np.stack([xs, ys], 1)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         draw_lines(painter, np.hstack([points[:-1], points[1:]])[good[:-1] & good[1:]], ink)

@@ -27,12 +27,11 @@ class Look:
 
     def colouring(self, scene: Scene, series: Series) -> Colouring:
         if series == "gap":
-            largest = scene.ranges["gap"][1]
+            largest = scene.extremes("gap")[1]
             scale = Scale.spanning(0, min(largest, 1) if scene.relative else largest, self.log)
             colouring = Colouring(scale, "inferno", self.theme.nan, self.theme.inf)
         else:
-            lows, highs = zip(*(scene.ranges[lane] for lane in scene.subject.sides), strict=True)
-            colouring = self.spanning(min(lows), max(highs))
+            colouring = self.spanning(*scene.extremes(*scene.subject.sides))
         return replace(colouring, nan=_NAN_IN_RGB) if scene.rgb else colouring
 
     def spanning(self, low: float, high: float) -> Colouring:

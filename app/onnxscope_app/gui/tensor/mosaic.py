@@ -35,6 +35,8 @@ class Mosaic(Surface):
 
     def present(self, channels: Channels | None, look: Look, current: int = 0, large: bool = False) -> None:
         moved = channels is not self.channels or (current, large) != (self._current, self._large)
+        if not moved and look == self._look:
+            return
         if channels is not self.channels:
             self.channels = None
             self.scroll_bar.setValue(0)

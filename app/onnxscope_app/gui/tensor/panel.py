@@ -8,9 +8,10 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
+from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
 from onnxscope.model import Node
-from onnxscope.tensors import Array, DeviceTensor, to_host
+from onnxscope.tensors import to_host
 from onnxscope.tensors.statistics import as_builtin
 from onnxscope_app.gui.dialogs.common import tell
 from onnxscope_app.gui.tensor import mosaic
@@ -21,6 +22,7 @@ from onnxscope_app.gui.tensor.histogram import HistogramView
 from onnxscope_app.gui.tensor.legend import ColourBars, Readout
 from onnxscope_app.gui.tensor.line import LinePlot
 from onnxscope_app.gui.tensor.state import TensorState
+from onnxscope_app.gui.tensor.subject import Side
 from onnxscope_app.gui.tensor.table import Table
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
 from onnxscope_app.gui.worker import Worker
@@ -28,6 +30,8 @@ from onnxscope_resources.theme import Theme
 
 _ROOMY = 560
 """From this height there is room for a second row of channels and a taller histogram."""
+_FEW = 16
+"""So few elements need no histogram."""
 
 
 class TensorPanel(QWidget):
@@ -87,8 +91,8 @@ class TensorPanel(QWidget):
         if not (scene := self.state.scene):
             complain("There are no values on show.")
         elif path.suffix.lower() != ".png":
-            tensor = scene.subject.tested.tensor
-            self._worker.view(f"save {path}", lambda _: _write(tensor, path), lambda _: None, complain)
+            side = scene.subject.tested
+            self._worker.view(f"save {path}", lambda _: _write(side, path), lambda _: None, complain)
         elif not self.grab(self._body.geometry()).save(str(path)):
             complain(f"Cannot write {path}.")
 
@@ -155,7 +159,7 @@ class TensorPanel(QWidget):
         self.message.setText(self._explanation())
         self._mode_chip.setText(MODES[mode])
         self._colour_chip.setText(look.map.capitalize())
-        self.axes.present(scene and state.slicing, subject.items if subject else 0, state.item, mode == "line")
+        self.axes.present(state.slicing if scene else None, subject.items if subject else 0, state.item, mode == "line")
         self.heatmaps.present(mapped, look, mode, marked)
         self.line.present(scene if page is self.line else None, look, marked)
         self.table.present(scene if page is self.table else None, look, marked)
@@ -175,7 +179,7 @@ class TensorPanel(QWidget):
             self.mosaic_title: channels > 1,
             self._strip: channels > 1,
             self._channel_line: any(not slider.isHidden() for slider in self.axes.sliders),
-            self.histogram: numeric and numeric.subject.statistics[0].count > 1,
+            self.histogram: numeric and numeric.subject.statistics[0].count > _FEW,
         }
         for widget, condition in shown.items():
             widget.setVisible(bool(condition))
@@ -216,10 +220,10 @@ class TensorPanel(QWidget):
         if self.choices.mode == "channels":
             self.choices.choose_mode("side")
 
-    def _request_edit(self, lane: str, row: int, column: int) -> None:
+    def _request_edit(self, lane: LaneName, row: int, column: int) -> None:
         scene = self.state.scene
-        if scene and lane in scene.subject.sides and not scene.subject.items:
-            slicing = scene.slicing_of("a" if lane == "a" else "b")
+        if scene and lane in scene.subject.sides and scene.subject.sides[lane].plain:
+            slicing = scene.slicing_of(lane)
             if row < slicing.lengths[1] and column < slicing.lengths[2]:
                 self.element_edit_requested.emit(scene.subject.name, lane, slicing.element(row, column))
 
@@ -232,9 +236,9 @@ def _strip(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
     return strip
 
 
-def _write(tensor: Array | DeviceTensor, path: Path) -> None:
+def _write(side: Side, path: Path) -> None:
     """Types that numpy cannot load on its own are saved as the nearest that it can."""
-    array = to_host(tensor)
+    array = to_host(side.tensor if isinstance(side.value, dict) else side.value)
     if array.dtype == object:
         array = array.astype(str)
     elif array.dtype.isbuiltin == 2:

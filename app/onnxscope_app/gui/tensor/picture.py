@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from PySide6.QtCore import QRect
@@ -61,11 +62,11 @@ class Draw:
     count: int = 1
     """Three planes are drawn as red, green and blue."""
 
-    @property
+    @cached_property
     def level(self) -> Level:
         return self.picture.level_for(self.whole.width(), self.whole.height())
 
-    @property
+    @cached_property
     def target(self) -> QRect:
         return self.whole & self.clip
 

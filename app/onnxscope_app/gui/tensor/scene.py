@@ -28,8 +28,7 @@ class Scene:
     planes: dict[Series, Planes]
     pictures: dict[Series, Picture]
     """Empty for text."""
-    ranges: dict[Series, tuple[float, float]]
-    """Of the finite values."""
+    surveys: dict[Series, Survey]
     relative: bool
 
     @property
@@ -41,6 +40,19 @@ class Scene:
     @property
     def rgb(self) -> bool:
         return all(planes.shape[0] == 3 for planes in self.planes.values())
+
+    def extremes(self, *series: Series) -> tuple[float, float]:
+        """Of the finite values."""
+        surveys = [self.surveys[each] for each in series]
+        return min(float(each.minimum.min()) for each in surveys), max(float(each.maximum.max()) for each in surveys)
+
+    def remark(self, series: Series) -> str:
+        """For a plane of one flat colour, which could be taken for one that failed to draw."""
+        low, high = self.extremes(series)
+        if low > high:
+            statistics = None if series == "gap" else self.subject.sides[series].statistics
+            return "all NaN" if statistics and not statistics.infs else "nothing finite"
+        return "no difference" if series == "gap" and not high and not self.surveys[series].nonfinite.any() else ""
 
     def slicing_of(self, series: Series) -> Slicing:
         return self.slicing if series == "gap" else _slicing_of(self.subject, series, self.slicing)
@@ -86,10 +98,9 @@ def read_scene(subject: Subject, slicing: Slicing, *, relative: bool, rgb: bool)
     if subject.difference:
         planes["gap"] = gap(planes["a"], planes["b"], relative=relative)
     surveys = {series: each.survey() for series, each in planes.items()}
-    ranges = {series: (float(each.minimum.min()), float(each.maximum.max())) for series, each in surveys.items()}
     centre = centre_of(subject)
     pictures = {series: Picture.of(each, 0.0 if series == "gap" else centre) for series, each in planes.items()}
-    return Scene(subject, slicing, planes, pictures, ranges, relative)
+    return Scene(subject, slicing, planes, pictures, surveys, relative)
 
 
 def read_channels(subject: Subject, slicing: Slicing) -> Channels:

@@ -16,6 +16,8 @@ from onnxscope.model import Node
 from onnxscope.tensors import Array, DeviceTensor, Difference, Statistics, Value, difference, summarise, to_host
 from onnxscope.tensors.summary import describe
 
+Item = Array | DeviceTensor | dict[Any, Any] | None
+
 
 @dataclass(frozen=True)
 class Port:
@@ -24,17 +26,20 @@ class Port:
     name: str
     kind: str
     """in, weight or out."""
-    parameter: str
-    """What the operator's specification calls it."""
+    label: str
 
 
 @dataclass(frozen=True)
 class Side:
-    """One lane's value, in a form that can be sliced."""
+    """One lane's value, or the chosen item of its sequence."""
 
+    value: Item
     tensor: Array | DeviceTensor
+    """The same in a form that can be sliced."""
     statistics: Statistics | None
     """None for text."""
+    plain: bool
+    """`tensor` is the lane's value itself, so that its indices are the value's."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,26 +103,30 @@ def _read(stepper: Stepper, step: int | None, subject: Subject, item: int) -> Su
     items = max((len(value) for value in values.values() if isinstance(value, list)), default=0)
     sides: dict[LaneName, Side] = {}
     for lane, value in values.items():
-        tensor = _sliceable(value, max(min(item, items - 1), 0))
+        chosen = _item(value, max(min(item, items - 1), 0))
+        tensor = _sliceable(chosen)
         if tensor is None or 0 in tensor.shape:
-            absent[lane] = f"No elements: {describe(value if tensor is None else tensor)}."
+            absent[lane] = f"No elements: {describe(value if chosen is None else chosen)}."
         else:
-            sides[lane] = Side(
-                tensor, (stepper.summary(name, lane, step) if tensor is value else summarise(tensor)).statistics
-            )
+            summary = stepper.summary(name, lane, step) if tensor is value else summarise(tensor)
+            sides[lane] = Side(chosen, tensor, summary.statistics, tensor is value)
     subject = replace(subject, sides=sides, absent=absent, description=description, items=items)
     if len(sides) < 2 or sides["a"].tensor.shape != sides["b"].tensor.shape:
         return subject
-    a, b = sides["a"].tensor, sides["b"].tensor
-    found = stepper.difference(name, step) if a is values["a"] and b is values["b"] else difference(a, b)
+    a, b = sides["a"], sides["b"]
+    found = stepper.difference(name, step) if a.plain and b.plain else difference(a.tensor, b.tensor)
     tolerance = record.tolerance if record else stepper.precision.node_tolerance
     return replace(subject, difference=found, differs=not found.within(tolerance))
 
 
-def _sliceable(value: Value, item: int) -> Array | DeviceTensor | None:
-    """A sequence's item; a map as rows of key and value; complex numbers with a last axis for their two parts."""
+def _item(value: Value, item: int) -> Item:
     if isinstance(value, list):
-        return _sliceable(value[item], 0) if item < len(value) else None
+        return _item(value[item], 0) if item < len(value) else None
+    return value
+
+
+def _sliceable(value: Item) -> Array | DeviceTensor | None:
+    """A map as rows of key and value; complex numbers with a last axis for their two parts."""
     if isinstance(value, dict):
         return np.array(list(value.items()), object)
     if value is not None and value.dtype.kind == "c":
@@ -127,15 +136,17 @@ def _sliceable(value: Value, item: int) -> Array | DeviceTensor | None:
 
 
 def _ports(stepper: Stepper, node: Node) -> tuple[Port, ...]:
-    inputs, outputs = [], []
+    """An input is labelled as in the specification, unless that is a bare letter which could be taken for a lane."""
+    words: dict[str, str] = {}
     with suppress(onnx.defs.SchemaError):
-        schema = onnx.defs.get_schema(node.op, node.opset, node.domain)
-        inputs, outputs = [each.name for each in schema.inputs], [each.name for each in schema.outputs]
-    ports: dict[str, Port] = {}
-    for kind, names, parameters in (("in", node.inputs, inputs), ("out", node.outputs, outputs)):
-        for position, name in enumerate(names):
-            variadic = len(names) > len(parameters) and position >= len(parameters) - 1
-            weight = kind == "in" and name in stepper.model.graph.constants
-            port = Port(name, "weight" if weight else kind, str(position) if variadic else parameters[position])
-            ports.setdefault(name, port)
-    return tuple(port for name, port in ports.items() if name)
+        parameters = onnx.defs.get_schema(node.op, node.opset, node.domain).inputs
+        if len(node.inputs) <= len(parameters):
+            words = {name: each.name for name, each in zip(node.inputs, parameters, strict=False) if len(each.name) > 1}
+    kinds = {name: "weight" if name in stepper.model.graph.constants else "in" for name in node.inputs}
+    kinds |= dict.fromkeys(node.outputs, "out")
+    return tuple(Port(name, kind, words.get(name) or _ending(name)) for name, kind in kinds.items() if name)
+
+
+def _ending(name: str) -> str:
+    ending = name.removesuffix("_output_0").rpartition("/")[2] or name
+    return ending if len(ending) <= 16 else f"…{ending[-14:]}"

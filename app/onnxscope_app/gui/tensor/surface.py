@@ -23,6 +23,7 @@ class Surface(QWidget):
         self.theme = DARK
         self.drawn: list[Draw] = []
         self._images: list[tuple[QPointF, QImage]] | None = None
+        self._ratio = 1.0
         self._buffers = None if opengl.unavailable() else BufferLayer(self)
         self._overlay = _Overlay(self)
         for layer in self._layers:
@@ -37,6 +38,7 @@ class Surface(QWidget):
 
     def redraw(self) -> None:
         """After anything that `draws` depends on has changed."""
+        self._ratio = self.devicePixelRatioF()
         self.drawn, self._images = [draw for draw in self.draws() if not draw.target.isEmpty()], None
         if self._buffers:
             self._buffers.show_draws([draw for draw in self.drawn if draw.level.lease], QColor(self.theme.canvas))
@@ -61,6 +63,8 @@ class Surface(QWidget):
         self.redraw()
 
     def paint(self, painter: QPainter) -> None:
+        if self._ratio != self.devicePixelRatioF():  # the window has moved to another screen
+            self.redraw()
         if not self._buffers:
             painter.fillRect(self.rect(), self.theme.canvas)
         if self._images is None:

@@ -118,9 +118,6 @@ class Table(QTableView):
                 self.close_in()
         self.viewport().update()
 
-    def fit(self) -> None:
-        self.scrollTo(self.cells.index(0, 0))
-
     def close_in(self) -> None:
         if self._marked:
             row, column = self._marked

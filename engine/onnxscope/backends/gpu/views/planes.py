@@ -9,8 +9,10 @@ from typing import Self
 import numpy as np
 
 from onnxscope.backends.gpu.device import Device
+from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.ops.layout import strides_of
 from onnxscope.backends.gpu.tensor import GpuTensor
+from onnxscope.errors import DeviceError
 from onnxscope.tensors import Array, Shape
 from onnxscope.tensors.colours import Scale
 from onnxscope.tensors.planes import ALL, Planes, Survey
@@ -89,14 +91,17 @@ class GpuPlanes(Planes):
     def _empty(self, shape: Shape) -> GpuTensor:
         return self.device.empty(shape, np.float32)
 
-    def _launch(self, name: str, y: GpuTensor, threads: int, other: GpuTensor | None = None, **values: object) -> None:
+    def _launch(self, name: str, y: GpuTensor, threads: int, *others: GpuTensor, **values: object) -> None:
         self.device.activate()
-        self.device.launch(
-            f"views/{name}.glsl",
-            reads={"x": self.tensor} | ({"other": other} if other else {}),
-            writes={"y": y},
-            threads=threads,
-            local_size=64,
-            defines={"SHARE": _SHARE},
-            uniforms={"dims": self.shape, "x_layout": self.layout, **values},
-        )
+        try:
+            self.device.launch(
+                f"views/{name}.glsl",
+                reads=dict(zip(("x", "other"), (self.tensor, *others), strict=False)),
+                writes={"y": y},
+                threads=threads,
+                local_size=64,
+                defines={"SHARE": _SHARE},
+                uniforms={"dims": self.shape, "x_layout": self.layout, **values},
+            )
+        except Unsupported as error:
+            raise DeviceError(f"The tensor cannot be shown: {error}.") from error
