@@ -49,11 +49,11 @@ def test_a_constant_that_is_an_output_is_drawn():
     [
         (node("Conv", "x", "w"), np.zeros((8, 3, 5, 5), np.float32), "W 8×3×5×5"),
         (node("Pow", "x", "w"), np.float32(2), "Y = 2"),
-        (node("Sub", "w", "x"), np.float32(1), "1 −"),
+        (node("Sub", "w", "x"), np.float32(1), "1 − x"),
         (node("Pad", "x", "w", mode="reflect"), np.arange(4), "reflect"),
         (node("Transpose", "x", perm=[1, 0]), 0, "perm 1, 0"),
         (node("Cast", "x", to=10), 0, "to float16"),
-        (node("Odd", "x", "w", domain="custom", to=999, axes=["a"]), np.array(["text"]), "to 999 · input 1 1"),
+        (node("Odd", "x", "w", domain="custom", to=999, axes=["a"]), np.array(["text"]), "to 999, input 1 [1]"),
     ],
 )
 def test_captions(proto, weight, expected):

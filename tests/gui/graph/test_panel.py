@@ -150,6 +150,8 @@ def test_an_edge_shows_the_inferred_shape_and_then_the_real_one(graph):
     assert graph.canvas.picture.words(graph.box("Neg"))[1] == "2×3"
     graph.panel.set_records(views.records(model), 1)
     assert [graph.canvas.picture.words(graph.box(name))[1] for name in ("Neg", "Abs")] == ["7×5", "2×3"]
+    graph.panel.set_inputs({"x": np.zeros((9, 3))})
+    assert graph.canvas.picture.words(0)[1] == "9×3"
 
 
 def test_breakpoints_by_the_gutter_and_running_by_the_menu(graph, qtbot):

@@ -1,7 +1,6 @@
 """The few words that fit on a box."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import onnx
@@ -21,7 +20,7 @@ _SIGNS = {"Add": "+", "Sub": "−", "Mul": "×", "Div": "÷"}
 def title(box: Box) -> str:
     """A scope goes by its last part, and by the one before if that is a mere number."""
     if box.role is not Role.SCOPE:
-        return box.title
+        return box.title.replace("Normalization", "Norm") if box.role is Role.NODE else box.title
     *_, outer, inner = ["", *box.title.split("/")]
     return f"{outer}/{inner}" if inner.isdigit() else inner
 
@@ -33,8 +32,8 @@ def detail(box: Box) -> str:
     if node.bodies:
         return text.count(sum(len(body.nodes) for body in node.bodies.values()), "node") + " inside"
     if node.is_constant:
-        return _written(node.attributes["value"]) or text.shape(node.attributes["value"].shape)
-    return " · ".join([*_attributes(node), *_constants(node, box.constants)][:2])
+        return _written(node.attributes["value"]) or _size(node.attributes["value"])
+    return ", ".join([*_attributes(node), *_constants(node, box.constants)][:2])
 
 
 def dimension(dim: int | str | None) -> int | str | None:
@@ -69,9 +68,9 @@ def _constants(node: Node, constants: Mapping[str, Array]) -> Iterator[str]:
         if name in constants:
             value, formal = _written(constants[name]), _formal(node, position)
             if node.kind in _SIGNS and value:
-                yield f"{_SIGNS[node.kind]} {value}" if position else f"{value} {_SIGNS[node.kind]}"
+                yield f"{_SIGNS[node.kind]} {value}" if position else f"{value} {_SIGNS[node.kind]} x"
             else:
-                yield f"{formal} = {value}" if value else f"{formal} {text.shape(constants[name].shape)}"
+                yield f"{formal} = {value}" if value else f"{formal} {_size(constants[name])}"
             return
 
 
@@ -84,7 +83,12 @@ def _formal(node: Node, position: int) -> str:
     return inputs[position].name if position < len(inputs) else f"input {position}"
 
 
-def _written(array: np.ndarray[Any, Any], most: int = _LISTED) -> str:
+def _size(array: Array) -> str:
+    """A lone number would read as a value."""
+    return f"[{array.size}]" if array.ndim == 1 else text.shape(array.shape)
+
+
+def _written(array: Array, most: int = _LISTED) -> str:
     """Empty if it is too long or no list of numbers."""
     if array.dtype.kind not in "biuf" or array.size > (most if array.ndim <= 1 else 1):
         return ""

@@ -99,8 +99,8 @@ class Cards:
         progress, detail = self._picture.progress, self._picture.words(index)[0]
         if progress.executed[index]:
             time = text.duration(progress.times[index])
-            spare = room - metrics(SMALL_TEXT).horizontalAdvance(f"  {time}") - 1
-            detail = f"{_fitted(detail, spare, SMALL_TEXT, False)}  {time}".lstrip()
+            spare = room - metrics(SMALL_TEXT).horizontalAdvance(f" · {time}") - 1
+            detail = " · ".join(filter(None, (_fitted(detail, spare, SMALL_TEXT, False), time)))
         self._text(detail, x, y, room, self._theme.muted)
 
     def _thumbnail(self, node: int, rect: QRectF) -> float:
@@ -149,7 +149,7 @@ class Cards:
         for index, (left, _, right, bottom) in zip(boxes.tolist(), scene.rects[boxes].tolist(), strict=True):
             label = self._picture.words(index)[1]
             if far[index]:
-                label = f"{label}  ↓ {far[index]} far".lstrip()
+                label = f"{label}  (+{far[index]} distant)".lstrip()
             if label:
                 room = max((right - left) / 2 + 24, 160 if far[index] or not scene.boxes[index].nodes else 0)
                 label = _fitted(label, room, SMALL_TEXT, False)

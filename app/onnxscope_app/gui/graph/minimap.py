@@ -8,7 +8,9 @@ from PySide6.QtWidgets import QWidget
 from onnxscope_app.gui.arrays import Ints
 from onnxscope_app.gui.drawing import fill_rects
 from onnxscope_app.gui.graph.canvas import Canvas
+from onnxscope_app.gui.graph.layout.routes import GAP
 from onnxscope_app.gui.graph.picture import Picture
+from onnxscope_app.gui.graph.scene import CARD
 from onnxscope_app.gui.widgets import blend
 
 WIDTH = 28
@@ -42,9 +44,9 @@ class Minimap(QWidget):
             painter.drawRoundedRect(QRectF(self.rect()), 5, 5)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
             ticks = self._ticks(picture)
-            thick = float(np.clip(40 * self._scale(picture), 1, 4).round())
-            # Crowded ticks are toned down, to let the faults stand out.
-            strength = 1.0 if thick > 1 else 0.55
+            # Crowded ticks run together and are toned down, to let the faults stand out.
+            pitch = (CARD[1] + GAP) * self._scale(picture)
+            thick, strength = (min(pitch // 2, 4), 1.0) if pitch >= 4 else (pitch // 1 + 1, 0.55)
             colours = [theme.border, *(blend(theme.panel, colour, strength) for colour, _ in picture.colouring.legend)]
             for grade, colour in enumerate([*colours, theme.warning, theme.bad]):
                 y = np.flatnonzero(ticks == grade)[:, None] - thick // 2

@@ -1,22 +1,23 @@
 """The graph with its controls, minimap and legend."""
 
-import html
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QActionGroup, QImage
-from PySide6.QtWidgets import QApplication, QLabel, QMenu, QSizePolicy, QVBoxLayout, QWidget
+from PySide6.QtGui import QAction, QImage
+from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
 
 from onnxscope import text
 from onnxscope.debugger import StepRecord
 from onnxscope.model import Model, Node, Signature
+from onnxscope.tensors import Array
 from onnxscope_app.gui.graph import folding
 from onnxscope_app.gui.graph.canvas import Canvas
-from onnxscope_app.gui.graph.colouring import KIND, LOCAL_ERROR, MODES
+from onnxscope_app.gui.graph.colouring import KIND, LOCAL_ERROR
+from onnxscope_app.gui.graph.controls import Controls, Legend
 from onnxscope_app.gui.graph.diagram import Folding, Role, scopes_of
 from onnxscope_app.gui.graph.export import export
 from onnxscope_app.gui.graph.minimap import Minimap
@@ -27,7 +28,7 @@ from onnxscope_app.gui.graph.scene import Scene, compose
 from onnxscope_app.gui.graph.search import Index
 from onnxscope_app.gui.graph.thumbnails import Thumbnails
 from onnxscope_app.gui.step_log import StepLog
-from onnxscope_app.gui.widgets import Chip, caption, row
+from onnxscope_app.gui.widgets import caption, row
 from onnxscope_resources.theme import Theme
 
 
@@ -41,7 +42,8 @@ class GraphPanel(QWidget):
         super().__init__()
         self.canvas = Canvas()
         self.minimap = Minimap(self.canvas)
-        self.legend = QLabel(wordWrap=True, textFormat=Qt.TextFormat.RichText)
+        self.legend = Legend()
+        self._controls = Controls(self.canvas)
         self._log = StepLog(self)
         self._layout: Future[Scene] | None = None
         self._polling = QTimer(self, interval=10)
@@ -52,8 +54,15 @@ class GraphPanel(QWidget):
         self.setFocusProxy(self.canvas)
         self.setProperty("surface", "canvas")
         self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
-        self._build_controls()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(8, 8, 8, 6)
+        layout.addWidget(self._controls)
+        layout.addLayout(row(self.canvas, self.minimap), 1)
+        layout.addWidget(self.legend)
 
+        self._controls.mode_chosen.connect(self._colour_by)
+        self._controls.depth_chosen.connect(self._collapse_to)
+        self._controls.hide_static.triggered.connect(self._hide_static)
         self._polling.timeout.connect(self._adopt_layout)
         self._settled.timeout.connect(self._ask_for_thumbnails)
         self._log.changed.connect(self._follow_steps)
@@ -70,7 +79,7 @@ class GraphPanel(QWidget):
         return self._layout is not None or self._log.busy or self._settled.isActive()
 
     def commands(self) -> list[QAction]:
-        return self._commands
+        return self._controls.actions()
 
     def set_theme(self, theme: Theme) -> None:
         self.canvas.theme = theme
@@ -84,13 +93,12 @@ class GraphPanel(QWidget):
         self._anchor: Node | None = None
         self._breakpoints: frozenset[int] = frozenset()
         self._signatures: Mapping[str, Signature] = {}
+        self._inputs: Mapping[str, Array] = {}
         self._thumbnails = Thumbnails()
         self.canvas.picture = None
         self.canvas.message = f"Laying out {text.count(len(model.graph.nodes), 'node')}…" if model else ""
         self._log.update((), 0)
-        self._chips.setEnabled(model is not None)
-        for command in self._commands:
-            command.setEnabled(model is not None)
+        self._controls.enable(model is not None)
         self._fold(folding.initial(model) if model else Folding())
 
     def set_records(self, records: Sequence[StepRecord], cursor: int) -> None:
@@ -98,6 +106,11 @@ class GraphPanel(QWidget):
 
     def set_signatures(self, signatures: Mapping[str, Signature]) -> None:
         self._signatures = signatures
+        self._redraw()
+
+    def set_inputs(self, inputs: Mapping[str, Array]) -> None:
+        """The arrays that are fed, for their shapes."""
+        self._inputs = inputs
         self._redraw()
 
     def set_breakpoints(self, nodes: Iterable[int]) -> None:
@@ -133,49 +146,12 @@ class GraphPanel(QWidget):
         if picture := self.canvas.picture:
             export(picture, Path(path))
 
-    def _build_controls(self) -> None:
-        colours, scopes = QMenu("&Colour graph by", self), QMenu("Name &scopes", self)
-        self._modes = QActionGroup(self)
-        for mode in MODES:
-            action = colours.addAction(mode.capitalize(), partial(self._colour_by, mode))
-            action.setCheckable(True)
-            self._modes.addAction(action)
-        scopes.addAction("Expand all", partial(self._collapse_to, None))
-        for depth in range(1, 5):
-            scopes.addAction(f"Collapse to level {depth}", partial(self._collapse_to, depth))
-        self._hide = QAction("Hide shape arithmetic", self, checkable=True)
-        self._hide.setToolTip("Hides the nodes that are computed only from constants and shapes")
-        self._hide.triggered.connect(lambda hide: self._fold(replace(self._folding, hide_static=hide)))
-        self._commands = [colours.menuAction(), scopes.menuAction(), self._hide]
-        views: list[tuple[str, str, Callable[[], None]]] = [
-            ("Zoom graph in", "Ctrl+=", lambda: self.canvas.zoom_by(1.25)),
-            ("Zoom graph out", "Ctrl+-", lambda: self.canvas.zoom_by(0.8)),
-            ("Graph at actual size", "Ctrl+1", lambda: self.canvas.zoom_by(1 / self.canvas.zoom)),
-            ("Fit whole graph", "Ctrl+0", self.canvas.fit),
-        ]
-        for name, shortcut, command in views:
-            action = QAction(name, self)
-            action.setShortcut(shortcut)
-            action.triggered.connect(command)
-            self._commands.append(action)
-        self.addActions(self._commands[3:])
-
-        self._colour_chip = Chip(menu=colours)
-        self._chips = QWidget()
-        self._chips.setLayout(row(self._colour_chip, Chip(self._hide), Chip("Scopes", menu=scopes), None))
-        self._chips.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(8, 8, 8, 6)
-        layout.addWidget(self._chips)
-        layout.addLayout(row(self.canvas, self.minimap), 1)
-        layout.addWidget(self.legend)
-
     # Drawing
 
     def _fold(self, wanted: Folding, anchor: Node | None = None) -> None:
         """Lays the model out anew, on a thread that ends with the work. `anchor` keeps its place on the screen."""
         self._folding, self._anchor, self._layout = wanted, anchor, None
-        self._hide.setChecked(wanted.hide_static)
+        self._controls.hide_static.setChecked(wanted.hide_static)
         if self._model:
             pool = ThreadPoolExecutor(1, "layout")
             self._layout = pool.submit(compose, self._model, wanted)
@@ -206,8 +182,7 @@ class GraphPanel(QWidget):
     def _redraw(self) -> None:
         compared = bool(self._log.records and self._log.records[0].b)
         mode = self._chosen_mode or (LOCAL_ERROR if compared else KIND)
-        self._colour_chip.setText(f"Colour: {mode}")
-        self._modes.actions()[list(MODES).index(mode)].setChecked(True)
+        self._controls.show_mode(mode)
         entries: Sequence[tuple[str, str]] = ()
         if scene := self._scene:
             self.canvas.picture = Picture(
@@ -218,10 +193,11 @@ class GraphPanel(QWidget):
                 self._selection,
                 self._breakpoints,
                 self._signatures,
+                self._inputs,
                 self._thumbnails.images,
             )
             entries = self.canvas.picture.colouring.legend
-        self.legend.setText(_legend(entries, self.canvas.theme))
+        self.legend.explain(entries, self.canvas.theme)
         self.canvas.update()
         self.minimap.update()
 
@@ -256,6 +232,9 @@ class GraphPanel(QWidget):
     def _colour_by(self, mode: str) -> None:
         self._chosen_mode = mode
         self._redraw()
+
+    def _hide_static(self, hide: bool) -> None:
+        self._fold(replace(self._folding, hide_static=hide))
 
     def _collapse_to(self, depth: int | None) -> None:
         if self._model:
@@ -312,11 +291,3 @@ class GraphPanel(QWidget):
                 closed = replace(self._folding, closed=self._folding.closed | {scope})
                 menu.addAction(caption(f"Collapse {scope}"), partial(self._fold, closed, node))
         menu.popup(at)
-
-
-def _legend(entries: Sequence[tuple[str, str]], theme: Theme) -> str:
-    items = (
-        f"<span style='color:{colour}'>■</span>&nbsp;{html.escape(meaning).replace(' ', '&nbsp;')}"
-        for colour, meaning in entries
-    )
-    return f"<span style='color:{theme.muted}; font-size:11px'>{'&nbsp;&nbsp; '.join(items)}</span>"

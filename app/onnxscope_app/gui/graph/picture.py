@@ -9,6 +9,7 @@ from PySide6.QtGui import QImage
 
 from onnxscope import text
 from onnxscope.model import Node, Signature
+from onnxscope.tensors import Array
 from onnxscope_app.gui.arrays import Flags
 from onnxscope_app.gui.graph import captions
 from onnxscope_app.gui.graph.colouring import MODES, Colouring
@@ -28,6 +29,7 @@ class Picture:
     selection: Node | None = None
     breakpoints: frozenset[int] = frozenset()
     signatures: Mapping[str, Signature] = field(default_factory=dict)
+    inputs: Mapping[str, Array] = field(default_factory=dict)
     thumbnails: Mapping[int, QImage] = field(default_factory=dict)
     _words: dict[int, tuple[str, str]] = field(default_factory=dict, init=False)
 
@@ -88,7 +90,9 @@ class Picture:
     def _shape(self, index: int) -> str:
         box = self.scene.boxes[index]
         if box.role is Role.INPUT:
-            signatures = [box.signature if box.body else self.signatures.get(box.title, box.signature)]
+            if not box.body and box.title in self.inputs:
+                return text.shape(self.inputs[box.title].shape)
+            signatures = [box.signature]
         elif not box.nodes:
             return ""
         elif (record := self.progress.last(box.nodes[-1])) and (lane := tested(record)):

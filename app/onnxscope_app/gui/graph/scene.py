@@ -13,7 +13,7 @@ from onnxscope_app.gui.graph.diagram import Box, Folding, Role
 from onnxscope_app.gui.graph.kinds import family
 from onnxscope_app.gui.graph.layout import lay_out
 
-CARD = 204.0, 50.0
+CARD = 212.0, 50.0
 SMALL_CARD = 136.0, 42.0
 """For shape arithmetic."""
 PILL_HEIGHT = 28.0

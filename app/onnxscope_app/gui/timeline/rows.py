@@ -39,14 +39,14 @@ class Column:
 
 
 COLUMNS = {
-    "id": Column("#", "id", 58, "{:.0f}".format),
+    "id": Column("#", "id", 64, "{:.0f}".format),
     "name": Column("Name", "name", 200),
-    "op": Column("Operator", "operator", 150),
+    "op": Column("Operator", "operator", 156),
     "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
     "placement": Column("Placement", "placement", 100, help="In lane B if there is one. Of several, a fallback shows."),
-    "a": Column("A time", "a_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
+    "a": Column("A time", "a_seconds", 84, text.duration, "Kernel time, without compiling and transfers"),
     "b": Column("B time", "b_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
-    "share": Column("Share", "share", 84, "{:.1%}".format, "Of the time of all steps, in lane B if there is one"),
+    "share": Column("Share", "share", 72, "{:.1%}".format, "Of the time of all steps, in lane B if there is one"),
     "median": Column("Median", "median_seconds", 82, text.duration),
     "spread": Column("Spread", "spread_seconds", 82, text.duration, "The interquartile range of the profile's runs"),
     "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),

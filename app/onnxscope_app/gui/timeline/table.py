@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
-from PySide6.QtGui import QAction, QActionGroup, QShowEvent
-from PySide6.QtWidgets import QHeaderView, QLineEdit, QMenu, QTableView, QVBoxLayout, QWidget
+from PySide6.QtGui import QAction, QActionGroup, QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QLineEdit, QMenu, QTableView, QVBoxLayout, QWidget
 
 from onnxscope import text
 from onnxscope.analysis.cost import Costs, Known
@@ -111,6 +111,16 @@ class NodeTable(QWidget):
         self._refresh()
         self._mark_selection(scroll=True)
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._stretch_names()
+
+    def _stretch_names(self) -> None:
+        """Names take the spare width. Qt's own stretching would squeeze them to nothing in a narrow dock."""
+        if columns := self.rows.sheet.columns:
+            header, place = self.view.horizontalHeader(), columns.index("name")
+            spare = self.width() - self.view.verticalScrollBar().sizeHint().width() - header.length() - 2
+            header.resizeSection(place, max(header.sectionSize(place) + spare, COLUMNS["name"].width))
+
     def _build_view(self) -> None:
         view, header = self.view, self.view.horizontalHeader()
         view.setModel(self.rows)
@@ -121,6 +131,7 @@ class NodeTable(QWidget):
         view.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         view.setTabKeyNavigation(False)
         view.setShowGrid(False)
+        view.setStyleSheet("QTableView::item { padding: 0 4px; }")
         view.setWordWrap(False)
         view.verticalHeader().hide()
         view.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
@@ -221,9 +232,9 @@ class NodeTable(QWidget):
         same_columns = sheet.columns == self.rows.sheet.columns
         self.rows.show(sheet)
         for place, name in enumerate(() if same_columns else sheet.columns):
-            modes = QHeaderView.ResizeMode
-            header.setSectionResizeMode(place, modes.Stretch if name == "name" else modes.Interactive)
             header.resizeSection(place, COLUMNS[name].width * self.fontMetrics().height() // 15)
+        if not same_columns:
+            self._stretch_names()
         self._mark_selection(scroll=False)
         self._group_chip.setText(f"Group: {self._grouping}")
         self._groupings.actions()[list(GROUPINGS).index(self._grouping)].setChecked(True)
