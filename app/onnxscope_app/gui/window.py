@@ -228,6 +228,7 @@ class Window(QMainWindow):
         if setup := self.session.setup:
             for panel in (self.timeline, self.nodes, self.tensor):
                 panel.set_lanes(setup.labels["a"], setup.labels.get("b"))
+            self.graph.set_inputs(setup.inputs)
             self.nodes.set_inputs(setup.inputs)
         self.nodes.set_profile(None)
         self._show_records()
