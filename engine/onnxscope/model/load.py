@@ -77,6 +77,10 @@ def _build(proto: onnx.ModelProto, name: str, path: Path | None) -> Model:
 
 def _skeleton(proto: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:
     skeleton = onnx.ModelProto(ir_version=max(proto.ir_version, 4))
+    for part in ("producer_name", "producer_version", "domain", "model_version", "doc_string"):
+        setattr(skeleton, part, getattr(proto, part))
+    skeleton.graph.name = proto.graph.name
+    skeleton.metadata_props.extend(proto.metadata_props)
     skeleton.opset_import.extend(proto.opset_import)
     skeleton.functions.extend(proto.functions)
     for part in ("node", "input", "output", "value_info"):
