@@ -93,6 +93,8 @@ def test_pow_of_integers_is_exact(base, exponent):
 
 def test_pow_of_integers_to_float_exponents():
     check_node("Pow", np.arange(1, 400)[:, None], np.float32([0, 0.5, 1, 2, 3, 5, -1]))
+    roots = np.arange(1, 5000)[:, None]
+    assert_same(run_node("Pow", roots**4, np.float32([0.25, 0.5, 0.75])), roots ** np.array([1, 2, 3]))
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 6, 11])

@@ -107,8 +107,9 @@ double ieee_pow(double x, double y) {
     int n;
     double fraction = exp_fraction(high, abs(high) < 750.0 ? low : 0.0lf, n);
     double size = ordinary ? scaled(1.0 + fraction, n) : is_zero(x) == signbit(y) ? DOUBLE_INF : 0.0lf;
-    // Whole powers of whole numbers are whole, and models cast them to integers.
-    if (whole && y > 0.0 && floor(x) == x) size = roundEven(size);
+    // A cast to an integer would turn a last-place error in 3^2 or 121^0.5 into a whole one.
+    bool nearly_whole = whole || abs(size - roundEven(size)) <= size * 2.3e-16lf;
+    if (nearly_whole && y > 0.0 && floor(x) == x) size = roundEven(size);
     return odd ? copysign(size, x) : size;
 }
 
