@@ -47,6 +47,12 @@ def middle_of_row(table, row):
     return table.view.visualRect(table.rows.index(row, 1)).center()
 
 
+def has_red(image):
+    """Thin strokes are blended, and seldom have the pen's exact colour."""
+    colours = (image.pixelColor(x, y) for x in range(120) for y in range(image.height()))
+    return any(colour.red() > 2 * colour.green() > 120 and colour.blue() > colour.green() for colour in colours)
+
+
 def exported(table, path):
     table.export(path)
     with path.open(encoding="utf-8-sig", newline="") as file:
@@ -86,6 +92,8 @@ def test_sorting_filtering_and_a_selection_that_stays(table, qtbot):
         table.select(model.find("#2"))
         click_heading(table, qtbot, "local")
         assert cells(table, "local")[:3] == ["7 NaN/inf", "50%", "1.0e-6"]
+        rows = [table.view.visualRect(table.rows.index(row, 1)) for row in range(3)]
+        assert [has_red(table.view.viewport().grab(name).toImage()) for name in rows] == [True, True, False]
         click_heading(table, qtbot, "b")
         assert (cells(table, "b")[0], table.view.currentIndex().row()) == ("10 ms", 0)
         click_heading(table, qtbot, "b")

@@ -14,7 +14,7 @@ from onnxscope_resources.theme import Theme
 
 HEAT = "#5b7bb8", "#3fa9b8", "#8fbf55", "#e8b23f", "#ec6a3c"
 _TIMES = np.array([digit * 10.0**power for power in range(-6, 4) for digit in (1, 3)])
-_SIZES = 4.0 ** np.arange(1, 22)
+_SIZES = np.array([4.0**power for power in range(1, 22)])
 _ERRORS = 1e-5, 1e-4, 1e-3, 1e-2
 
 

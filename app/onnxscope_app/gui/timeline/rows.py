@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, Qt
-from PySide6.QtGui import QColor
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QObject, QPersistentModelIndex, QRect, Qt
+from PySide6.QtGui import QColor, QPainter
+from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -112,7 +113,6 @@ class Rows(QAbstractTableModel):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.sheet = EMPTY
-        self.theme = DARK
 
     def show(self, sheet: Sheet) -> None:
         self.beginResetModel()
@@ -137,29 +137,42 @@ class Rows(QAbstractTableModel):
         return answers.get(role)
 
     def data(self, index: Index, role: int = Role.DisplayRole) -> object:
-        if role not in _ANSWERED:
-            return None
         column, group = self.sheet.columns[index.column()], int(self.sheet.rows[index.row()])
-        if role == Role.TextAlignmentRole:
-            return _alignment(column)
-        if role == Role.ForegroundRole:
-            return QColor(self._colour(column, group))
-        words = self.sheet.text(column, group)
-        return words if role == Role.DisplayRole else tooltip(words) if column in self.sheet.words else None
+        if role == Role.DisplayRole:
+            return self.sheet.text(column, group)
+        return tooltip(self.sheet.text(column, group)) if role == Role.ToolTipRole and column == "name" else None
+
+
+class Cells(QStyledItemDelegate):
+    """One call for each cell. The usual delegate makes eight, and each waits for the worker to give up the GIL."""
+
+    def __init__(self, rows: Rows) -> None:
+        super().__init__(rows)
+        self.theme = DARK
+        self._rows = rows
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        sheet, theme = self._rows.sheet, self.theme
+        column, group, rect = sheet.columns[index.column()], int(sheet.rows[index.row()]), option.rect
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(rect, QColor(theme.selected))
+        rect = rect.adjusted(7, 0, -7, 0)
+        if column == "share" and (share := sheet.numbers[column][group]) > 0:
+            painter.fillRect(QRect(rect.left(), rect.bottom() - 1, int(share * rect.width()), 2), QColor(theme.muted))
+        words = option.fontMetrics.elidedText(sheet.text(column, group), Qt.TextElideMode.ElideMiddle, rect.width())
+        painter.setPen(QColor(self._colour(column, group)))
+        painter.drawText(rect, _alignment(column) | Qt.TextFlag.TextSingleLine, words)
 
     def _colour(self, column: str, group: int) -> str:
-        numbers, theme = self.sheet.numbers, self.theme
+        numbers, theme = self._rows.sheet.numbers, self.theme
         value = numbers[column][group]
         if (column in ("name", "local") and numbers["suspect"][group] > 0) or math.isinf(value):
             return theme.bad
         if column == "placement" and value == FALLBACK:
             return theme.warning
-        return (
-            theme.muted if column == "id" or math.isnan(value) else {"a": theme.a, "b": theme.b}.get(column, theme.text)
-        )
-
-
-_ANSWERED = frozenset({Role.DisplayRole, Role.ToolTipRole, Role.TextAlignmentRole, Role.ForegroundRole})
+        if column == "id" or math.isnan(value):
+            return theme.muted
+        return {"a": theme.a, "b": theme.b}.get(column, theme.text)
 
 
 def _alignment(column: str) -> Qt.AlignmentFlag:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QModelIndex, Qt, QTimer, Signal
+from PySide6.QtCore import QModelIndex, QTimer, Signal
 from PySide6.QtGui import QAction, QActionGroup, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QLineEdit, QMenu, QTableView, QVBoxLayout, QWidget
 
@@ -18,7 +18,7 @@ from onnxscope.model import Model, Node
 from onnxscope_app.gui.arrays import Flags
 from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.step_log import StepLog, worst
-from onnxscope_app.gui.timeline.rows import COLUMNS, EMPTY, Rows, Sheet
+from onnxscope_app.gui.timeline.rows import COLUMNS, EMPTY, Cells, Rows, Sheet
 from onnxscope_app.gui.timeline.totals import BY_OPERATOR, GROUPINGS, UNGROUPED, Groups, group, total
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, caption, row
 from onnxscope_resources.theme import Theme
@@ -32,6 +32,7 @@ class NodeTable(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.rows = Rows(self)
+        self._cells = Cells(self.rows)
         self.view = QTableView()
         self.filter = QLineEdit(placeholderText="Filter by name or operator", clearButtonEnabled=True)
         self.summary = ElidedLabel(tone="muted")
@@ -58,7 +59,7 @@ class NodeTable(QWidget):
         return self._commands
 
     def set_theme(self, theme: Theme) -> None:
-        self.rows.theme = theme
+        self._cells.theme = theme
         self.view.viewport().update()
 
     def set_lanes(self, a: str, b: str | None) -> None:
@@ -127,12 +128,10 @@ class NodeTable(QWidget):
         view.setAccessibleName("Node table")
         view.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         view.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        view.setItemDelegate(self._cells)
         view.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         view.setTabKeyNavigation(False)
         view.setShowGrid(False)
-        view.setStyleSheet("QTableView::item { padding: 0 4px; }")
-        view.setWordWrap(False)
         view.verticalHeader().hide()
         view.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         view.selectionModel().currentRowChanged.connect(self._choose)
