@@ -20,7 +20,7 @@ class ToolBar(QToolBar):
         super().__init__("Toolbar")
         self.setObjectName("toolbar")
         self.setMovable(False)
-        self.setIconSize(QSize(18, 13))
+        self.setIconSize(QSize(13, 13))
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._session = session
         self._actions = actions
@@ -28,7 +28,8 @@ class ToolBar(QToolBar):
         self.lanes = LanePicker("a", session), LanePicker("b", session)
         self.chips = {name: Chip(actions[name]) for name in ("restart", "back", "over", "into", "out", "run", "pause")}
         self.breaks = Chip("Break on", menu=actions.menu("", BREAK_ITEMS))
-        for chip in self.chips.values():
+        for name, chip in self.chips.items():
+            actions[name].setIconText(f" {actions[name].iconText()}")  # a style sheet cannot set the gap after an icon
             chip.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         for group in (Chip(actions["open"]), Chip(actions["inputs"])), self.lanes, (*self.chips.values(), self.breaks):
             for widget in group:

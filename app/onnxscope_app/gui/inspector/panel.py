@@ -31,6 +31,7 @@ class Inspector(QWidget):
         self._reading = Reading()
         self._finding: Finding | None = None
         self._asked = 0
+        self._markup = ""
         self.title = ElidedLabel(tone="title")
         self.subtitle = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideMiddle)
         self.tabs = ChipBar(["Details", "Spec", "Shader"])
@@ -70,11 +71,16 @@ class Inspector(QWidget):
             self.specification.document().setMarkdown(markdown, _MARKDOWN)
         elif node:
             failure = position.halt if node is position.upcoming else ""
-            scrolled = self.details.verticalScrollBar().value()
-            self.details.setHtml(describe(node, record, self._reading, self._finding, failure, current_theme()))
-            self.details.verticalScrollBar().setValue(scrolled)
+            self._write(describe(node, record, self._reading, self._finding, failure, current_theme()))
         else:
-            self.details.setHtml(overview(model, current_theme()) if model else "")
+            self._write(overview(model, current_theme()) if model else "")
+
+    def _write(self, markup: str) -> None:
+        """Keeps the place that the user has scrolled to, so that one row can be watched while stepping."""
+        if markup != self._markup:
+            self._markup, scrolled = markup, self.details.verticalScrollBar().value()
+            self.details.setHtml(markup)
+            self.details.verticalScrollBar().setValue(scrolled)
 
     def _refresh(self) -> None:
         """Shows at once what the record holds, and asks the worker for the rest."""
