@@ -131,6 +131,8 @@ class Model:
     graph: Graph
     skeleton: onnx.ModelProto = field(repr=False)
     """The file's contents with the large weights turned into inputs: cheap to copy, and enough to infer shapes."""
+    data_files: tuple[Path, ...] = ()
+    """Its external data."""
 
     @cached_property
     def nodes(self) -> Mapping[int, Node]:

@@ -60,7 +60,8 @@ def _build(proto: onnx.ModelProto, name: str, path: Path | None) -> Model:
         raise InputError(f"{path or name} is truncated or not an ONNX model: it has no graph with outputs.")
     if not proto.opset_import:
         raise InputError(f"{path or name} is truncated or very old: it does not say which opset it uses.")
-    reader = Reader(Weights(path), proto.functions)
+    stored = Weights(path)
+    reader = Reader(stored, proto.functions)
     weights = reader.weights(proto.graph)
     # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.
     skeleton = _skeleton(proto, weights)
@@ -72,7 +73,7 @@ def _build(proto: onnx.ModelProto, name: str, path: Path | None) -> Model:
         missing = graph.captures[0]
         user = graph.consumers[missing][0] if missing in graph.consumers else "The model's output list"
         raise InputError(f"{user} reads {missing!r}, which no node, weight or input provides.")
-    return Model(name, path, replace(graph, inputs=tuple(map(Signature.of, proto.graph.input))), skeleton)
+    return Model(name, path, replace(graph, inputs=tuple(map(Signature.of, proto.graph.input))), skeleton, stored.files)
 
 
 def _skeleton(proto: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:

@@ -22,6 +22,11 @@ class Weights:
         self._path = path
         self._maps: dict[str, mmap.mmap | bytes] = {}
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The external data files read so far."""
+        return tuple(map(self._locate, self._maps))
+
     def dense(self, tensor: TensorProto) -> NDArray[Any]:
         try:
             external = tensor.data_location == TensorProto.EXTERNAL
