@@ -139,6 +139,11 @@ class Model:
         """Every node at any depth, by id."""
         return {node.id: node for node in self.graph.walk()}
 
+    @property
+    def graphs(self) -> list[Graph]:
+        """The main graph, and the bodies at every depth."""
+        return [self.graph, *(body for node in self.nodes.values() for body in node.bodies.values())]
+
     def find(self, reference: str) -> Node:
         """The node with this name, or with this id if written `#id`."""
         named = [node for node in self.nodes.values() if node.name == reference]

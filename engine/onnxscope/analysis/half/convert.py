@@ -56,7 +56,7 @@ def rewrite(model: Model, halves: Plan, clamp: Clamps = _NO_CLAMPS) -> onnx.Mode
 
 def constants(model: Model) -> Iterable[tuple[str, Array]]:
     """The float32 weights, constants and fill values, at every depth."""
-    for graph in _graphs(model):
+    for graph in model.graphs:
         fills = {node.outputs[0]: fill(node) for node in graph.nodes if node.kind == "ConstantOfShape"}
         yield from ((name, array) for name, array in {**graph.constants, **fills}.items() if array.dtype == np.float32)
 
@@ -69,10 +69,6 @@ def clamped(array: Array, bound: float | None) -> Array:
     if bound is None or array.dtype != np.float32:
         return array
     return np.asarray(np.clip(array, -abs(bound), abs(bound)), np.float32)
-
-
-def _graphs(model: Model) -> list[Graph]:
-    return [model.graph, *(body for node in model.nodes.values() for body in node.bodies.values())]
 
 
 @dataclass(eq=False)
@@ -119,7 +115,7 @@ class _Writer:
         self._nodes = _Names()
         self._tensors = _Names(
             name
-            for graph in _graphs(model)
+            for graph in model.graphs
             for name in (*graph.producers, *graph.weights, *(value.name for value in graph.inputs))
         )
 
