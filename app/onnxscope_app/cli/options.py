@@ -78,7 +78,8 @@ def with_job(*groups: Callable[..., Fields]) -> Callable[[Command], Command]:
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [*(parameter for names in shared for parameter in names.values()), *own]
-        wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+        wrapped.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
         wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         wrapped.__doc__ = command.__doc__
         return wrapped
