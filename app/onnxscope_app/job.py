@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,12 +37,27 @@ class Job:
 
         return load(demo.build() if self.model == DEMO else Path(self.model).expanduser())
 
+    @property
+    def label(self) -> str:
+        """Tells one sample from another."""
+        return self.inputs_file.name if self.inputs_file else "given inputs" if self.inputs else f"seed {self.seed}"
+
+    def samples(self, model: Model) -> list[Job]:
+        """A job for each sample where `inputs_file` is a folder of samples; otherwise this one."""
+        from onnxscope.inputs.folders import samples
+
+        paths = samples(model, self.inputs_file) if self.inputs_file else []
+        return [replace(self, inputs_file=path) for path in paths] or [self]
+
     def feeds(self, model: Model) -> Feeds:
         from onnxscope.inputs import prepare, read_inputs
         from onnxscope_resources import demo
 
-        given = read_inputs(model, self.inputs_file, self.inputs)
-        return prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
+        first, *others = self.samples(model)
+        given = read_inputs(model, first.inputs_file, self.inputs)
+        feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
+        choice = [f"Used {first.label}, the first of {len(others) + 1:,} samples in {self.label}."] if others else []
+        return replace(feeds, remarks=(*choice, *feeds.remarks))
 
     def lane(self, model: Model, feeds: Feeds) -> Lane:
         """Lane A by itself, keeping no past tensors unless a budget is given."""

@@ -22,10 +22,12 @@ class Feeds:
     """For each input that was not given, a description of what it got."""
     assumed: Mapping[str, int] | None = None
     """The symbolic dimensions that nothing fixed, with the sizes chosen."""
+    remarks: tuple[str, ...] = ()
+    """What was chosen in reading the given inputs."""
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self.remarks)
         if self.generated:
             made = "; ".join(f"{name}: {description}" for name, description in self.generated.items())
             notes.append(f"Generated from seed {self.seed}: {made}.")

@@ -1,15 +1,12 @@
 """Reads what `--inputs FILE` and `--input NAME=FILE_OR_VALUE` name."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from onnxscope.errors import InputError
+from onnxscope.inputs import folders, stored
 from onnxscope.model import Model
 from onnxscope.tensors import Array
 
@@ -55,17 +52,7 @@ def read_value(name: str, source: str, is_text: bool = False) -> Any:
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
-    """The arrays of an `.npz` file by name, or that of an `.npy` file under the empty name."""
-    try:
-        with path.open("rb") as file:
-            loaded = np.load(file, allow_pickle=False)
-            arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        if "Object arrays" in str(error):
-            raise InputError(f"{path} holds Python objects, which are never unpickled. Save plain arrays.") from error
-        raise InputError(f"{path} is not a complete .npy or .npz file.") from error
-    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
-        raise InputError(f"{path} is a zip archive of other things than numpy arrays.")
-    return arrays
+    """The tensors of a file or a folder, by name. A file's lone, unnamed tensor comes under the empty name."""
+    if path.is_dir():
+        return folders.read_folder(path)
+    return stored.READERS.get(path.suffix.lower(), stored.read_numpy)(path)
