@@ -31,7 +31,8 @@ def describe(value: Value) -> str:
 
 def summarise(value: Value) -> Summary:
     if isinstance(value, DeviceTensor):
-        return Summary(describe(value), value.dtype, value.shape, value.statistics())
+        statistics = value.statistics() if is_numeric(value.dtype) else None
+        return Summary(describe(value), value.dtype, value.shape, statistics)
     if isinstance(value, np.ndarray):
         return Summary(describe(value), value.dtype, value.shape, of_array(value) if is_numeric(value.dtype) else None)
     return Summary(describe(value))
