@@ -13,6 +13,7 @@ from onnxscope_app.gui import opengl
 
 WHITE, MAGENTA = (255, 255, 255), (255, 0, 204)
 GREY_TOP = 0xD0
+TIMEOUT_EXPIRED = 0x911B
 
 
 def noise(*shape, seed=0):
@@ -199,3 +200,29 @@ def test_the_view_keeps_a_buffer_alive_until_it_is_cleared(bench):
         assert tensor() is None
     finally:
         gc.enable()
+
+
+def test_a_frame_waits_for_the_workers_fence_and_holds_its_leases_until_its_own(bench, qtbot, monkeypatch):
+    """llvmpipe draws correctly with no fences at all, so their order is watched instead."""
+    bench.compare(noise(20, 20))
+    heatmaps = bench.panel.heatmaps
+    functions, calls = heatmaps.findChild(QOpenGLWidget)._gl, []
+
+    def watch(name, call):
+        monkeypatch.setattr(functions, name, lambda *given: calls.append((name, given)) or call(*given))
+
+    for name in ("wait_sync", "bind_buffer_base", "fence_sync", "flush"):
+        watch(name, getattr(functions, name))
+    monkeypatch.setattr(functions, "client_wait_sync", lambda *_: TIMEOUT_EXPIRED)
+    bench.pixels()
+    lease = heatmaps.drawn[1].level.lease
+    order = [name for name, given in calls if name != "wait_sync" or given[0] == lease.fence]
+    assert list(dict.fromkeys(order)) == ["wait_sync", "bind_buffer_base", "fence_sync", "flush"]
+    assert lease.name in [given[2] for name, given in calls if name == "bind_buffer_base"]
+
+    lease = weakref.ref(lease)
+    bench.panel.show_node(None, None)
+    qtbot.wait(120)
+    assert lease() is not None
+    monkeypatch.undo()
+    qtbot.waitUntil(lambda: lease() is None)

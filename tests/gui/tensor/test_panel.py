@@ -85,6 +85,19 @@ def test_the_mosaic_puts_the_worst_channel_first_and_a_click_shows_one(bench):
     assert mosaic.height() > 400 and not bench.panel.heatmaps.isVisible()
 
 
+def test_a_channel_is_followed_from_node_to_node_while_nothing_is_at_fault(bench):
+    x = np.random.default_rng(0).uniform(size=(1, 60, 8, 8)).astype(np.float32)
+    x[0, 41] *= 100
+    x[0, 7] = 0
+    bench.open(CHAIN, {"x": x}, {"w": np.float32(3)}, b="gpu-fp16")
+    slider = bench.panel.axes.sliders[0].slider
+    assert slider.value() == 41
+    slider.setValue(7)
+    bench.show(0)
+    assert slider.value() == 7 and bench.panel.state.scene.remark("b") == "all 0"
+    assert next(iter(bench.panel.mosaic.tiles)) == 41
+
+
 def test_dragging_a_handle_of_the_histogram_sets_the_colours(bench):
     bench.compare(ramp(40, 48), ramp(40, 48) / 2)
     bench.trigger("Grey")
@@ -142,6 +155,16 @@ def test_any_type_and_rank(bench, shape, value, words):
     bench.open([helper.make_node("Identity", ["x"], ["y"])], {"x": np.full(shape, value)})
     assert bench.point(bench.centre("b", 0, 0))[1:] == [f"A  {words}", f"B  {words}", "|B − A|  0"]
     np.testing.assert_array_equal(bench.pane_pixels("a")[-5, -5], bench.pane_pixels("b")[-5, -5])
+
+
+@pytest.mark.filterwarnings("error")
+def test_complex_numbers_have_an_axis_for_their_parts(bench, tmp_path):
+    x = np.array([1 + 2j, 3 - 4j], np.complex64)
+    bench.open([helper.make_node("Identity", ["x"], ["y"])], {"x": x})
+    assert bench.point(bench.centre("b", 1, 1))[:3] == ["[1, 1]", "A  -4", "B  -4"]
+    bench.panel.save(tmp_path / "y.npy")
+    bench.settle()
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x)
 
 
 def test_text_is_a_table(bench):

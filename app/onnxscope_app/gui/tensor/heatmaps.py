@@ -21,7 +21,7 @@ Cell = tuple[int, int]
 
 _GAP = 8
 _TITLE = 20
-_NUMBERS_FROM = QSizeF(44, 16)
+_NUMBERS_FROM = QSizeF(34, 14)
 _Align = Qt.AlignmentFlag
 
 
@@ -227,10 +227,10 @@ class Heatmaps(Surface):
         for (row, column), shade in np.ndenumerate(shades):
             area = self.cell_area(pane, self._numbers.rows[row], self._numbers.columns[column])
             painter.setPen("#000000" if _brightness(int(shade)) > 130 else "#ffffff")
-            number = written(values[0, row, column], brief=True)
-            if painter.fontMetrics().horizontalAdvance(number) > area.width() - 2:
-                number = f"{float(values[0, row, column]):.2g}"
-            painter.drawText(area, _Align.AlignCenter, number)
+            value = values[0, row, column]
+            forms = written(value, brief=True), f"{float(value):.2g}".replace("e+0", "e").replace("e-0", "e-")
+            fitting = (form for form in forms if painter.fontMetrics().horizontalAdvance(form) < area.width())
+            painter.drawText(area, _Align.AlignCenter, next(fitting, "…"))
         painter.restore()
 
     def _paint_remark(self, painter: QPainter, pane: Pane, remark: str) -> None:
@@ -248,9 +248,9 @@ class Heatmaps(Surface):
                 QLineF(frame.left(), y, cell.left() - 2, y), QLineF(cell.right() + 1, y, frame.right(), y),
                 QLineF(x, frame.top(), x, cell.top() - 2), QLineF(x, cell.bottom() + 1, x, frame.bottom()),
             ])  # fmt: skip
-        if self.marked:
-            cell = self.cell_area(pane, *self.marked)
-            across, down = (max((16 - side) / 2, 1) for side in (cell.width(), cell.height()))
+        if self.marked and (cell := self.cell_area(pane, *self.marked)).intersects(pane.frame):
+            across, down = (max((16 - side) / 2, -1) for side in (cell.width(), cell.height()))
+            painter.setClipRect(pane.frame.adjusted(-8, -8, 8, 8) if max(across, down) > 0 else pane.frame)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             for pen in (QPen(QColor(0, 0, 0, 170), 3.5), QPen(QColor(self.theme.bad), 1.5)):
                 painter.setPen(pen)

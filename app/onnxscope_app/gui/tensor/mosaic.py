@@ -34,16 +34,16 @@ class Mosaic(Surface):
         self._large = False
 
     def present(self, channels: Channels | None, look: Look, current: int = 0, large: bool = False) -> None:
-        moved = channels is not self.channels or (current, large) != (self._current, self._large)
-        if not moved and look == self._look:
+        """A new ranking is shown from its top. Otherwise the current channel is brought into view."""
+        new, moved = channels is not self.channels, (current, large) != (self._current, self._large)
+        if not (new or moved or look != self._look):
             return
-        if channels is not self.channels:
-            self.channels = None
-            self.scroll_bar.setValue(0)
         self.channels, self._look, self.theme, self._current, self._large = channels, look, look.theme, current, large
+        if new:
+            self.scroll_bar.setValue(0)
         self.redraw()
-        if channels and moved and current not in self.tiles and current < len(channels.order):
-            self.scroll_bar.setValue(channels.order.index(current) // self._grid()[1])
+        if channels and (not channels.ranked if new else moved) and current not in self.tiles:
+            self.scroll_bar.setValue(channels.order.index(current % len(channels.order)) // self._grid()[1])
 
     def draws(self) -> list[Draw]:
         if not (channels := self.channels):
@@ -54,8 +54,9 @@ class Mosaic(Surface):
         self.scroll_bar.setMaximum(max(-(-len(channels.order) // across) - down, 0))
         self.scroll_bar.setVisible(self.scroll_bar.maximum() > 0)
         first, pitch = self.scroll_bar.value() * across, side + GAP
+        spread = (self.width() - 4 + GAP) // across
         self.tiles = {
-            channel: QRectF(2 + n % across * pitch, 2 + n // across * pitch, side, side)
+            channel: QRectF(2 + n % across * spread, 2 + n // across * pitch, side, side)
             for n, channel in enumerate(channels.order[first : first + across * (down + self._large)])
         }
         survey, clip = channels.survey, self.to_pixels(QRectF(self.rect()))
@@ -80,8 +81,9 @@ class Mosaic(Surface):
             painter.setPen("#e8e8e8")
             painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, str(channel))
         if self._current in self.tiles:
-            painter.setPen(QPen(QColor(self.theme.text), 2))
-            painter.drawRect(self.tiles[self._current].adjusted(-1, -1, 1, 1))
+            for colour, outward in ((self.theme.canvas, 0), (self.theme.text, 1)):
+                painter.setPen(QPen(QColor(colour), 2))
+                painter.drawRect(self.tiles[self._current].adjusted(-outward, -outward, outward, outward))
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         self.scroll_bar.event(event)

@@ -62,7 +62,7 @@ class TensorPanel(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self.state.reader.busy
+        return self.state.busy
 
     def commands(self) -> list[QAction]:
         return [*(menu.menuAction() for menu in self._menus), self.choices.pin]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from onnxscope import text
 from onnxscope.debugger.records import LaneName
 from onnxscope.tensors import Array
 from onnxscope.tensors.colours import Scale
@@ -52,7 +53,9 @@ class Scene:
         if low > high:
             statistics = None if series == "gap" else self.subject.sides[series].statistics
             return "all NaN" if statistics and not statistics.infs else "nothing finite"
-        return "no difference" if series == "gap" and not high and not self.surveys[series].nonfinite.any() else ""
+        if low < high or self.surveys[series].nonfinite.any():
+            return ""
+        return "no difference" if series == "gap" and not high else f"all {text.number(low)}"
 
     def slicing_of(self, series: Series) -> Slicing:
         return self.slicing if series == "gap" else _slicing_of(self.subject, series, self.slicing)
@@ -75,9 +78,13 @@ class Histogram:
 
 
 def opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
-    """On the worst channel if there is a fault. Otherwise a channel can be followed from node to node."""
+    """On the worst channel; but while nothing is at fault and the shape stays, one channel can be followed."""
     shape = subject.tested.tensor.shape
-    slicing = previous if previous and previous.shape == shape else Slicing.default(shape)
+    slicing = Slicing.default(shape)
+    if previous and previous.shape == shape:
+        slicing = previous
+    elif subject.difference and subject.difference.worst_at is not None:
+        slicing = slicing.moved(slicing.channels, slicing.at(subject.difference.worst_at).channel)
     if subject.fault_at is None:
         return slicing
     slicing = slicing.at(subject.fault_at)

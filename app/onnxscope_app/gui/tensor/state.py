@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from onnxscope.debugger import Stepper
 from onnxscope.model import Node
@@ -31,6 +31,9 @@ class TensorState(QObject):
         self.reader.failed.connect(self._fail)
         self.look = Look()
         self.relative = self.rgb = False
+        # A short wait leaves the cores to the first frame, and spares these reductions while a key is held.
+        self._details = QTimer(self, singleShot=True, interval=40)
+        self._details.timeout.connect(self._fetch_details)
         self._forget()
 
     def _forget(self) -> None:
@@ -47,6 +50,7 @@ class TensorState(QObject):
 
     def _show_nothing(self, failure: str = "") -> None:
         self.reader.cancel()
+        self._details.stop()
         self.failure = failure
         self.subject: Subject | None = None
         self.scene: Scene | None = None
@@ -56,6 +60,10 @@ class TensorState(QObject):
         """The index of the element that was jumped to, or that is at fault."""
         self._stale = False
         self._asked: dict[str, object] = {}
+
+    @property
+    def busy(self) -> bool:
+        return self.reader.busy or self._details.isActive()
 
     @property
     def marked_cell(self) -> tuple[int, int] | None:
@@ -126,7 +134,8 @@ class TensorState(QObject):
 
     def restyle(self, **changes: Any) -> None:
         self.look = replace(self.look, **changes)
-        self._fetch_details()
+        if "log" in changes:
+            self._fetch_details()
         self.changed.emit()
 
     @property
@@ -147,7 +156,7 @@ class TensorState(QObject):
     def _show(self, scene: Scene | None) -> None:
         self.scene = scene
         self.changed.emit()
-        self._fetch_details()
+        self._details.start()
 
     def _fail(self, reason: str) -> None:
         self._show_nothing(reason)

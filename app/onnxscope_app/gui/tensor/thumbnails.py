@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from PySide6.QtGui import QImage
 
 from onnxscope.debugger import Stepper
-from onnxscope.tensors import DeviceTensor
+from onnxscope.tensors import Array, DeviceTensor
 from onnxscope.tensors.planes import as_real, block_for, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.tensor.look import Look
@@ -39,4 +40,13 @@ def _thumbnail(stepper: Stepper, step: int) -> QImage | None:
     values = as_real(plane.shrink(rows, columns, 0.0 if math.isnan(statistics.mean) else statistics.mean).numpy())
     finite = values[np.isfinite(values)]
     colouring = Look().spanning(finite.min(initial=np.inf), finite.max(initial=-np.inf))
-    return to_image(colouring.pixels(values)).scaled(_SIDE, _SIDE)
+    return to_image(colouring.pixels(_emphasised(values))).scaled(_SIDE, _SIDE)
+
+
+def _emphasised(values: Array) -> Array:
+    """Spreads each NaN and inf to its neighbours, as the graph's smooth scaling would fade a single pixel."""
+    if max(values.shape) <= _SIDE // 2:
+        return values
+    bad = np.pad(np.where(np.isfinite(values), 0, np.abs(values)), ((0, 0), (1, 1), (1, 1)))
+    near = sliding_window_view(bad, (3, 3), (1, 2)).max((-2, -1))
+    return np.where(near == 0, values, near)
