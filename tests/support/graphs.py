@@ -43,6 +43,13 @@ def on_onnxruntime(model, feeds):
     return onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"]).run(None, feeds)
 
 
+def typed(model, feeds):
+    """Declares the outputs' types and shapes, without which onnx.checker rejects a model."""
+    for info, value in zip(model.graph.output, on_onnxruntime(model, feeds), strict=True):
+        info.CopyFrom(declare(info.name, value))
+    return model
+
+
 def on_reference(model, feeds):
     with np.errstate(all="ignore"):
         return ReferenceEvaluator(model).run(None, feeds)
