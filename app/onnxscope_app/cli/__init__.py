@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import onnxscope
-from onnxscope_app.cli import compare, doctor, profile, run, window
+from onnxscope_app.cli import compare, doctor, extract, fix_fp16, profile, run, window
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +20,8 @@ app.command("open", hidden=True)(window.command)
 app.command("compare")(compare.command)
 app.command("run")(run.command)
 app.command("profile")(profile.command)
+app.command("fix-fp16")(fix_fp16.command)
+app.command("extract")(extract.command)
 app.command("doctor")(doctor.command)
 
 

@@ -54,7 +54,7 @@ def _plan(graph: Graph, given: Collection[str], found: dict[Node, Halved]) -> se
         if node.bodies or node.is_constant or not defs.has(node.op, node.opset, node.domain):
             continue
         halved = _halved(node, floats)
-        if (halved.inputs or halved.outputs) and node not in counting and not _UNCONVERTED.search(node.op):
+        if halved != Halved() and not (node.domain or node in counting or _UNCONVERTED.search(node.op)):
             found[node] = halved
     return floats
 

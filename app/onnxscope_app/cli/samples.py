@@ -1,0 +1,26 @@
+"""`compare` on a folder of samples."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from onnxscope_app.job import Job
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.samples import Spread
+    from onnxscope.model import Model
+
+
+def worst(job: Job, model: "Model") -> "tuple[Job, Spread | None]":
+    """The job of the sample to look into, and how all of them fare if there are several."""
+    from onnxscope.analysis.samples import survey
+    from onnxscope_app.cli import terminal
+
+    jobs = {sample.label: sample for sample in job.samples(model)}
+    # A dump holds the tensors of one run.
+    if len(jobs) == 1 or any(lane and lane.startswith("file:") for lane in (job.a, job.b)):
+        return job, None
+    openers = {label: partial(replace(sample, memory="0").stepper, model) for label, sample in jobs.items()}
+    with terminal.progress(len(model.nodes)) as advance:
+        spread = survey(openers.items(), advance)
+    return jobs[spread.worst.label], spread

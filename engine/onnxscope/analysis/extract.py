@@ -1,0 +1,105 @@
+"""Cuts a node, or a stretch of nodes, out of a run, as a model of its own with the values that it met."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from onnxscope import text
+from onnxscope.analysis.half.convert import rewrite
+from onnxscope.debugger import Lane
+from onnxscope.debugger.history import Slot
+from onnxscope.errors import InputError
+from onnxscope.model import Graph, Model, Node, Signature
+from onnxscope.tensors import to_host
+
+
+@dataclass(frozen=True)
+class Case:
+    nodes: tuple[Node, ...]
+    proto: onnx.ModelProto
+    inputs: Mapping[str, Any]
+    outputs: Mapping[str, Any]
+    """Both in the order of the model's."""
+
+
+def extract(
+    lane: Lane, first: Node, last: Node | None = None, visit: int = 0, progress: Callable[[str], None] = lambda _: None
+) -> Case:
+    """The nodes from `first` to `last` in running order, with the values that `lane` gives them. It stays as it is.
+
+    `visit` chooses among the times that nodes in a Loop run, counting from 0.
+    """
+    last = last or first
+    graph = next(graph for graph in lane.model.graphs if first in graph.nodes)
+    if last not in graph.nodes:
+        raise InputError(f"{first} and {last} are not in the same graph. Choose the Loop, If or call that holds one.")
+    start, end = sorted(map(graph.nodes.index, (first, last)))
+    # Constants become weights, wherever in the graph they stand.
+    nodes = tuple(node for node in graph.nodes[start : end + 1] if not node.is_constant) or (last,)
+    inside, results = set(nodes), {value.name for value in graph.outputs}
+    made = dict.fromkeys(name for node in nodes for name in node.outputs if name)
+    read = [name for name in dict.fromkeys(name for node in nodes for name in node.reads) if name not in made]
+    leaving = [name for name in made if name in results or not inside.issuperset(graph.consumers.get(name, [None]))]
+    values, constant = _capture(lane.fork((), lane), nodes, {*read, *leaving}, visit, progress)
+
+    weights = {name: values[name] for name in read if name in constant}
+    inputs = {name: values[name] for name in read if name not in constant}
+    outputs = {name: values[name] for name in leaving}
+    declared = [[_declare(name, value) for name, value in side.items()] for side in (inputs, outputs)]
+    versions = {"": onnx.defs.onnx_opset_version()}
+    versions |= {entry.domain: entry.version for entry in lane.model.skeleton.opset_import if not entry.domain}
+    versions |= {node.domain: node.opset for node in nodes if "function" not in node.bodies}
+    skeleton = helper.make_model(
+        helper.make_graph([], nodes[0].name, declared[0], declared[1]),
+        opset_imports=[helper.make_opsetid(*entry) for entry in versions.items()],
+        ir_version=lane.model.skeleton.ir_version,
+        producer_name="onnxscope",
+    )
+    takes, gives = (tuple(map(Signature.of, side)) for side in declared)
+    part = Graph(nodes, takes, gives, weights, (), frozenset())
+    return Case(nodes, rewrite(Model(lane.model.name, None, part, skeleton), {}), inputs, outputs)
+
+
+def _capture(
+    lane: Lane, nodes: Sequence[Node], names: set[str], visit: int, progress: Callable[[str], None]
+) -> tuple[dict[str, Any], set[str]]:
+    """Runs no further than it must. Returns the named values, and which of them are weights or constants."""
+    values: dict[str, Any] = {}
+    constant: set[str] = set()
+    inside, visits = set(nodes), 0
+    lane.start()
+    try:
+        while task := lane.pending:
+            lane.execute()
+            if task.node in inside and visits == visit:
+                slots: dict[str, Slot | None] = dict(zip(task.node.outputs, task.outputs, strict=True))
+                for name in task.node.reads:
+                    binding = lane.find(name, lane.done, task.frames)
+                    slots[name] = binding.slot if binding else None
+                for name, slot in slots.items():
+                    if slot and name in names:
+                        stored = slot.constant is not None
+                        values[name] = slot.constant if stored else to_host(lane.history.value(slot))
+                        constant.update([name] * stored)
+            visits += task.node is nodes[-1]
+            if visits > visit:
+                return values, constant
+            progress("Running")
+            lane.advance()
+    finally:
+        lane.stop()
+    if visits:
+        raise InputError(f"{nodes[-1]} runs {text.count(visits, 'time')}, so it has no iteration {visit}.")
+    raise InputError(f"{nodes[-1]} does not run on these inputs.")
+
+
+def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, np.ndarray):
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return helper.make_tensor_sequence_value_info(name, helper.np_dtype_to_tensor_dtype(value[0].dtype), None)
+    raise InputError(f"{name!r} is a map, or an empty sequence or optional. Choose a range that has it inside.")

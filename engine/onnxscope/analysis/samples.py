@@ -1,0 +1,122 @@
+"""How a comparison's outputs fare over many samples."""
+
+import re
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.debugger import Stepper
+from onnxscope.errors import InputError
+from onnxscope.model import Graph
+from onnxscope.tensors import Array, Difference, is_float, to_host
+from onnxscope.tensors.difference import worst
+
+_SCORES = re.compile("logit|prob|class|softmax", re.IGNORECASE)
+_FEATURES = re.compile("embed|feat|hidden|pool|latent|box", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    label: str
+    error: Difference
+    """Of the worst output."""
+    matches: bool
+    top1: Mapping[str, tuple[int, int]]
+    """For each output of class scores: in how many rows both lanes pick the same class, and how many there are."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    outcomes: tuple[Outcome, ...]
+
+    @property
+    def worst(self) -> Outcome:
+        return max(self.outcomes, key=lambda outcome: (not outcome.matches, outcome.error.severity))
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The lowest, median and highest error of the samples that have a number for one. Empty if none has."""
+        gaps = (outcome.error for outcome in self.outcomes)
+        found = [gap.error for gap in gaps if not (gap.nonfinite or gap.incomparable)]
+        return {"min": min(found), "median": statistics.median(found), "max": max(found)} if found else {}
+
+    @property
+    def top1(self) -> dict[str, tuple[int, int]]:
+        agreeing, rows = Counter[str](), Counter[str]()
+        for outcome in self.outcomes:
+            for name, (same, total) in outcome.top1.items():
+                agreeing[name] += same
+                rows[name] += total
+        return {name: (agreeing[name], total) for name, total in rows.items()}
+
+    @property
+    def summary(self) -> str:
+        failing = sum(not outcome.matches for outcome in self.outcomes)
+        total = len(self.outcomes)
+        words = [f"{failing:,} of {total:,} samples mismatch." if failing else f"All {total:,} samples match."]
+        measures = [", ".join(f"{name} {text.error(error)}" for name, error in self.errors.items())]
+        if broken := sum(bool(outcome.error.nonfinite or outcome.error.incomparable) for outcome in self.outcomes):
+            measures.append(f"NaN, inf or no result in {broken:,}")
+        words.append(f"Output error: {'; '.join(filter(None, measures))}.")
+        for name, (same, rows) in list(self.top1.items())[:2]:
+            words.append(f"Top-1 of {name} agrees in {same:,} of {rows:,} ({same * 1000 // rows / 10:g}%).")
+        return " ".join(words)
+
+
+def survey(
+    samples: Iterable[tuple[str, Callable[[], Stepper]]], progress: Callable[[str], None] = lambda _: None
+) -> Spread:
+    """Opens, runs and closes one stepper at a time. `progress` is called after every step, and may raise to cancel."""
+    outcomes = []
+    for label, open_stepper in samples:
+        with naming(label), closing(open_stepper()) as stepper:
+            for _ in stepper.finish():
+                progress(f"Comparing on {label}")
+            error = worst(stepper.output_differences().values(), stepper.tolerance)
+            outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper))))
+    return Spread(tuple(outcomes))
+
+
+@contextmanager
+def naming(label: str) -> Iterator[None]:
+    """Says which sample an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if label in str(error):
+            raise
+        raise InputError(f"Sample {label}: {error}") from error
+
+
+def _top1(stepper: Stepper) -> Iterator[tuple[str, tuple[int, int]]]:
+    for name, slot in stepper.lanes["a"].outputs.items():
+        a = to_host(stepper.history.value(slot))
+        if not isinstance(a, np.ndarray) or (axis := _class_axis(stepper.model.graph, name, a)) is None:
+            continue
+        b = to_host(stepper.history.value(stepper.lanes["b"].outputs.get(name)))
+        same = 0
+        if isinstance(b, np.ndarray) and b.shape == a.shape:
+            a, b = a.astype(np.float64), b.astype(np.float64)
+            same = int(np.sum((a.argmax(axis) == b.argmax(axis)) & (np.isnan(a).any(axis) == np.isnan(b).any(axis))))
+        yield name, (same, a.size // a.shape[axis])
+
+
+def _class_axis(graph: Graph, name: str, scores: Array) -> int | None:
+    """ONNX does not mark class scores. They come from a softmax, are named so, or are rows from a last dense layer."""
+    if not (is_float(scores.dtype) and scores.ndim and scores.size):
+        return None
+    node, axis = graph.producers.get(name), None
+    while node and node.kind in ("Cast", "Identity"):
+        node = graph.producers.get(node.inputs[0])
+    layer = [node, *map(graph.producers.get, node.inputs)] if node and node.kind == "Add" else [node]
+    dense = any(part and part.kind in ("Gemm", "MatMul") for part in layer)
+    if node and node.kind in ("Softmax", "LogSoftmax"):
+        axis = node.attributes.get("axis", -1 if node.opset >= 13 else 1)
+    elif _SCORES.search(name) or (dense and scores.ndim == 2 and not _FEATURES.search(name)):
+        axis = 1 if scores.ndim >= 4 else -1
+    return axis if axis is not None and scores.shape[axis] > 1 else None
