@@ -16,20 +16,6 @@ from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 COMMAND = [sys.executable, "-m", "onnxscope_app"]
 
 
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
-        monkeypatch.delenv(name, raising=False)
-
-    def call(line):
-        with pytest.raises(SystemExit) as end:
-            main(line.split())
-        return end.value.code, *capsys.readouterr()
-
-    return call
-
-
 def strict_json(path):
     return json.loads(path.read_bytes(), parse_constant=pytest.fail)
 
