@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onnxscope import text
-from onnxscope_app.cli import options
+from onnxscope_app.cli import options, sharing
 from onnxscope_app.job import Job
 
 if TYPE_CHECKING:
@@ -20,12 +20,14 @@ if TYPE_CHECKING:
 def command(
     job: Job,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's time as JSON.")] = None,
+    trace: sharing.Trace = None,
     warmup: Annotated[int, typer.Option(metavar="N", min=0, help="Untimed runs first.")] = 1,
     repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs.")] = 5,
 ) -> None:
     """Time every node of a model."""
     from onnxscope.analysis.profile import profile
     from onnxscope.formats.json import write_profile
+    from onnxscope.formats.trace import write_profile_trace
     from onnxscope_app.cli import terminal
 
     model = job.load()
@@ -38,6 +40,8 @@ def command(
         terminal.say((note, "dim"))
     if json:
         write_profile(result, json)
+    if trace:
+        write_profile_trace(result, trace)
 
 
 def _show(result: "Profile") -> None:

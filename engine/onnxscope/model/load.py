@@ -31,9 +31,9 @@ _IMPOSTORS = {
 
 def load(source: ModelSource) -> Model:
     if isinstance(source, onnx.ModelProto):
-        return _build(source, source.graph.name or "model", None)
+        return build(source, source.graph.name or "model", None)
     path = Path(source)
-    return _build(_parse(path), path.name, path)
+    return build(_parse(path), path.name, path)
 
 
 def _parse(path: Path) -> onnx.ModelProto:
@@ -55,12 +55,12 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise InputError(f"{path} is not an ONNX model.") from error
 
 
-def _build(proto: onnx.ModelProto, name: str, path: Path | None) -> Model:
+def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights | None = None) -> Model:
     if not proto.graph.output:
         raise InputError(f"{path or name} is truncated or not an ONNX model: it has no graph with outputs.")
     if not proto.opset_import:
         raise InputError(f"{path or name} is truncated or very old: it does not say which opset it uses.")
-    stored = Weights(path)
+    stored = stored or Weights(path)
     reader = Reader(stored, proto.functions)
     weights = reader.weights(proto.graph)
     # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.

@@ -1,0 +1,62 @@
+"""The options of `compare` that write its result for someone else, or for another machine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from onnxscope.errors import InputError
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.report import Report
+    from onnxscope.debugger import Stepper
+    from onnxscope_app.job import Job
+
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report that opens in a browser.")]
+Trace = Annotated[Path | None, Option(metavar="FILE", help="Also write the times as a Chrome trace, for Perfetto.")]
+Record = Annotated[Path | None, Option(metavar="FILE", help="Also write a recording, which `onnxscope FILE` opens.")]
+RecordLimit = Annotated[str, Option(metavar="SIZE", help="How much of the tensors a recording keeps.")]
+
+
+@dataclass(frozen=True)
+class Sharing:
+    html: Path | None
+    trace: Path | None
+    record: Path | None
+    limit: str
+
+    def check(self, job: Job, *, recorded: bool) -> None:
+        """Before the run, which may be long."""
+        from onnxscope.debugger import budget
+
+        budget.parse(self.limit, "--record-limit")
+        if recorded and (job.tolerance, job.node_tolerance) != (None, None):
+            raise InputError("A recording keeps the tolerances that it was made with. Compare the model itself.")
+        for path in filter(None, (self.html, self.trace, self.record)):
+            if not path.resolve().parent.is_dir():
+                raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+            if path.resolve() == Path(job.model).expanduser().resolve():
+                raise InputError(f"Writing {path} would replace the file that is being compared. Choose another name.")
+
+    def write(self, stepper: Stepper, report: Report) -> None:
+        from onnxscope.debugger import budget
+        from onnxscope_app.cli import terminal
+
+        if self.record:
+            from onnxscope.formats.recording.save import save_recording
+
+            with terminal.progress(len(stepper.model.nodes)) as advance:
+                saved = save_recording(stepper, self.record, report, advance, budget.parse(self.limit))
+            terminal.say(str(saved))
+        if self.html:
+            from onnxscope.formats.html.page import write_html
+
+            with terminal.progress(len(stepper.model.nodes)) as advance:
+                write_html(stepper, report, self.html, advance)
+        if self.trace:
+            from onnxscope.formats.trace import write_steps_trace
+
+            write_steps_trace(stepper, self.trace)

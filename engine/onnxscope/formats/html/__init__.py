@@ -1,0 +1,1 @@
+"""A comparison as one HTML file, which needs no network and loads nothing else."""

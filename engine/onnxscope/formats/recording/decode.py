@@ -1,0 +1,124 @@
+"""From the file's layout to the engine's records. What does not fit together raises LookupError or ValueError."""
+
+import math
+from collections.abc import Sequence
+
+from onnx import helper
+
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.nodes import by_node
+from onnxscope.analysis.report import Report
+from onnxscope.backends import Execution, Placement, Timing
+from onnxscope.debugger import Frame, LaneRecord, StepRecord
+from onnxscope.debugger.flow import Frames
+from onnxscope.formats.recording import encode, schema
+from onnxscope.model import Model
+from onnxscope.tensors import Difference, Statistics, Summary
+
+PRECISIONS = {word: precision for precision, word in encode.PRECISIONS.items()}
+
+
+def step(index: int, document: schema.Document, model: Model) -> StepRecord:
+    entry = document.steps[index]
+    node = model.nodes[entry.node]
+    lanes = {name: _lane(run, document.shaders) for name, run in entry.lanes.items()}
+    lengths = {len(node.outputs), *(len(lane.outputs) for lane in lanes.values())}
+    if lanes.keys() - document.lanes.keys() or len(lengths) > 1 or len(entry.differences) not in (0, *lengths):
+        raise ValueError(f"step {index} does not fit its node")
+    return StepRecord(
+        index=index,
+        node=node,
+        frames=frames(entry.stack, model),
+        a=lanes.get("a"),
+        b=lanes.get("b"),
+        precision=PRECISIONS[entry.precision],
+        tolerance=entry.tolerance,
+        local=entry.local and difference(entry.local),
+        accumulated=entry.accumulated and difference(entry.accumulated),
+        differences=tuple(each and difference(each) for each in entry.differences),
+        incoming=entry.incoming and difference(entry.incoming),
+        note=entry.note,
+        edited=entry.edited,
+    )
+
+
+def report(entry: schema.Report, document: schema.Document, model: Model, records: Sequence[StepRecord]) -> Report:
+    def finding(each: schema.Finding) -> Finding:
+        return Finding(
+            nodes=tuple(model.nodes[number] for number in each.nodes),
+            step=records[each.step].index,
+            cause=each.cause,
+            remedy=each.remedy,
+            effect=each.effect and difference(each.effect),
+        )
+
+    return Report(
+        model=document.model,
+        backends={name: lane.backend for name, lane in document.lanes.items()},
+        devices={name: lane.device for name, lane in document.lanes.items()},
+        tolerance=document.tolerance,
+        outputs={name: difference(gap) for name, gap in entry.outputs.items()},
+        nodes=by_node(records),
+        findings=tuple(map(finding, entry.blame)),
+        amplified=entry.amplified and finding(entry.amplified),
+        foreign=entry.foreign,
+        harmless=tuple(map(finding, entry.harmless)),
+        notes=tuple(entry.notes),
+        confirmed=entry.confirmed,
+        ranking={model.nodes[each.node]: difference(each.effect) for each in entry.ranking},
+        unmatched=tuple(model.nodes[number] for number in entry.unmatched),
+    )
+
+
+def frames(stack: Sequence[schema.Frame], model: Model) -> Frames:
+    found = tuple(Frame(model.nodes[frame.node], frame.body, frame.iteration) for frame in stack)
+    if any(frame.body not in frame.node.bodies for frame in found):
+        raise ValueError("a call stack names a body that its node lacks")
+    return found
+
+
+def summary(entry: schema.Summary) -> Summary:
+    if entry.element_type is None or entry.shape is None:
+        return Summary(entry.description)
+    statistics = entry.statistics and _statistics(entry.statistics, math.prod(entry.shape))
+    dtype = helper.tensor_dtype_to_np_dtype(entry.element_type)
+    return Summary(entry.description, dtype, tuple(entry.shape), statistics)
+
+
+def difference(entry: schema.Difference) -> Difference:
+    return Difference(
+        error=float(entry.error),
+        max_abs=float(entry.max_abs),
+        cosine=float(entry.cosine),
+        nonfinite=entry.nonfinite,
+        unequal=entry.unequal,
+        exact=entry.exact,
+        worst_at=entry.worst_at,
+        incomparable=entry.incomparable,
+    )
+
+
+def _lane(run: schema.Run, shaders: Sequence[str]) -> LaneRecord:
+    timing = Timing(kernel=run.kernel_seconds, compile=run.compile_seconds, transfer=run.transfer_seconds)
+    execution = Execution(Placement(run.placement), timing, run.reason, tuple(shaders[at] for at in run.shaders))
+    outputs = tuple(each and summary(each) for each in run.outputs)
+    return LaneRecord(execution, outputs, new_nan=run.new_nan, new_inf=run.new_inf)
+
+
+def _statistics(entry: schema.Statistics, count: int) -> Statistics:
+    if any(at >= count for at in (entry.minimum_at, entry.maximum_at, entry.first_nonfinite_at) if at is not None):
+        raise ValueError("a statistic points outside its tensor")
+    return Statistics(
+        count=count,
+        nans=entry.nans,
+        positive_infs=entry.positive_infs,
+        negative_infs=entry.negative_infs,
+        zeros=entry.zeros,
+        minimum=entry.minimum if isinstance(entry.minimum, int) else float(entry.minimum),
+        maximum=entry.maximum if isinstance(entry.maximum, int) else float(entry.maximum),
+        mean=float(entry.mean),
+        deviation=float(entry.deviation),
+        minimum_at=entry.minimum_at,
+        maximum_at=entry.maximum_at,
+        first_nonfinite_at=entry.first_nonfinite_at,
+    )

@@ -1,0 +1,122 @@
+"""From the engine's records to the file's layout. decode.py goes the other way."""
+
+import math
+
+from onnx import helper
+
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.report import Report
+from onnxscope.debugger import LaneRecord, StepRecord
+from onnxscope.debugger.flow import Frames
+from onnxscope.formats.recording import schema
+from onnxscope.tensors import Difference, Precision, Statistics, Summary
+
+PRECISIONS: dict[Precision, schema.Precision] = {
+    Precision.FP32: "fp32",
+    Precision.FP16: "fp16",
+    Precision.COARSE: "coarse",
+}
+
+
+def step(record: StepRecord, shaders: dict[str, int]) -> schema.Step:
+    """`shaders` numbers each source when it is first met."""
+    return schema.Step(
+        node=record.node.id,
+        lanes={name: _run(lane, shaders) for name, lane in record.lanes.items()},
+        precision=PRECISIONS[record.precision],
+        tolerance=record.tolerance,
+        stack=stack(record.frames),
+        local=record.local and difference(record.local),
+        accumulated=record.accumulated and difference(record.accumulated),
+        incoming=record.incoming and difference(record.incoming),
+        differences=[each and difference(each) for each in record.differences],
+        note=record.note,
+        edited=record.edited,
+    )
+
+
+def report(found: Report) -> schema.Report:
+    return schema.Report(
+        outputs={name: difference(gap) for name, gap in found.outputs.items()},
+        blame=list(map(_finding, found.findings)),
+        amplified=found.amplified and _finding(found.amplified),
+        foreign=found.foreign,
+        harmless=list(map(_finding, found.harmless)),
+        notes=list(found.notes),
+        confirmed=found.confirmed,
+        ranking=[schema.Ranked(node=node.id, effect=difference(gap)) for node, gap in found.ranking.items()],
+        unmatched=[node.id for node in found.unmatched],
+    )
+
+
+def stack(frames: Frames) -> list[schema.Frame]:
+    return [schema.Frame(node=frame.node.id, body=frame.body, iteration=frame.iteration) for frame in frames]
+
+
+def summary(found: Summary) -> schema.Summary:
+    return schema.Summary(
+        description=found.description,
+        element_type=None if found.dtype is None else helper.np_dtype_to_tensor_dtype(found.dtype),
+        shape=None if found.shape is None else list(map(int, found.shape)),
+        statistics=found.statistics and _statistics(found.statistics),
+    )
+
+
+def difference(gap: Difference) -> schema.Difference:
+    return schema.Difference(
+        error=_real(gap.error),
+        max_abs=_real(gap.max_abs),
+        cosine=_real(gap.cosine),
+        nonfinite=gap.nonfinite,
+        unequal=gap.unequal,
+        exact=gap.exact,
+        worst_at=gap.worst_at,
+        incomparable=gap.incomparable,
+    )
+
+
+def _run(lane: LaneRecord, shaders: dict[str, int]) -> schema.Run:
+    execution = lane.execution
+    return schema.Run(
+        placement=execution.placement.value,
+        kernel_seconds=max(execution.timing.kernel, 0.0),
+        compile_seconds=max(execution.timing.compile, 0.0),
+        transfer_seconds=max(execution.timing.transfer, 0.0),
+        outputs=[each and summary(each) for each in lane.outputs],
+        reason=execution.reason,
+        shaders=[shaders.setdefault(source, len(shaders)) for source in execution.shaders],
+        new_nan=lane.new_nan,
+        new_inf=lane.new_inf,
+    )
+
+
+def _finding(finding: Finding) -> schema.Finding:
+    return schema.Finding(
+        nodes=[node.id for node in finding.nodes],
+        step=finding.step,
+        cause=finding.cause,
+        remedy=finding.remedy,
+        effect=finding.effect and difference(finding.effect),
+    )
+
+
+def _statistics(found: Statistics) -> schema.Statistics:
+    return schema.Statistics(
+        minimum=_real(found.minimum),
+        maximum=_real(found.maximum),
+        mean=_real(found.mean),
+        deviation=_real(found.deviation),
+        nans=found.nans,
+        positive_infs=found.positive_infs,
+        negative_infs=found.negative_infs,
+        zeros=found.zeros,
+        minimum_at=found.minimum_at,
+        maximum_at=found.maximum_at,
+        first_nonfinite_at=found.first_nonfinite_at,
+    )
+
+
+def _real(number: float) -> schema.Real:
+    if math.isfinite(number):
+        return number
+    return "nan" if math.isnan(number) else "inf" if number > 0 else "-inf"

@@ -1,0 +1,166 @@
+"""A stepper whose steps come from a recording. Nothing runs, so it needs neither the model's file nor a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NoReturn
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.analysis.checks import constant_warnings
+from onnxscope.analysis.evidence import explain
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.report import Report, conclude
+from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.debugger.history import History
+from onnxscope.debugger.stepper import Place
+from onnxscope.errors import InputError, NodeError
+from onnxscope.formats.recording import container, decode, values
+from onnxscope.formats.recording.load import Recording, Stored
+from onnxscope.model import Node
+from onnxscope.tensors import Difference, Summary, Value
+
+_CACHED = 8
+"""Tensors. A view asks for the same few again and again."""
+
+
+def _refuse(*_: Any, **__: Any) -> NoReturn:
+    raise InputError("A recording cannot be edited, profiled or run again. Open the model itself for that.")
+
+
+@dataclass(frozen=True)
+class _Backend:
+    name: str
+    description: str
+
+
+@dataclass(frozen=True)
+class _Lane:
+    backend: _Backend
+    fork = run = _refuse
+
+
+class Playback(Stepper):
+    """The motions are the stepper's own. As in a live run, `records` grows as the cursor first passes each step."""
+
+    def __init__(self, recording: Recording) -> None:
+        document = recording.document
+        with container.reading(recording.file):
+            self._archive = container.open_archive(recording.file)
+        self.recording = self.model = recording
+        self.feeds = recording.feeds
+        lanes: dict[LaneName, Any] = {
+            name: _Lane(_Backend(lane.backend, lane.device)) for name, lane in sorted(document.lanes.items())
+        }
+        self.lanes = lanes
+        self.precision = decode.PRECISIONS[document.precision]
+        self.memory, self.history = 0, History(0)
+        self.breakpoints, self.hit, self.edits = [], None, []
+        self.records, self.cursor = [], 0
+        self.failure, self.coverage = document.failure, None
+        self._read = lru_cache(_CACHED)(self._fetch)
+
+    def close(self) -> None:
+        self._read.cache_clear()
+        self._archive.close()
+
+    @property
+    def upcoming(self) -> Node | None:
+        records = self.recording.records
+        return records[self.cursor].node if self.cursor < len(records) else None
+
+    @property
+    def finished(self) -> bool:
+        return self.upcoming is None and self.recording.document.complete
+
+    @property
+    def tolerance(self) -> float:
+        return self.recording.document.tolerance
+
+    def value(self, name: str, lane: LaneName, step: int | None = None) -> Value:
+        stored = self._stored(name, lane, step)
+        if stored.data[lane] is None:
+            limit = text.size(self.recording.document.limit_bytes)
+            raise InputError(
+                f"This recording keeps {limit} of tensors, and has only the statistics of {name!r}. "
+                "Record again with a larger --record-limit to see it."
+            )
+        return self._read(stored, lane)
+
+    def gather(self, places: Iterable[Place], tick: Callable[[], None]) -> Iterator[tuple[Place, Value]]:
+        """Passes over those that were left out."""
+        for place in places:
+            tick()
+            if self._stored(*place).data[place.lane]:
+                yield place, self.value(*place)
+
+    def summary(self, name: str, lane: LaneName, step: int | None = None) -> Summary:
+        return self._stored(name, lane, step).summaries[lane]
+
+    def difference(self, name: str, step: int | None = None) -> Difference:
+        a, b = (self._stored(name, lane, step) for lane in ("a", "b"))
+        return a.difference if a is b and a.difference else Difference(1.0, incomparable="from different steps")
+
+    def output_differences(self) -> dict[str, Difference]:
+        return dict(_conclude(self).outputs)
+
+    edit = undo = tasks = _refuse
+
+    def _step(self) -> StepRecord | None:
+        if self.upcoming is None:
+            if not self.finished:
+                raise NodeError("The recording ends here: it was saved before the model had run to its end.")
+            return None
+        if self.cursor == len(self.records):
+            self.records.append(self.recording.records[self.cursor])
+        self.cursor += 1
+        return self.current
+
+    def _stored(self, name: str, lane: LaneName, step: int | None) -> Stored:
+        """In the innermost call that has the name, or else the most recent."""
+        if lane not in self.lanes:
+            raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
+        if name not in self.recording.tensors:
+            raise InputError(f"This recording has no tensor {name!r}.")
+        cursor = self.cursor if step is None else step + 1
+        frames = self.recording.records[cursor - 1].frames if cursor else ()
+        ever = [each for each in self.recording.tensors[name] if lane in each.summaries]
+        known = [each for each in ever if each.since <= cursor]
+        if not known:
+            raise InputError(
+                f"Lane {lane.upper()} has {'not computed' if ever else 'no'} {name!r}{' yet' * bool(ever)}."
+            )
+        visible = [each for each in known if each.frames == frames[: len(each.frames)]]
+        return max(reversed(visible), key=lambda each: len(each.frames), default=known[-1])
+
+    def _fetch(self, stored: Stored, lane: LaneName) -> Value:
+        data, summary = stored.data[lane], stored.summaries[lane]
+        assert data
+        with container.reading(self.recording.file):
+            value = values.fetch(self._archive, data)
+            if (value.shape if isinstance(value, np.ndarray) else None) != summary.shape:
+                raise ValueError("a tensor does not have the shape that was recorded")
+        return value
+
+
+@conclude.register(Playback)
+def _conclude(playback: Playback, progress: Callable[[str], None] | None = None) -> Report:
+    if not playback.recording.report:
+        raise InputError("This recording has no verdict: it has one lane, or it was saved before the end.")
+    return playback.recording.report
+
+
+@explain.register(Playback)
+def _explain(playback: Playback, record: StepRecord) -> Finding:
+    report = playback.recording.report
+    stored = (*report.findings, *report.harmless) if report else ()
+    plain = Finding((record.node,), record.index, f"{record.node.name} has a local error of {record.local}.")
+    return next((finding for finding in stored if finding.step == record.index), plain)
+
+
+@constant_warnings.register(Playback)
+def _constant_warnings(playback: Playback) -> list[str]:
+    return playback.recording.document.warnings

@@ -1,0 +1,136 @@
+"""Writes a recording."""
+
+import shutil
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+import onnxscope
+from onnxscope import text
+from onnxscope.analysis.checks import constant_warnings
+from onnxscope.analysis.report import Report, conclude
+from onnxscope.debugger import Stepper
+from onnxscope.debugger.stepper import Place
+from onnxscope.formats.files import writing
+from onnxscope.formats.recording import container, encode, graph, schema, values
+from onnxscope.formats.recording.choice import Held, choose, inventory
+from onnxscope.formats.recording.playback import Playback
+from onnxscope.tensors import to_host
+
+LIMIT = 256 << 20
+
+
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+    kept: int
+    left_out: int
+
+    def __str__(self) -> str:
+        if not self.left_out:
+            return f"Recorded every step and every tensor in {self.path}."
+        return (
+            f"Recorded every step and {text.count(self.kept, 'tensor')} in {self.path}; "
+            f"{self.left_out:,} more did not fit, and have only their statistics."
+        )
+
+
+def save_recording(
+    stepper: Stepper,
+    path: Path,
+    report: Report | None = None,
+    progress: Callable[[str], None] = lambda _: None,
+    limit: int = LIMIT,
+) -> Saved:
+    """Every step that has run, wherever the cursor is. `progress` may raise to cancel, which leaves no file."""
+    if isinstance(stepper, Playback):
+        with writing(path) as file, stepper.recording.file.open("rb") as source:
+            shutil.copyfileobj(source, file)
+        return _saved(path, stepper.recording.document.tensors)
+    cursor, stepper.cursor = stepper.cursor, len(stepper.records)
+    try:
+        complete = stepper.finished
+        if complete and not report and "b" in stepper.lanes:
+            report = conclude(stepper, progress)
+    finally:
+        stepper.cursor = cursor
+    backends = {name: lane.backend for name, lane in stepper.lanes.items()}
+    header = schema.Header(
+        format=container.FORMAT,
+        writer=f"onnxscope {onnxscope.__version__}",
+        backends={name: backend.name for name, backend in backends.items()},
+    )
+    shaders: dict[str, int] = {}
+    steps = [encode.step(record, shaders) for record in stepper.records]
+    edits = [f"{edit.name} in lane {edit.lane.upper()}: {edit.description}" for edit in stepper.edits]
+    feeds = stepper.feeds
+    with writing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        container.add(archive, container.HEADER, msgspec.json.encode(header))
+        container.add(archive, container.GRAPH, graph.hollow(stepper.model))
+        inputs = {name: values.store(archive, value) for name, value in feeds.values.items()}
+        tensors = _store_tensors(archive, stepper, report, limit, progress)
+        document = schema.Document(
+            model=stepper.model.name,
+            lanes={name: schema.Lane(backend.name, backend.description) for name, backend in backends.items()},
+            precision=encode.PRECISIONS[stepper.precision],
+            tolerance=stepper.tolerance,
+            inputs=schema.Inputs(
+                inputs, feeds.seed, dict(feeds.generated or {}), dict(feeds.assumed or {}), list(feeds.remarks)
+            ),
+            limit_bytes=limit,
+            steps=steps,
+            tensors=tensors,
+            shaders=list(shaders),
+            warnings=constant_warnings(stepper),
+            edits=edits,
+            failure=stepper.failure,
+            complete=complete,
+            report=report and encode.report(report),
+        )
+        container.add(archive, container.DOCUMENT, msgspec.json.encode(document, enc_hook=_plain), compress=True)
+    return _saved(path, tensors)
+
+
+def _saved(path: Path, tensors: list[schema.Tensor]) -> Saved:
+    kept = sum(all(side.data for side in tensor.lanes.values()) for tensor in tensors)
+    return Saved(path, kept, len(tensors) - kept)
+
+
+def _store_tensors(
+    archive: zipfile.ZipFile, stepper: Stepper, report: Report | None, limit: int, progress: Callable[[str], None]
+) -> list[schema.Tensor]:
+    tensors = inventory(stepper, progress)
+    chosen, spare = choose(stepper, report, tensors, limit)
+    places = {
+        Place(held.name, lane, held.step): held
+        for held in tensors
+        if held in chosen or held.sizes is None
+        for lane in held.summaries
+    }
+    stored: dict[Place, schema.Data] = {}
+    for place, value in stepper.gather(places, lambda: progress("Recording the tensors")):
+        host = to_host(value)
+        if (cost := 0 if places[place] in chosen else values.nbytes(host)) <= spare:
+            spare -= cost
+            stored[place] = values.store(archive, host)
+
+    def entry(held: Held) -> schema.Tensor:
+        sides = {
+            lane: schema.Side(encode.summary(summary), stored.get(Place(held.name, lane, held.step)))
+            for lane, summary in held.summaries.items()
+        }
+        gap = held.difference and encode.difference(held.difference)
+        return schema.Tensor(
+            name=held.name, since=held.since, lanes=sides, stack=encode.stack(held.frames), difference=gap
+        )
+
+    return list(map(entry, tensors))
+
+
+def _plain(number: np.generic) -> object:
+    """Measurements come as numpy's scalars too."""
+    return number.item()

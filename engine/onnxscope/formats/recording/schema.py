@@ -1,0 +1,189 @@
+"""Format 1 of `recording.json`. These classes are the file's layout, and nothing else depends on their shape.
+
+Stored recordings must open in every later release. So never rename, retype or remove a field: add one with a default,
+which older readers skip. Whatever they would misread needs a new format number, and a reader for each.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Amount = Annotated[float, msgspec.Meta(ge=0)]
+Real: TypeAlias = int | float | Literal["nan", "inf", "-inf"]
+"""JSON has no NaN. The extremes of an integer tensor stay whole numbers, exact past 2⁵³."""
+LaneKey: TypeAlias = Literal["a", "b"]
+Precision: TypeAlias = Literal["fp32", "fp16", "coarse"]
+Placement: TypeAlias = Literal["cpu", "gpu", "host", "fallback", "supplied"]
+
+
+class Entry(msgspec.Struct, omit_defaults=True):
+    """A field at its default is not written, so the defaults are part of the format too."""
+
+
+class Header(Entry):
+    format: int
+    writer: str = ""
+    backends: dict[LaneKey, str] = {}
+
+
+class TensorData(Entry, tag="tensor"):
+    member: str
+
+
+class SequenceData(Entry, tag="sequence"):
+    items: list[Data]
+
+
+class MapData(Entry, tag="map"):
+    keys: list[int | str]
+    values: TensorData
+
+
+class EmptyData(Entry, tag="empty"):
+    pass
+
+
+Data: TypeAlias = TensorData | SequenceData | MapData | EmptyData
+
+
+class Statistics(Entry):
+    minimum: Real
+    maximum: Real
+    mean: Real
+    deviation: Real
+    nans: Count = 0
+    positive_infs: Count = 0
+    negative_infs: Count = 0
+    zeros: Count = 0
+    minimum_at: Count | None = None
+    maximum_at: Count | None = None
+    first_nonfinite_at: Count | None = None
+
+
+class Summary(Entry):
+    description: str
+    element_type: Count | None = None
+    """ONNX's number for it."""
+    shape: list[Count] | None = None
+    statistics: Statistics | None = None
+
+
+class Difference(Entry):
+    error: Real = 0.0
+    max_abs: Real = 0.0
+    cosine: Real = 1.0
+    nonfinite: Count = 0
+    unequal: Count = 0
+    exact: bool = False
+    worst_at: Count | None = None
+    incomparable: str = ""
+
+
+class Frame(Entry):
+    node: Count
+    body: str
+    iteration: Count | None = None
+
+
+class Side(Entry):
+    summary: Summary
+    data: Data | None = None
+    """None if it was left out."""
+
+
+class Tensor(Entry):
+    name: str
+    since: Count
+    """How many steps are done when it comes to be."""
+    lanes: dict[LaneKey, Side]
+    stack: list[Frame] = []
+    difference: Difference | None = None
+
+
+class Run(Entry):
+    """One lane's part in a step."""
+
+    placement: Placement
+    kernel_seconds: Amount
+    outputs: list[Summary | None]
+    compile_seconds: Amount = 0.0
+    transfer_seconds: Amount = 0.0
+    reason: str = ""
+    shaders: list[Count] = []
+    """Positions in the document's `shaders`."""
+    new_nan: bool = False
+    new_inf: bool = False
+
+
+class Step(Entry):
+    node: Count
+    lanes: dict[LaneKey, Run]
+    precision: Precision
+    tolerance: Amount
+    stack: list[Frame] = []
+    local: Difference | None = None
+    accumulated: Difference | None = None
+    incoming: Difference | None = None
+    differences: list[Difference | None] = []
+    note: str = ""
+    edited: bool = False
+
+
+class Finding(Entry):
+    nodes: Annotated[list[Count], msgspec.Meta(min_length=1)]
+    step: Count
+    cause: str
+    remedy: str = ""
+    effect: Difference | None = None
+
+
+class Ranked(Entry):
+    node: Count
+    effect: Difference
+
+
+class Report(Entry):
+    outputs: Annotated[dict[str, Difference], msgspec.Meta(min_length=1)]
+    blame: list[Finding] = []
+    amplified: Finding | None = None
+    foreign: str = ""
+    harmless: list[Finding] = []
+    notes: list[str] = []
+    confirmed: bool = True
+    ranking: list[Ranked] = []
+    unmatched: list[Count] = []
+
+
+class Lane(Entry):
+    backend: str
+    device: str
+
+
+class Inputs(Entry):
+    values: dict[str, Data]
+    seed: Count = 0
+    generated: dict[str, str] = {}
+    assumed: dict[str, int] = {}
+    remarks: list[str] = []
+
+
+class Document(Entry):
+    model: str
+    lanes: dict[LaneKey, Lane]
+    precision: Precision
+    tolerance: Amount
+    inputs: Inputs
+    limit_bytes: Count
+    steps: list[Step]
+    tensors: list[Tensor]
+    shaders: list[str] = []
+    warnings: list[str] = []
+    edits: list[str] = []
+    failure: str = ""
+    """Why lane B stopped early."""
+    complete: bool = True
+    """False if it was saved before the last node had run."""
+    report: Report | None = None
