@@ -55,6 +55,6 @@ LIGHT = Theme(
     good="#178a52",
     warning="#9a7500",
     bad="#cf2540",
-    nan="#ffffff",
+    nan="#00ffff",  # white would look like nothing at all
     inf="#ff00cc",
 )

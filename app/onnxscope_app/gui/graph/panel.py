@@ -83,7 +83,9 @@ class GraphPanel(QWidget):
 
     def set_theme(self, theme: Theme) -> None:
         self.canvas.theme = theme
+        self._forget_thumbnails()
         self._redraw()
+        self._settle()
 
     def set_model(self, model: Model | None) -> None:
         self._model = model

@@ -13,17 +13,18 @@ from onnxscope.tensors.planes import as_real, block_for, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.tensor.look import Look
 from onnxscope_app.gui.tensor.picture import to_image
+from onnxscope_resources.theme import DARK, Theme
 
 _SIDE = 64
 
 
-def read_thumbnails(stepper: Stepper, steps: Iterable[int]) -> dict[int, QImage]:
+def read_thumbnails(stepper: Stepper, steps: Iterable[int], theme: Theme = DARK) -> dict[int, QImage]:
     """On the worker. By node id; a result that is no tensor of several numbers has none."""
     records = [stepper.records[step] for step in steps if step < len(stepper.records)]
-    return {record.node.id: image for record in records if (image := _thumbnail(stepper, record.index))}
+    return {record.node.id: image for record in records if (image := _thumbnail(stepper, record.index, theme))}
 
 
-def _thumbnail(stepper: Stepper, step: int) -> QImage | None:
+def _thumbnail(stepper: Stepper, step: int, theme: Theme) -> QImage | None:
     """Of the lane under test: its first channel, or the first with a NaN or inf."""
     record = stepper.records[step]
     if not record.lanes:
@@ -39,7 +40,7 @@ def _thumbnail(stepper: Stepper, step: int) -> QImage | None:
     rows, columns = (block_for(length, _SIDE) for length in plane.shape[1:])
     values = as_real(plane.shrink(rows, columns, 0.0 if math.isnan(statistics.mean) else statistics.mean).numpy())
     finite = values[np.isfinite(values)]
-    colouring = Look().spanning(finite.min(initial=np.inf), finite.max(initial=-np.inf))
+    colouring = Look(theme).spanning(finite.min(initial=np.inf), finite.max(initial=-np.inf))
     return to_image(colouring.pixels(_emphasised(values))).scaled(_SIDE, _SIDE)
 
 

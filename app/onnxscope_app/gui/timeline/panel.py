@@ -91,7 +91,7 @@ class TimelinePanel(QWidget):
             painter.fillRect(self.rect(), QColor(theme.panel))
             if not self._log.records:
                 painter.setPen(QColor(theme.muted))
-                hint = "Step or continue to see the time and the error of each step." if self._expected else ""
+                hint = "Step or run to see the time and the error of each step." if self._expected else ""
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, hint)
                 return
             if self._selection is not None:
