@@ -4,11 +4,15 @@ import numpy as np
 import pytest
 
 from onnxscope.backends.gpu.context import current_device
+from onnxscope.backends.gpu.ops.product import tiling
 
 
 @pytest.fixture(params=["software", "hardware"])
 def either_kernel(request, monkeypatch):
     """Runs the test on both kinds of product kernel, whichever kind of driver this is."""
+    if current_device().software:  # A small tile is much quicker for it to compile and to run.
+        monkeypatch.setattr(tiling, "TILES", {tiling.Tile(16, 16, 4, 4, 2, 2): (1, 1)})
+        monkeypatch.setattr(tiling, "choose", tiling.choose.__wrapped__)
     monkeypatch.setattr(current_device(), "software", request.param == "software")
 
 

@@ -47,6 +47,14 @@ def test_auto_pad(auto_pad):
 
 
 @both
+@pytest.mark.parametrize(("size", "kernel"), [((6, 10), (1, 1)), ((7, 7), (1, 1)), ((6, 10), (3, 3))])
+def test_channels_that_fill_whole_stages(size, kernel):
+    rng = np.random.default_rng(12)
+    x, w = whole(rng, 3, 64, *size), whole(rng, 40, 32, *kernel)
+    check_node("Conv", x, w, whole(rng, 40), group=2, auto_pad="SAME_UPPER")
+
+
+@both
 def test_many_tiles_and_a_split_sum():
     rng = np.random.default_rng(5)
     check_node("Conv", whole(rng, 3, 500, 7, 7), whole(rng, 70, 500, 3, 3), whole(rng, 70), pads=[1] * 4, opset=7)

@@ -50,8 +50,9 @@ def test_every_hardware_tile_with_overhang_and_slices(tile, monkeypatch):
     monkeypatch.setattr(current_device(), "software", False)
     monkeypatch.setattr(tiling, "choose", lambda *_: (tile, 2 * tile.depth))
     rng = np.random.default_rng(2)
-    a, b = whole(rng, 2, tile.rows + 3, 20 * tile.depth + 4), whole(rng, 2, 20 * tile.depth + 4, tile.columns + 5)
-    assert_same(run_node("MatMul", a, b), a @ b, 0, 0)
+    for terms, columns in [(20 * tile.depth, tile.columns + 4), (20 * tile.depth + 3, tile.columns + 5)]:
+        a, b = whole(rng, 2, tile.rows + 3, terms), whole(rng, 2, terms, columns)
+        assert_same(run_node("MatMul", a, b), a @ b, 0, 0)
 
 
 @both
@@ -99,8 +100,8 @@ def test_narrow_floats_are_rounded_once(dtype):
 @pytest.mark.parametrize("turn_b", [0, 1])
 def test_gemm(turn_a, turn_b):
     rng = np.random.default_rng(7)
-    for terms, addend in [(8, (5, 9)), (7, (9,)), (8, (5, 1)), (7, ()), (4200, (1, 9))]:
-        a, b = whole(rng, *(5, terms)[:: 1 - 2 * turn_a]), whole(rng, *(terms, 9)[:: 1 - 2 * turn_b])
+    for rows, terms, columns, addend in [(5, 7, 9, (5, 9)), (20, 16, 24, (24,)), (8, 12, 4, (8, 1)), (5, 4203, 9, ())]:
+        a, b = whole(rng, *(rows, terms)[:: 1 - 2 * turn_a]), whole(rng, *(terms, columns)[:: 1 - 2 * turn_b])
         check_node("Gemm", a, b, whole(rng, *addend), transA=turn_a, transB=turn_b, alpha=0.5, beta=-2.0, opset=9)
 
 

@@ -99,8 +99,9 @@ def _contract(gpu: Device, a: _Factor, b: _Factor, keep: Collection[Label], size
     labels = stack + rows + columns
     if not terms:
         return _factor(pointwise(gpu, "a * b", *(_arrange(gpu, x, labels, sizes) for x in (a, b))), labels)
+    count, length = _volume(sizes, stack), _volume(sizes, terms)
     left, right = (
-        Matrices(_arrange(gpu, x, stack + own + terms, sizes), *(_volume(sizes, part) for part in (stack, own, terms)))
+        Matrices(_arrange(gpu, x, stack + own + terms, sizes), count, _volume(sizes, own), length)
         for x, own in ((a, rows), (b, columns))
     )
     y = gpu.empty((sizes[label] for label in labels), a.tensor.dtype)

@@ -12,6 +12,6 @@ ivec4 digits(int i, uvec3 radix[3]) {
     return ivec4(ivec3(i, y, z) - ivec3(y, z, w) * ivec3(radix[0].x, radix[1].x, radix[2].x), w);
 }
 
-int offset(ivec4 at, ivec4 strides) { return at.x * strides.x + at.y * strides.y + at.z * strides.z + at.w * strides.w; }
+int offset(ivec4 at, ivec4 by) { return at.x * by.x + at.y * by.y + at.z * by.z + at.w * by.w; }
 
 bool inside(ivec3 at, ivec3 size) { return all(lessThan(uvec3(at), uvec3(size))); }

@@ -8,19 +8,11 @@ from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, View
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.ops.layout import strides_of
 from onnxscope.backends.gpu.ops.product import tiling
-from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, pack
+from onnxscope.backends.gpu.ops.product.operands import QUADS, Matrices, Patches, pack
 from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
 from onnxscope.backends.gpu.shader import TEXELS
 from onnxscope.backends.gpu.tensor import GpuTensor
 
-_QUADS = {
-    "float": "vec4",
-    "int": "ivec4",
-    "uint": "uvec4",
-    "double": "dvec4",
-    "int64_t": "i64vec4",
-    "uint64_t": "u64vec4",
-}
 _FROM_TEXEL = {"float": "", "int": "floatBitsToInt", "uint": "floatBitsToUint"}
 
 
@@ -40,6 +32,8 @@ class _Plan:
     tile: tuple[int, int]
     slice_quads: int
     reads: dict[str, View]
+    stored: str
+    """The type of one store to the result."""
     defines: dict[str, object]
     uniforms: dict[str, Any]
     invocations: int = 0
@@ -53,28 +47,28 @@ def multiply(
     if not y.size:
         return y
     count = max(a.count, b.count)
-    planner = _on_registers if gpu.software or y.storage.dtype.itemsize > 4 else _on_shared_tiles
-    plan = planner(gpu, a, b)
+    # Barriers are slow in software, and shared tiles of 64-bit elements would not fit.
+    plan = _on_registers(gpu, a, b) if gpu.software or y.storage.dtype.itemsize > 4 else _on_shared_tiles(a, b, c)
     slices = max(-(-a.quads // plan.slice_quads), 1)
     if slices > LOOP_BUDGET:
         raise Unsupported(f"a sum of {a.terms:,} terms is too long")
-    partial = y if slices == 1 else gpu.empty((slices, y.size), y.dtype)
-    places = math.prod(b.window.output) if isinstance(b, Patches) else b.rows
+    quad, size = QUADS[y.storage.glsl], -(-y.size // 4)  # Buffers are padded, so the last quad may overhang.
+    partial = y if slices == 1 else gpu.empty((slices, size, 4), y.dtype)
     grid = (-(-b.rows // plan.tile[1]), -(-a.rows // plan.tile[0]), count)
     tiles = math.prod(grid) * slices
     gpu.launch(
         plan.shader,
         reads={**plan.reads, "c": c.tensor if c else a.tensor},
-        writes={"y": partial},
+        writes={"y": View(partial, plan.stored)},
         threads=None if plan.invocations else tiles,
         groups=tiles,
         local_size=plan.invocations or 32,
-        defines={"QUAD": _QUADS[y.storage.glsl], **plan.defines},
+        defines={"T": y.storage.glsl, "QUAD": quad, **plan.defines},
         uniforms={
             "extent": (a.rows, b.rows, a.quads, plan.slice_quads),
             "tiles": radix(*grid),
-            "positions": divisor(places),
-            "y_strides": (a.rows * places, count * a.rows * places, y.size),
+            "places": divisor(b.places),
+            "y_strides": (a.rows * b.places, count * a.rows * b.places, 4 * size),
             "c_strides": (*c.strides, 1) if c else (0, 0, 0, 0),
             "scales": (scale, c.scale if c else 0),
             **plan.uniforms,
@@ -83,10 +77,10 @@ def multiply(
     if slices > 1:
         gpu.launch(
             "ops/product/slices.glsl",
-            reads={"x": partial},
-            writes={"y": y},
-            threads=y.size,
-            uniforms={"slices": slices, "size": y.size},
+            reads={"x": View(partial, quad)},
+            writes={"y": View(y, quad)},
+            threads=size,
+            uniforms={"slices": slices, "size": size},
         )
     return y
 
@@ -105,12 +99,13 @@ def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
     ]
     glsl = a.tensor.storage.glsl
     texels = glsl in _FROM_TEXEL
-    element, side = (TEXELS, 8) if texels else (_QUADS[glsl], 2)
+    element, side = (TEXELS, 8) if texels else (QUADS[glsl], 2)
     return _Plan(
         "ops/product/registers.glsl",
         (side, side),
         tiling.slice_length(a.quads),
         {"a": View(a.tensor, element), "b": View(packed, element)},
+        glsl,
         {"SIDE": side, "FETCH(x, i)": f"{_FROM_TEXEL[glsl]}(texelFetch(x, i))" if texels else "x[i]"},
         {
             **_radices(window, packed.shape[-1]),
@@ -132,22 +127,28 @@ def _padded(gpu: Device, b: Patches) -> GpuTensor:
     return pack(gpu, b.tensor, images, (group, 1, plane, channels), window.size, (extent, steps, window.pads))
 
 
-def _on_shared_tiles(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
+def _on_shared_tiles(a: Matrices, b: Matrices | Patches, c: Addend | None) -> _Plan:
     """Reads the operands where they lie, whatever their layout."""
     tile, slice_quads = tiling.choose(max(a.count, b.count), a.rows, b.rows, a.quads)
-    reads, uniforms = {}, dict[str, Any]()
-    defines: dict[str, object] = {name.upper(): value for name, value in vars(tile).items()}
-    for name, operand in (("a", a), ("b", b)):
-        glsl, layout = operand.tensor.storage.glsl, operand.layout
-        wide = isinstance(operand, Matrices) and operand.wide
-        reads[name] = View(operand.tensor, _QUADS[glsl] if wide else glsl)
-        defines[f"{name.upper()}_WIDE"] = wide
-        uniforms[f"{name}_layout"] = (layout[0] // 4, a.quads, 0, 0) if wide else layout
-    defines["PATCHES"] = isinstance(b, Patches)
-    if isinstance(b, Patches):
+    glsl = a.tensor.storage.glsl
+    defines: dict[str, object] = {name.upper(): value for name, value in tile._asdict().items()}
+    defines |= {
+        "A_LOAD": a.load,
+        "B_LOAD": b.load,
+        "C_BY_COLUMN": bool(c and c.strides[2]),
+        "Y_WIDTH": 1 if b.places % 4 else 4,
+        "RAGGED": not a.terms or b.layout[3] % (4 * tile.depth) != 0,
+    }
+    uniforms: dict[str, Any] = {"a_layout": a.layout, "b_layout": b.layout}
+    if isinstance(b, Patches) and b.load == "PATCHES":
+        defines["FLAT"] = len(b.window.size) < 3
         uniforms |= {**_radices(b.window, b.channels), "window": b.window.uniform()}
-    shape = (tile.rows, tile.columns)
-    return _Plan("ops/product/shared.glsl", shape, slice_quads, reads, defines, uniforms, tile.invocations)
+    reads = {
+        name: View(x.tensor, QUADS[glsl] if x.load in ("FOUR_ROWS", "FOUR_TERMS") else glsl)
+        for name, x in (("a", a), ("b", b))
+    }
+    shape, stored = (tile.rows, tile.columns), glsl if b.places % 4 else QUADS[glsl]
+    return _Plan("ops/product/shared.glsl", shape, slice_quads, reads, stored, defines, uniforms, tile.invocations)
 
 
 def _radices(window: Window, channels: int) -> dict[str, Any]:

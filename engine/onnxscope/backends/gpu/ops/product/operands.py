@@ -2,11 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
-from onnxscope.backends.gpu.device import Device, bits
+from onnxscope.backends.gpu.device import Device, View
 from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape
+
+QUADS = {
+    "float": "vec4",
+    "int": "ivec4",
+    "uint": "uvec4",
+    "double": "dvec4",
+    "int64_t": "i64vec4",
+    "uint64_t": "u64vec4",
+}
+
+Load = Literal["FOUR_ROWS", "FOUR_TERMS", "STRIDED", "PATCHES"]
+"""The quickest way to read four of an operand's elements, as staging.glsl names it."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +39,14 @@ class Matrices:
         return -(-self.terms // 4)
 
     @property
-    def wide(self) -> bool:
-        """Whether each quad can be read in one load."""
-        return self.terms % 4 == 0 and (self.rows == 1 or not self.transposed)
+    def places(self) -> int:
+        return self.rows
+
+    @property
+    def load(self) -> Load:
+        if self.transposed and self.rows > 1:
+            return "STRIDED" if self.rows % 4 else "FOUR_ROWS"
+        return "STRIDED" if self.terms % 4 else "FOUR_TERMS"
 
     @property
     def layout(self) -> Shape:
@@ -37,7 +55,8 @@ class Matrices:
         return (matrix, 1, self.rows, self.terms) if self.transposed else (matrix, self.terms, 1, self.terms)
 
     def widened(self, gpu: Device) -> "Matrices":
-        if self.wide:
+        """The same matrices, in rows of whole quads."""
+        if self.load == "FOUR_TERMS":
             return Matrices(self.tensor, self.count, self.rows, self.terms)
         packed = pack(gpu, self.tensor, self.count, self.layout, (self.rows,))
         return Matrices(packed, self.count, self.rows, 4 * self.quads)
@@ -59,8 +78,16 @@ class Patches:
         return self.tensor.shape[1] // self.count
 
     @property
+    def places(self) -> int:
+        return math.prod(self.window.output)
+
+    @property
     def rows(self) -> int:
-        return self.tensor.shape[0] * math.prod(self.window.output)
+        return self.tensor.shape[0] * self.places
+
+    @property
+    def load(self) -> Load:
+        return "FOUR_ROWS" if self.places % 4 == 0 and self.window == Window.pointwise(self.window.size) else "PATCHES"
 
     @property
     def layout(self) -> Shape:
@@ -72,10 +99,10 @@ class Patches:
 def filters(gpu: Device, w: GpuTensor, groups: int) -> Matrices:
     """A convolution's weights, with their terms in the order of Patches."""
     outputs, channels, taps = w.shape[0], w.shape[1], math.prod(w.shape[2:])
+    by_tap = Matrices(w, outputs, taps, channels, transposed=True)
     if taps > 1:
-        w = Matrices(w, outputs, taps, channels, transposed=True).widened(gpu).tensor
-        channels += -channels % 4
-    return Matrices(w, groups, outputs // groups, taps * channels)
+        by_tap = by_tap.widened(gpu)
+    return Matrices(by_tap.tensor, groups, outputs // groups, taps * by_tap.terms)
 
 
 def pack(
@@ -89,8 +116,8 @@ def pack(
         y = gpu.empty((images, *extent, 4 * quads), x.dtype)
         gpu.launch(
             "ops/product/pack.glsl",
-            reads={"x": bits(x)},
-            writes={"y": bits(y)},
+            reads={"x": x},
+            writes={"y": View(y, QUADS[y.storage.glsl])},
             threads=y.size // 4,
             uniforms={
                 "quads": divisor(quads),

@@ -17,6 +17,14 @@ uniform ivec2 matrix_strides;
 #define ACROSS(f, i) f(i, 0) f(i, 1)
 #endif
 
+void store(ivec4 tile, int row, int column, int at, T sum) {
+    if (row < extent.x) {
+        sum *= T(scales.x);
+        if (adds_c(tile)) sum += scaled_c(tile, row, column);
+        y[at + row * int(places.x)] = sum;
+    }
+}
+
 void kernel(int item) {
     ivec4 tile = digits(item, tiles);
     int row = tile.y * SIDE, column = tile.x * SIDE;
@@ -28,8 +36,8 @@ void kernel(int item) {
     b_at[i] = tile.z * matrix_strides.y + offset(digits(min(column + i, extent.y - 1), column_radix), column_strides);
     EACH(LOCATE)
 
-    y_t sums[SIDE * SIDE];
-#define CLEAR(i, j) sums[i * SIDE + j] = y_t(0);
+    T sums[SIDE * SIDE];
+#define CLEAR(i, j) sums[i * SIDE + j] = T(0);
 #define CLEAR_ROW(i) ACROSS(CLEAR, i)
     EACH(CLEAR_ROW)
 
@@ -38,7 +46,8 @@ void kernel(int item) {
         int tap = offset(digits(quad, quad_radix), quad_strides);
         QUAD p[SIDE], q[SIDE];
 #define LOAD(i) p[i] = FETCH(a, a_at[i] + quad), q[i] = FETCH(b, b_at[i] + tap);
-#define ADD(i, j) ACCUMULATE(sums[i * SIDE + j], p[i], q[j]);
+#define TERM(i, j, k) sums[i * SIDE + j] += p[i][k] * q[j][k];
+#define ADD(i, j) TERM(i, j, 0) TERM(i, j, 1) TERM(i, j, 2) TERM(i, j, 3)
 #define ADD_ROW(i) ACROSS(ADD, i)
         EACH(LOAD)
         EACH(ADD_ROW)
@@ -47,7 +56,7 @@ void kernel(int item) {
     // Stores are slow to compile, and an array with a variable index leaves the registers. So each pass stores the
     // first column, and moves the others up.
     for (int own = column; own < min(column + SIDE, extent.y); own++) {
-        int at = column_offset(tile, own);
+        int at = y_offset(tile, own);
 #define STORE(i) store(tile, row + i, own, at, sums[i * SIDE]);
 #define MOVE(i, j) sums[i * SIDE + j] = sums[i * SIDE + min(j + 1, SIDE - 1)];
 #define MOVE_ROW(i) ACROSS(MOVE, i)

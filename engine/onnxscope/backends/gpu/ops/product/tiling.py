@@ -1,16 +1,19 @@
-"""How a product is shared out among a hardware GPU's work groups."""
+"""How a product is shared out among a hardware GPU's work groups.
 
-from dataclasses import dataclass
+The costs are microseconds, fitted on an H200 to ResNet-50's and MiniLM's products. Only their ratios matter, and a
+smaller GPU merely splits some sums that it need not.
+"""
+
 from functools import lru_cache
+from typing import NamedTuple
 
 LONGEST_SLICE = 1024
 """Quads that one accumulator may add. Longer sums are split: they would lose accuracy, and overrun the loop budget."""
 
-_GROUPS_WANTED = 256
 
+class Tile(NamedTuple):
+    """The fields are the defines of shared.glsl."""
 
-@dataclass(frozen=True)
-class Tile:
     rows: int
     columns: int
     own_rows: int
@@ -22,19 +25,34 @@ class Tile:
     def invocations(self) -> int:
         return (self.rows // self.own_rows) * (self.columns // self.own_columns)
 
-    def count(self, rows: int, columns: int) -> int:
-        return -(-rows // self.rows) * -(-columns // self.columns)
 
-
-TILES = (Tile(128, 128, 8, 8, 2, 2), Tile(64, 64, 4, 4, 4, 2))
+# For each quad: the cost of a work group to its multiprocessor, and the latency that no other group hides.
+TILES = {
+    Tile(64, 64, 4, 4, 4, 2): (0.17, 0.067),
+    Tile(64, 128, 8, 8, 2, 2): (0.26, 0.12),
+    Tile(128, 128, 8, 8, 4, 1): (0.45, 0.11),
+}
+_SPLIT_COST = 7.8
+_PARTIAL_SUM_COST = 0.33e-6
+_MULTIPROCESSORS = 132
+_SETUP_QUADS = 8
+"""A work group's start and finish take as long as this many quads."""
 
 
 @lru_cache(maxsize=4096)
 def choose(matrices: int, rows: int, columns: int, quads: int) -> tuple[Tile, int]:
-    """The tile, and the quads in each slice of the sum."""
-    tile = next((tile for tile in TILES if matrices * tile.count(rows, columns) >= _GROUPS_WANTED), TILES[-1])
-    slices = max(min(_GROUPS_WANTED // (matrices * tile.count(rows, columns)), quads // 16), 1)
-    return tile, slice_length(quads, slices, tile.depth)
+    """The quickest tile, and the quads in each slice of the sum. Slices give a small result enough work groups."""
+
+    def cost(choice: tuple[Tile, int]) -> float:
+        tile, length = choice
+        slices = -(-quads // length)
+        groups = matrices * -(-rows // tile.rows) * -(-columns // tile.columns) * slices
+        busy, latency = TILES[tile]
+        split = _SPLIT_COST + _PARTIAL_SUM_COST * slices * matrices * rows * columns if slices > 1 else 0
+        return (-(-groups // _MULTIPROCESSORS) * busy + latency) * (length + _SETUP_QUADS) + split
+
+    counts = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+    return min(((tile, slice_length(quads, count, tile.depth)) for tile in TILES for count in counts), key=cost)
 
 
 def slice_length(quads: int, slices: int = 1, multiple: int = 1) -> int:
