@@ -65,7 +65,7 @@ class Spread:
         words.append(f"Output error: {'; '.join(filter(None, measures))}.")
         for name, (same, rows) in list(self.top1.items())[:2]:
             words.append(f"Top-1 of {name} agrees in {same:,} of {rows:,} ({same * 1000 // rows / 10:g}%).")
-        return " ".join(words)
+        return " ".join([*words, f"This report is on the worst, {self.worst.label}."])
 
 
 def survey(
