@@ -1,11 +1,16 @@
 """Stepping, breakpoints, the verdict and edits, in the whole window."""
 
+from dataclasses import replace
+
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
+from onnxscope.model import make_node
+from onnxscope_app.gui.inspector.specification import specification
 from onnxscope_resources.theme import DARK
 from tests.gui.driver import X, cells, doubling, fill, pixels_like, squares
 from tests.support.graphs import model_of
@@ -214,8 +219,15 @@ def test_the_inspector_shows_the_specification_and_the_shader(half):
 
 
 def test_a_profile_fills_the_node_table(half):
-    half.press("Alt+F2")
+    half.press("Ctrl+Shift+P")
     half.dialog().repeats.setValue(3)
     half.click(half.dialog().confirm)
     assert "medians of 3 runs" in half.window.nodes.summary.text()
     assert half.cursor is None
+
+
+def test_every_operator_has_a_specification_to_show():
+    for schema in onnx.defs.get_all_schemas():
+        node = replace(make_node("Neg", 1, 13), op=schema.name, domain=schema.domain, opset=schema.since_version)
+        shown = specification(node)
+        assert all(f"**{name}**" in shown for name in (*schema.attributes, *(each.name for each in schema.inputs)))

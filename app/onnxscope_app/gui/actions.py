@@ -117,7 +117,7 @@ COMMANDS = {
         "Ctrl+Shift+F10",
         lambda w: _movable(w) and w.selection.record,
     ),
-    "profile": Command("Pro&file…", lambda w: w.profile(), "Alt+F2", _movable),
+    "profile": Command("Pro&file…", lambda w: w.profile(), "Ctrl+Shift+P", _movable),
     "break_node": Command(
         "On the selected &node",
         lambda w: w.toggle_breakpoint(w.selection.node),

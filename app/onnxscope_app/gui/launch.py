@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.garbage import Collector
 from onnxscope_app.gui.session import RUNNING, Session
 from onnxscope_app.gui.settings import Settings
 from onnxscope_app.gui.window import Window
@@ -39,11 +40,13 @@ def opened(job: Job, settings: Settings) -> Iterator[Window]:
     """The worker reads the model while the window is being made."""
     session = Session(job)
     try:
+        Collector(session)
         session.open(job)
         window = Window(session, settings)
         window.show()
         yield window
-        window.close()
+        if window.isVisible():
+            window.close()
     finally:
         session.worker.stop()
 
@@ -92,6 +95,7 @@ class _Script(QObject):
             session.move(Stepper.run, RUNNING)
 
     def _fail(self, title: str, error: Exception) -> None:
+        self._run, self._select = False, None
         if not self._screenshot:
             self._window.report(title, error)
         elif not self.status:

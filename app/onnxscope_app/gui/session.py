@@ -27,6 +27,8 @@ from onnxscope_app.job import Job
 T = TypeVar("T")
 
 _BATCH_SECONDS = 0.05
+_INFERRED_NODES = 10_000
+"""Shape inference holds the GIL, and would freeze the window on more. Larger models get their shapes as they run."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Session(QObject):
         model = self.model
         self._generation += 1
         self._forget()
-        if self.activity is not LOADING:
+        if LOADING not in self._queue:
             self.worker.interrupt()
         self.started.emit()
 
@@ -140,7 +142,7 @@ class Session(QObject):
                 return Setup.of(stepper), Position.of(stepper)
 
         self._perform(PREPARING, start, self._start)
-        if model and model is not self._inferred:
+        if model and model is not self._inferred and len(model.nodes) <= _INFERRED_NODES:
             self._inferred = model
             self.worker.submit(model.infer_signatures, lambda found: self._infer(model, found))
 

@@ -52,7 +52,7 @@ class ToolBar(QToolBar):
 
     def _name_inputs(self) -> None:
         job = self._session.job
-        sources = [*filter(None, [job.inputs_file]), *job.inputs.values()]
+        sources = [str(source) for source in (job.inputs_file, *job.inputs.values()) if source]
         name = "picture" if job.model == DEMO else "generated"
         if sources:
             name = "given" if sources[1:] else Path(sources[0]).name

@@ -43,6 +43,14 @@ from onnxscope_resources.theme import Theme
 
 
 class Window(QMainWindow):
+    session: Session
+    selection: Selection
+    files: Files
+    docks: Docks
+    toolbar: ToolBar
+    tensor: TensorPanel
+    breakpoints: BreakpointsPanel
+
     def __init__(self, session: Session, settings: Settings) -> None:
         super().__init__()
         apply_theme(settings.theme)
@@ -134,7 +142,7 @@ class Window(QMainWindow):
             InputsDialog(self, self.session, self.session.model).open()
 
     def edit_tensor(self) -> None:
-        EditDialog(self, self.session, self.tensor.tensor_name or "", self.selection.step).open()
+        self._edit_dialog(self.tensor.tensor_name).open()
 
     def save_tensor(self) -> None:
         kinds = "numpy array (*.npy);;Picture (*.png)"
@@ -176,20 +184,16 @@ class Window(QMainWindow):
 
     def _make_menus(self) -> None:
         pickers = [picker.choices for picker in self.toolbar.lanes]
+        tables = [*self.timeline.commands(), *self.nodes.commands()]
+        steps = ["over", "into", "out", "back", "run_to", "jump"]
         menus: dict[str, Sequence[Item]] = {
             "&File": ["open", self.files.recent_menu, "demo", "reload", "close", "|", "inputs", "save", "|", "quit"],
             "&Edit": ["edit", "undo", "|", "find", "find_next", "cursor", "suspect"],
-            "&Debug": [
-                *("run", "pause", "restart", "|", "over", "into", "out", "back", "run_to", "jump", "|"),
-                *(*pickers, "|", "profile"),
-            ],
+            "&Debug": ["run", "pause", "restart", "|", *steps, "|", *pickers, "|", "profile"],
             "&Breakpoints": BREAK_ITEMS,
             "&Graph": [*self.graph.commands(), "|", "export"],
             "&Tensor": self.tensor.commands(),
-            "&View": [
-                *(*self.docks.toggles(), "reset", "|"),
-                *(*self.timeline.commands(), *self.nodes.commands(), "|", "dark", "light"),
-            ],
+            "&View": [*self.docks.toggles(), "reset", "|", *tables, "|", "dark", "light"],
             "&Help": ["about"],
         }
         for title, items in menus.items():
@@ -269,12 +273,17 @@ class Window(QMainWindow):
         records = self.session.records
         self.session.worker.view(
             "thumbnails",
-            partial(read_thumbnails, steps=steps),
+            partial(read_thumbnails, steps=steps, theme=self.settings.theme),
             lambda images: self.graph.set_thumbnails(images) if records is self.session.records else None,
         )
 
+    def _edit_dialog(self, name: str) -> EditDialog:
+        """A pinned tensor may be from a later step than the selected one."""
+        steps = (step for step in (self.selection.step, self.tensor.state.step) if step is not None)
+        return EditDialog(self, self.session, name, max(steps, default=None))
+
     def _edit_element(self, name: str, lane: LaneName, index: Sequence[int]) -> None:
         if self.session.can_move:
-            dialog = EditDialog(self, self.session, name, self.selection.step)
+            dialog = self._edit_dialog(name)
             dialog.start_at(lane, index)
             dialog.open()

@@ -43,12 +43,13 @@ class InputsDialog(Form):
         self.rows = {signature.name: _InputRow(signature, job.inputs.get(signature.name, "")) for signature in required}
         self.file = ArrayField(str(job.inputs_file or ""), "an .npz file with an array for each input")
         self.dims = {
-            name: QSpinBox(maximum=1 << 24, specialValueText="automatic", value=job.dims.get(name, 0))
+            name: QSpinBox(maximum=1 << 24, value=job.dims.get(name, 0))
             for name in dict.fromkeys(filter(None, (name for each in required for name in generate.symbols(each))))
         }
         self.seed = QSpinBox(maximum=(1 << 31) - 1, value=min(job.seed, (1 << 31) - 1))
         self.form.addRow("All from one file", self.file)
         for name, size in self.dims.items():
+            size.setSpecialValueText("automatic")
             self.form.addRow(Label(name), size)
         self.form.addRow("Seed", self.seed)
         self.body.insertWidget(0, self._list(), 100)

@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from onnx import defs, helper
 
@@ -32,7 +33,7 @@ def specification(node: Node) -> str:
 
 
 def _attribute(attribute: defs.OpSchema.Attribute) -> str:
-    terms = [attribute.type.name.lower()]
+    terms = [_word(attribute.type)]
     if attribute.required:
         terms.append("required")
     elif attribute.default_value.name:
@@ -45,9 +46,13 @@ def _attribute(attribute: defs.OpSchema.Attribute) -> str:
 def _parameters(parameters: Sequence[defs.OpSchema.FormalParameter]) -> list[str]:
     entries = []
     for each in parameters:
-        option = [] if each.option.name == "Single" else [each.option.name.lower()]
+        option = [] if _word(each.option) == "single" else [_word(each.option)]
         entries.append(_entry(each.name, [_types([each.type_str]), *option], each.description))
     return entries
+
+
+def _word(member: Any) -> str:
+    return str(member.name).lower()
 
 
 def _types(types: Sequence[str]) -> str:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from functools import partial
 
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from onnxscope.debugger import Frame, LaneName, StepRecord
@@ -41,7 +42,12 @@ class StackPanel(QWidget):
         for signal in (selection.changed, session.started, session.stopped, session.recomputed):
             signal.connect(self._refresh)
 
+    def showEvent(self, event: QShowEvent) -> None:
+        self._refresh()
+
     def _refresh(self) -> None:
+        if not self.isVisible():
+            return
         session, node, record = self._session, self._selection.node, self._selection.record
         self.frames.show_rows([*reversed(record.frames), None] if record else [])
         steps = session.steps_of(node) if node else ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from onnxscope import text
@@ -40,9 +41,13 @@ class SuspectsPanel(QWidget):
         self.table.chosen.connect(self._go)
         for signal in (session.started, session.moved, session.concluded):
             signal.connect(self._refresh)
+
+    def showEvent(self, event: QShowEvent) -> None:
         self._refresh()
 
     def _refresh(self) -> None:
+        if not self.isVisible():
+            return
         session = self._session
         self.table.empty = (
             "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."

@@ -1,0 +1,70 @@
+"""Makes the pictures in docs/images/ from the real window.
+
+Run `xvfb-run -a -s "-screen 0 1600x960x24" python -m benchmarks.screenshots`.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image
+
+from benchmarks.driving import command, job_for, settle, window_on
+from onnxscope_app.gui.dialogs.edit import EditDialog
+from onnxscope_app.gui.launch import create_application
+from onnxscope_app.gui.window import Window
+from onnxscope_app.job import Job
+from tests.support import real_models
+
+IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+
+def shoot(window: Window, name: str) -> None:
+    settle(window)
+    path = IMAGES / f"{name}.png"
+    window.grab().save(str(path))
+    Image.open(path).convert("RGB").save(path, optimize=True)
+    print(
+        f"{path.name}: {path.stat().st_size // 1000} kB. {window.banner.word.text()}: {window.banner.sentence.text()}"
+    )
+
+
+def demo(folder: Path) -> None:
+    with window_on(Job(b="gpu-fp16"), folder) as window:
+        settle(window)
+        # The second run is the one to show: the first has the caches cold.
+        for name in ("run", "restart", "run"):
+            command(window, name)
+        shoot(window, "window")
+
+
+def minilm(folder: Path) -> None:
+    """The steps of docs/walkthrough.md."""
+    with window_on(job_for(folder, "minilm", *real_models.minilm(), b="gpu-fp16"), folder) as window:
+        window.resize(1366, 820)
+        settle(window)
+        command(window, "run")
+        window.docks.reveal("Suspects")
+        shoot(window, "minilm-fault")
+
+        window.tensor.state.choose(window.selection.node.inputs[1])
+        settle(window)
+        command(window, "edit")
+        dialog = window.findChild(EditDialog)
+        dialog.kind.setCurrentText("clamp")
+        dialog.confirm.click()
+        settle(window)
+        window.selection.choose(window.session.model.find("/encoder/layer.0/attention/self/Softmax"))
+        window.docks.reveal("Timeline")
+        shoot(window, "minilm-repaired")
+
+
+def main() -> None:
+    create_application()
+    IMAGES.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory() as scratch:
+        demo(Path(scratch))
+        minilm(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
