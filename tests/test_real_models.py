@@ -7,10 +7,12 @@ import onnx
 import pytest
 
 import onnxscope
+from onnxscope.analysis.half.convert import to_half
 from onnxscope.model import load
 from tests.support import real_models
 from tests.support.graphs import on_onnxruntime
 from tests.support.planting import plant
+from tests.support.twins import renamed, reweighted
 
 full = pytest.mark.full
 resnet50, distilgpt2, dinov2 = (partial(real_models.exported, name) for name in ("resnet50", "distilgpt2", "dinov2"))
@@ -131,3 +133,31 @@ def test_three_wrong_kernels_in_minilm(monkeypatch, seed):
     assert set(names(report.suspects)) == set(alone)
     singles = [finding.nodes[0].name for finding in report.findings if len(finding.nodes) == 1]
     assert singles == sorted((name for name in alone if alone[name] > 1e-3), key=alone.get, reverse=True)
+
+
+def test_minilm_cast_to_fp16_is_blamed_on_its_mask_constant():
+    path, feeds = real_models.minilm()
+    report = onnxscope.compare(path, feeds, model_b=to_half(path))
+    assert report.blame == names(report.suspects) == ["/Mul"] and "/Constant_1_output_0, whose" in report.headline
+
+
+@full
+def test_distilgpt2_cast_to_fp16_is_a_match_with_a_harmless_inf():
+    path, feeds = distilgpt2()
+    report = onnxscope.compare(path, feeds, model_b=to_half(path))
+    assert report.verdict == "match" and "-inf" in report.harmless[0].cause
+
+
+def test_int8_minilm_is_ranked_by_effect_with_its_outlier_channels():
+    report = onnxscope.compare(*real_models.minilm(), model_b=real_models.minilm_int8()[0])
+    assert report.blame[0] == "/encoder/layer.0/output/dense/MatMul" and "outliers in channel" in report.headline
+    assert len(report.ranking) == 39 and report.unmatched == ()
+
+
+@pytest.mark.parametrize(("layer", "rename"), [("attention/self/key", False), ("attention/self/query", True)])
+def test_a_changed_weight_in_minilm_is_blamed_on_its_node_alone(layer, rename):
+    path, feeds = real_models.minilm()
+    changed = f"/encoder/layer.2/{layer}/MatMul"
+    twin = reweighted(onnx.load(path), load(path).find(changed).inputs[1], lambda weight: weight[::-1])
+    report = onnxscope.compare(path, feeds, model_b=renamed(twin) if rename else twin)
+    assert report.blame == names(report.suspects) == [changed]

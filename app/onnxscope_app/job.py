@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from onnxscope.model import Model
 
 DEMO = "demo"
+_RECORDED = "recorded "
 
 
 @dataclass(frozen=True)
@@ -30,34 +32,55 @@ class Job:
     memory: str | None = None
     tolerance: float | None = None
     node_tolerance: float | None = None
+    model_b: str | None = None
+    """A second model for lane B."""
+
+    def __post_init__(self) -> None:
+        """A recording brings its own lanes. Their names say so, since no backend of this machine is needed."""
+        from onnxscope.formats.recording.container import recorded_backends
+
+        recorded = recorded_backends(os.path.expanduser(self.model)) if self.model != DEMO else {}
+        for lane, given in (("a", self.a), ("b", self.b)):
+            name = recorded.get(lane) if recorded else given and given.removeprefix(_RECORDED)
+            object.__setattr__(self, lane, _RECORDED + name if recorded and name else name)
 
     def load(self) -> Model:
+        from onnxscope.formats.recording.container import is_recording
         from onnxscope.model import load
         from onnxscope_resources import demo
 
-        return load(demo.build() if self.model == DEMO else Path(self.model).expanduser())
+        if self.model != DEMO and is_recording(path := os.path.expanduser(self.model)):
+            from onnxscope.formats.recording.load import load_recording
+
+            return load_recording(path)
+        return load(demo.build() if self.model == DEMO else os.path.expanduser(self.model))
 
     @property
     def label(self) -> str:
         """Tells one sample from another."""
-        return self.inputs_file.name if self.inputs_file else "given inputs" if self.inputs else f"seed {self.seed}"
+        from onnxscope.inputs.options import Source
+
+        if self.inputs_file:
+            return Source.parse(self.inputs_file).path.name
+        return "given inputs" if self.inputs else f"seed {self.seed}"
 
     def samples(self, model: Model) -> list[Job]:
         """A job for each sample where `inputs_file` is a folder of samples; otherwise this one."""
-        from onnxscope.inputs.folders import samples
+        from onnxscope.inputs.files import find_samples
 
-        paths = samples(model, self.inputs_file) if self.inputs_file else []
+        paths = find_samples(model, self.inputs_file) if self.inputs_file else []
         return [replace(self, inputs_file=path) for path in paths] or [self]
 
     def feeds(self, model: Model) -> Feeds:
         from onnxscope.inputs import prepare, read_inputs
         from onnxscope_resources import demo
 
+        model.require_weights()
         first, *others = self.samples(model)
-        given = read_inputs(model, first.inputs_file, self.inputs)
+        remarks = [f"Used {first.label}, the first of {len(others) + 1:,} samples in {self.label}."] if others else []
+        given = read_inputs(model, first.inputs_file, self.inputs, self.dims, remarks.append)
         feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
-        choice = [f"Used {first.label}, the first of {len(others) + 1:,} samples in {self.label}."] if others else []
-        return replace(feeds, remarks=(*choice, *feeds.remarks))
+        return replace(feeds, remarks=tuple(remarks))
 
     def lane(self, model: Model, feeds: Feeds) -> Lane:
         """Lane A by itself, keeping no past tensors unless a budget is given."""
@@ -70,12 +93,17 @@ class Job:
 
     def stepper(self, model: Model) -> Stepper:
         from onnxscope.debugger import Stepper, budget
+        from onnxscope.formats.recording.load import Recording
+        from onnxscope.formats.recording.playback import Playback
 
+        if isinstance(model, Recording) and not (self.inputs_file or self.inputs or self.dims or self.model_b):
+            return Playback(model)
         return Stepper(
             model,
             self.feeds(model),
             self.a,
             self.b,
+            model_b=None if self.model_b is None else Job(self.model_b).load(),
             memory=budget.parse(self.memory),
             tolerance=self.tolerance,
             node_tolerance=self.node_tolerance,

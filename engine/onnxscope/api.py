@@ -25,6 +25,9 @@ from onnxscope.tensors import Value, to_host
 
 Inputs = Mapping[str, Any] | None
 
+DEFAULT = "default"
+"""As lane B: `gpu`, or `cpu` if there is a second model."""
+
 
 def run(model: ModelSource, inputs: Inputs = None, on: str = "gpu", strict: bool = False) -> dict[str, Any]:
     """The model's outputs by name. With `strict`, a node that would fall back to the CPU raises FallbackError."""
@@ -38,15 +41,17 @@ def compare(
     model: ModelSource,
     inputs: Inputs = None,
     a: str = "cpu",
-    b: str = "gpu",
+    b: str = DEFAULT,
     *,
+    model_b: ModelSource | None = None,
     tolerance: float | None = None,
     node_tolerance: float | None = None,
 ) -> Report:
     """Runs both lanes to the end, holding only live tensors. The report has `.verdict`, `.blame` and `.nodes`."""
-    with closing(Stepper(*_open(model, inputs), a, b, tolerance=tolerance, node_tolerance=node_tolerance)) as stepper:
-        deque(stepper.run(), maxlen=0)
-        return conclude(stepper)
+    with Debugger(
+        model, inputs, a, b, 0, model_b=model_b, tolerance=tolerance, node_tolerance=node_tolerance
+    ) as debugger:
+        return debugger.report()
 
 
 class Debugger:
@@ -57,14 +62,21 @@ class Debugger:
         model: ModelSource,
         inputs: Inputs = None,
         a: str = "cpu",
-        b: str | None = "gpu",
+        b: str | None = DEFAULT,
         memory: str | int | None = None,
         *,
+        model_b: ModelSource | None = None,
         tolerance: float | None = None,
         node_tolerance: float | None = None,
     ) -> None:
         self._open: Stepper | None = Stepper(
-            *_open(model, inputs), a, b, memory=budget.parse(memory), tolerance=tolerance, node_tolerance=node_tolerance
+            *_open(model, inputs),
+            a,
+            ("gpu" if model_b is None else "cpu") if b == DEFAULT else b,
+            model_b=None if model_b is None else load(model_b),
+            memory=budget.parse(memory),
+            tolerance=tolerance,
+            node_tolerance=node_tolerance,
         )
 
     def __enter__(self) -> Self:

@@ -10,8 +10,14 @@ from typer import Argument, Option
 from onnxscope.errors import InputError
 from onnxscope_app.job import DEMO, Job
 
-_BACKENDS = "cpu, gpu, gpu-fp16 or numpy"
+_BACKENDS = "cpu, gpu, gpu-fp16, numpy or ort:PROVIDER"
+_LANE_B = "The lane under test: those, ort-fused[:PROVIDER], file:PATH or none. By default gpu, or cpu with MODEL_B."
 _MODEL = Argument(metavar="MODEL", help=f"An .onnx file, or `{DEMO}` for the built-in model.", show_default=False)
+_INPUTS = "Inputs by name (.npz, .safetensors, .json, a folder), a folder of samples, or the only input's file."
+_INPUT = (
+    "One input: a literal, or an array, table, image, WAV or raw file. Options follow its name, as in "
+    "photo.jpg,imagenet or photo.jpg,bgr,nhwc,size=480x640,scale=1/255,mean=0.5,std=0.5 or data.bin,shape=2x8."
+)
 
 Fields = dict[str, Any]
 Command = Callable[..., None]
@@ -30,8 +36,11 @@ def one_lane(on: Annotated[str, Option("--on", metavar="BACKEND", help=f"{_BACKE
 
 
 def two_lanes(
+    model_b: Annotated[
+        str | None, Argument(metavar="MODEL_B", help="Its fp16, quantised or re-exported twin, for lane B.")
+    ] = None,
     a: Annotated[str, Option("-a", metavar="BACKEND", help=f"The reference lane: {_BACKENDS}.")] = "cpu",
-    b: Annotated[str, Option("-b", metavar="BACKEND", help="The lane under test; `none` for only one.")] = "gpu",
+    b: Annotated[str | None, Option("-b", metavar="BACKEND", help=_LANE_B)] = None,
     tolerance: Annotated[
         float | None, Option(metavar="X", help="Relative error allowed in the outputs: 1e-3 in fp32, 1e-2 in fp16.")
     ] = None,
@@ -39,14 +48,13 @@ def two_lanes(
         float | None, Option(metavar="X", help="Local error allowed in a node: 1e-4 in fp32, 5e-3 in fp16.")
     ] = None,
 ) -> Fields:
-    return {"a": a, "b": None if b == "none" else b, "tolerance": tolerance, "node_tolerance": node_tolerance}
+    lanes = {"a": a, "b": None if b == "none" else b or ("cpu" if model_b else "gpu"), "model_b": model_b}
+    return {**lanes, "tolerance": tolerance, "node_tolerance": node_tolerance}
 
 
 def running(
-    inputs: Annotated[Path | None, Option(metavar="FILE", help="An .npz of inputs by name, or one .npy.")] = None,
-    input: Annotated[
-        list[str] | None, Option(metavar="NAME=FILE_OR_VALUE", help="One input, from a file or a literal.")
-    ] = None,
+    inputs: Annotated[Path | None, Option(metavar="FILE", help=_INPUTS)] = None,
+    input: Annotated[list[str] | None, Option(metavar="NAME=FILE_OR_VALUE", help=_INPUT)] = None,
     dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="The size of a symbolic dimension.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="For generated inputs and random operators.")] = 0,
     memory: Annotated[str | None, Option(metavar="SIZE", help="Budget for past tensors, such as 512MB.")] = None,
@@ -56,7 +64,7 @@ def running(
         if not size.isdecimal():
             raise InputError(f"--dim {name} must be a whole number, not {size!r}.")
     return {
-        "inputs_file": inputs and inputs.expanduser(),
+        "inputs_file": inputs,
         "inputs": _assignments("--input", input, "image=photo.npy"),
         "dims": {name: int(size) for name, size in dims.items()},
         "seed": seed,

@@ -17,7 +17,10 @@ _ROWS = 6
 
 def show(report: Report) -> None:
     say((report.verdict, "bold green" if report.verdict == "match" else "bold red"), f": {report.summary}")
-    _findings("Blame", report.findings)
+    spread = report.samples and report.samples.summary
+    if spread:
+        say(spread)
+    _findings("Blame" if report.confirmed else "Unconfirmed blame", report.findings)
     if report.amplified:
         say(
             ("Amplified rounding: ", "bold"), "" if report.findings else "no node is at fault. ", report.amplified.cause
@@ -44,7 +47,8 @@ def show(report: Report) -> None:
         warning = f"{text.count(len(fallbacks), 'node')} fell back to the CPU, unchecked on the GPU: "
         say((warning, "yellow"), listing(reasons))
     for note in report.notes:
-        say((note, "dim"))
+        if note != spread:
+            say((note, "dim"))
 
 
 def timing(total: Timing) -> str:
@@ -62,8 +66,9 @@ def listing(counts: Counter[str], most: int = 3) -> str:
 def _findings(title: str, findings: Sequence[Finding], shown: int = _FINDINGS) -> None:
     for rank, finding in enumerate(findings[:shown], 1):
         say((f"{title}{f' {rank}' if findings[1:] else ''}: ", "bold"), finding.cause)
-        if finding.effect:
-            say(f"By itself: {finding.effect} at the outputs. ", (finding.remedy, "cyan"), indent=2)
+        if finding.effect or finding.remedy:
+            alone = f"By itself: {finding.effect} at the outputs. " if finding.effect else ""
+            say(alone, (finding.remedy, "cyan"), indent=2)
     if rest := findings[shown:]:
         names = ", ".join(finding.nodes[0].name for finding in rest[:3])
         say(f"… and {len(rest):,} more: {names}{'…' if rest[3:] else ''} (--json lists them all)", indent=2)

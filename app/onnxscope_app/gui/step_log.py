@@ -15,7 +15,7 @@ from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.tensors import Difference
 from onnxscope_app.gui.arrays import Floats
 
-PLACEMENTS = Placement.HOST, Placement.CPU, Placement.GPU, Placement.FALLBACK
+PLACEMENTS = Placement.SUPPLIED, Placement.HOST, Placement.CPU, Placement.GPU, Placement.FALLBACK
 """In the order in which they matter, when one mark stands for several steps."""
 FALLBACK = PLACEMENTS.index(Placement.FALLBACK)
 BATCH = 1000

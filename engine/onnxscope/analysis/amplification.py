@@ -73,7 +73,7 @@ def _tie(stepper: Stepper, record: StepRecord) -> str:
         return [to_host(stepper.history.value(slot)) for slot in slots]
 
     a, b = values(tasks["a"].outputs)[output], values(tasks["b"].outputs)[output]
-    a_inputs, b_inputs = values(tasks["a"].inputs), values(tasks["b"].inputs)
+    a_inputs, b_inputs = (values(task.inputs[: len(node.inputs)]) for task in (tasks["a"], tasks["b"]))
     index = operands.locate(a, record.accumulated.worst_at if record.accumulated else None)
     at = operands.place(index).lstrip() or "here"
     if node.kind in _RANKINGS:

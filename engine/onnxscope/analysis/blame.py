@@ -1,12 +1,14 @@
 """Finds the nodes that make the outputs mismatch, by running lane B again with the others repaired."""
 
+import bisect
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from onnxscope.analysis.subsets import smallest
 from onnxscope.debugger import Stepper
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
-from onnxscope.tensors import Difference, difference
+from onnxscope.tensors import Difference, Precision, difference
 from onnxscope.tensors.difference import worst
 
 _EACH_ALONE = 8
@@ -25,6 +27,10 @@ class Blame:
     """Repairing all of those still leaves a mismatch, which no few nodes account for."""
     inputs: bool = False
     """Even repairing every node leaves a mismatch: the lanes' inputs or edits differ."""
+    ranking: dict[Node, Difference] = field(default_factory=dict)
+    """In a quantised twin, every quantised node with the outputs' error that it causes alone. Worst first."""
+    enough: int = 0
+    """How many of those must be repaired, from the worst on, for the outputs to match."""
 
 
 class Trials:
@@ -56,13 +62,18 @@ def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
     """For a finished comparison whose outputs mismatch."""
     trials = Trials(stepper, progress)
     suspects = list(dict.fromkeys(record.node for record in stepper.records if record.suspect))
+    precisions = stepper.coverage.precisions if stepper.coverage else {}
+    if quantised := [node for node, precision in precisions.items() if precision is Precision.COARSE]:
+        candidates = list(dict.fromkeys([*quantised, *suspects]))
+        if not trials.mismatches(candidates):
+            return _ranked(trials, candidates)
     pool = set(suspects)
     others: list[Node] = []
     if trials.mismatches(pool):
         ran = dict.fromkeys(record.node for record in stepper.records)
         # Constants belong to their users; a node that no lane has reached yet may be on a repaired run's path.
         pool = {node for node in stepper.model.nodes.values() if not node.is_constant}
-        others = [node for node in ran if node in pool and node not in suspects and not node.bodies]
+        others = [node for node in ran if node in pool and node not in suspects and _at_work(stepper, node)]
         if trials.mismatches(pool):
             return Blame({}, inputs=True)
 
@@ -72,13 +83,31 @@ def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
     groups: list[Group] = [(node,) for node in _alone(suspects, fails)]
     rest = [node for node in suspects if (node,) not in groups]
     while fails(rest):
-        groups.append(_smallest(rest, fails))
+        groups.append(smallest(rest, fails))
         rest = [node for node in rest if node not in groups[-1]]
     faint = _few(others, fails)
     groups += [(node,) for node in faint]
     effects = {group: trials.effect(pool.difference(group)) for group in groups}
     ranked = dict(sorted(effects.items(), key=lambda item: item[1].severity, reverse=True))
     return Blame(ranked, spread=bool(others) and not faint)
+
+
+def _at_work(stepper: Stepper, node: Node) -> bool:
+    """Whether lane B computes something of its own at this node."""
+    return node in stepper.coverage.nodes if stepper.coverage else not node.bodies
+
+
+def _ranked(trials: Trials, nodes: Sequence[Node]) -> Blame:
+    """Every quantised node adds error, and the largest local errors are seldom the ones that reach the outputs."""
+    effects = {node: trials.effect(set(nodes) - {node}) for node in nodes}
+    order = sorted(nodes, key=lambda node: effects[node].severity, reverse=True)
+    enough = bisect.bisect_left(range(len(order)), True, key=lambda count: not trials.mismatches(order[:count]))
+    groups: dict[Group, Difference] = {
+        (node,): effects[node] for node in order if trials.mismatches(set(nodes) - {node})
+    }
+    if not groups:
+        groups = {tuple(order[:enough]): trials.effect(order[enough:])}
+    return Blame(groups, ranking={node: effects[node] for node in order}, enough=enough)
 
 
 Test = Callable[[Collection[Node]], bool]
@@ -93,17 +122,6 @@ def _alone(nodes: Sequence[Node], fails: Test) -> list[Node]:
     if len(nodes) <= _EACH_ALONE:
         return [node for node in nodes if fails([node])]
     return [node for half in _halves(nodes) if fails(half) for node in _alone(half, fails)]
-
-
-def _smallest(nodes: Sequence[Node], fails: Test) -> Group:
-    """A part of `nodes` that fails, and would not without any one of its members."""
-    kept, size = list(nodes), len(nodes)
-    while size > 1:
-        size, start = -(-size // 2), 0
-        while start < len(kept):
-            without = kept[:start] + kept[start + size :]
-            kept, start = (without, start) if fails(without) else (kept, start + size)
-    return tuple(kept)
 
 
 def _few(nodes: Sequence[Node], fails: Test) -> list[Node]:

@@ -1,5 +1,7 @@
 """What can be said about a model's weights before it runs."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from onnxscope import text
@@ -8,9 +10,8 @@ from onnxscope.tensors import Array, Precision, is_float
 from onnxscope.tensors.dtypes import round_to_half
 from onnxscope.tensors.statistics import as_builtin
 
-_NAMED = 2
 
-
+@singledispatch
 def constant_warnings(stepper: Stepper) -> list[str]:
     """One sentence for each kind of trouble, naming the first few weights or constants that have it."""
     model, found = stepper.model, dict[str, list[str]]()
@@ -21,10 +22,7 @@ def constant_warnings(stepper: Stepper) -> list[str]:
                 if trouble := _trouble(array, half):
                     kind, value = trouble
                     found.setdefault(kind, []).append(f"{name} ({text.number(value)})")
-    return [
-        f"{kind}: {', '.join(names[:_NAMED])}{f' and {len(names) - _NAMED:,} more' if len(names) > _NAMED else ''}."
-        for kind, names in found.items()
-    ]
+    return [f"{kind}: {text.some(names, 2)}." for kind, names in found.items()]
 
 
 def _trouble(array: Array, half: bool) -> tuple[str, float] | None:

@@ -6,12 +6,13 @@ the result is left.
 """
 
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from onnxscope import text
-from onnxscope.analysis import operands
+from onnxscope.analysis import operands, outliers
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import NodeError
@@ -46,6 +47,7 @@ class _Case:
         return a, b
 
 
+@singledispatch
 def explain(stepper: Stepper, record: StepRecord) -> Finding:
     """For a step that has a local error, whether or not it is past tolerance."""
     cause, remedy = _diagnose(stepper, record)
@@ -57,26 +59,33 @@ def explain(stepper: Stepper, record: StepRecord) -> Finding:
 
 def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     tasks = stepper.tasks(record.index)
-    a, b = (tasks[lane].call if lane in tasks else None for lane in ("a", "b"))
-    if not (a and b):
+    a, b = tasks.get("a"), tasks.get("b")
+    if not (a and b and b.call):
         return "runs in only one lane, on a path that the other does not take.", ""
     for_a, for_b = stepper.measurer.local_inputs(a, b)
     try:
-        expected, actual = (to_host(list(call.run(values)[0])) for call, values in ((a, for_a), (b, for_b)))
-        reweighted = to_host(list(a.run(for_b)[0]))
+        expected, actual = to_host(list(stepper.measurer.expected(a, for_a))), to_host(list(b.call.run(for_b)[0]))
+        reweighted = to_host(list(a.call.run(for_b)[0])) if a.call else expected
     except NodeError as error:
         return f"fails on A's inputs. {error}", ""
     gaps = list(map(difference, expected, actual))
     output = max(range(len(gaps)), key=lambda i: (not gaps[i].within(record.tolerance), gaps[i].severity))
     gap = gaps[output]
-    kernel = f"Check the {record.node.op} kernel of {b.backend.name}."
+    kernel = _where_to_look(stepper, record)
     if gap.incomparable or gap.worst_at is None or not isinstance(expected[output], np.ndarray):
         return f"disagrees on equal inputs: {gap}.", kernel
 
-    constants = [i for i, slot in enumerate(a.inputs) if slot and slot.constant is not None]
+    own = len(record.node.inputs)
+    constants = [i for i, slot in enumerate(a.inputs[:own]) if slot and slot.constant is not None]
     index = operands.locate(expected[output], gap.worst_at)
-    case = _Case(record, to_host(for_a), to_host(for_b), constants, expected[output], actual[output], gap, index)
-    half = stepper.precision is Precision.FP16 and not record.node.sizing
+    case = _Case(
+        record, to_host(for_a[:own]), to_host(for_b[:own]), constants, expected[output], actual[output], gap, index
+    )
+    if record.precision is Precision.COARSE and stepper.coverage and stepper.coverage.reruns and not gap.nonfinite:
+        named = zip((*record.node.inputs, *stepper.coverage.context[record.node]), for_a, a.inputs, strict=True)
+        activations = {name: to_host(value) for name, value, slot in named if slot and slot.constant is None}
+        return outliers.explain(record.node, activations, gap)
+    half = record.precision is Precision.FP16 and not record.node.sizing
     stored = round_to_half if half else np.asarray
     # An error within tolerance is explained too, by whichever cause accounts for most of it.
     bound = min(record.tolerance, gap.error / 2) if gap.within(record.tolerance) else record.tolerance
@@ -85,6 +94,18 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     if constants and not difference(case.expected, reweighted[output]).within(bound):
         return _constant(case, half)
     return _result(case)
+
+
+def _where_to_look(stepper: Stepper, record: StepRecord) -> str:
+    lane = stepper.lanes["b"]
+    if not lane.coverage:
+        return f"Check the {record.node.op} kernel of {lane.backend.name}."
+    producers = filter(None, map(stepper.model.graph.producers.get, record.node.inputs))
+    hidden = [str(node) for node in producers if not lane.covers(node) and not node.static]
+    before = f", and the unmatched nodes before it, from {text.some(hidden, 2)} back" if hidden else ""
+    return (
+        f"Check how {'model B' if lane.coverage.reruns else lane.backend.name} computes this {record.node.op}{before}."
+    )
 
 
 def _kernel(case: _Case) -> str:
@@ -149,7 +170,7 @@ def _nan_trail(stepper: Stepper, record: StepRecord) -> str:
 def birth(stepper: Stepper, record: StepRecord, lane: LaneName) -> str:
     """A sentence on a step at which a NaN first appears."""
     task = stepper.tasks(record.index)[lane]
-    inputs = [to_host(stepper.history.value(slot)) for slot in task.inputs]
+    inputs = [to_host(stepper.history.value(slot)) for slot in task.inputs[: len(task.node.inputs)]]
     for slot in filter(None, task.outputs):
         statistics = stepper.measurer.summary(slot).statistics
         if statistics and statistics.nans:

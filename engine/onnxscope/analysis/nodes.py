@@ -65,7 +65,8 @@ class NodeReport:
         return max(filter(None, (step.accumulated for step in self.steps)), key=lambda d: d.severity, default=None)
 
     def timing(self, lane: LaneName) -> Timing | None:
-        timings = [step.lanes[lane].execution.timing for step in self.steps if lane in step.lanes]
+        runs = [step.lanes[lane].execution for step in self.steps if lane in step.lanes]
+        timings = [run.timing for run in runs if run.placement is not Placement.SUPPLIED]
         return sum(timings[1:], timings[0]) if timings else None
 
     def __repr__(self) -> str:

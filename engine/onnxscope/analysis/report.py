@@ -1,7 +1,8 @@
 """The conclusion of a comparison, which the terminal, JSON and the window all show."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import singledispatch
 from typing import Literal
 
 from onnxscope import text
@@ -10,13 +11,15 @@ from onnxscope.analysis.blame import Group, blame
 from onnxscope.analysis.checks import constant_warnings
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import NodeReport, by_node
-from onnxscope.debugger import LaneName, Stepper
+from onnxscope.analysis.samples import Spread
+from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import InputError
+from onnxscope.model import Node
 from onnxscope.tensors import Difference
 from onnxscope.tensors.difference import worst
 
 _EXPLAINED = 8
-"""Each sentence reruns its node, and perhaps the model up to there. Further harmless suspects get a plain one."""
+"""Each sentence reruns its node, and perhaps the model up to there. Further suspects get a plain one."""
 _ROUNDING = 1 / 10
 """A local error under this share of its tolerance is rounding."""
 
@@ -39,6 +42,17 @@ class Report:
     harmless: tuple[Finding, ...] = ()
     """The suspects that are not to blame."""
     notes: tuple[str, ...] = ()
+    confirmed: bool = True
+    """False where lane B cannot run again: the blame is then only the suspects."""
+    ranking: Mapping[Node, Difference] = field(default_factory=dict)
+    """A twin's quantised nodes, each with the outputs' error that it causes alone. Worst first."""
+    unmatched: tuple[Node, ...] = ()
+    """The nodes of model A whose results lane B does not have."""
+    samples: Spread | None = None
+    """Where there are several: how each fares. The rest of the report is on the worst."""
+
+    def among(self, samples: Spread) -> "Report":
+        return replace(self, samples=samples, notes=(samples.summary, *self.notes))
 
     @property
     def verdict(self) -> Literal["match", "mismatch"]:
@@ -82,7 +96,7 @@ class Report:
         """What to say after the verdict where there is room for one line."""
         if self.findings:
             more = f" {text.count(len(self.findings) - 1, 'more fault')} found." if self.findings[1:] else ""
-            return self.findings[0].cause + more
+            return self.findings[0].cause + more + ("" if self.confirmed else " Unconfirmed: lane B cannot rerun.")
         if self.amplified:
             return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
         if self.foreign:
@@ -96,6 +110,7 @@ class Report:
         return f"<Report {self.verdict}: {self.headline}>"
 
 
+@singledispatch
 def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None) -> Report:
     """For a stepper that has reached the end. `progress` is called between nodes, and may raise to cancel."""
     if "b" not in stepper.lanes:
@@ -109,15 +124,43 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
         by_node(stepper.records),
         notes=(*stepper.feeds.notes, *constant_warnings(stepper), *_remarks(stepper)),
     )
+    if stepper.coverage:
+        report = _with_coverage(report, stepper)
     if report.verdict == "mismatch":
-        report = _with_blame(report, stepper, progress)
+        report = (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
     blamed = {node for finding in report.findings for node in finding.nodes}
-    harmless: list[Finding] = []
-    for step in (node.worst for node in report.suspects if node.worst.node not in blamed):
+    steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
+    return replace(report, harmless=tuple(replace(f, remedy="") for f in _explained(stepper, steps, progress)))
+
+
+def _with_coverage(report: Report, stepper: Stepper) -> Report:
+    assert stepper.coverage
+    lane, notes = stepper.lanes["b"], list(stepper.coverage.notes)
+    nodes = [node for node in stepper.model.graph.nodes if not node.is_constant]
+    unmatched = tuple(node for node in nodes if not lane.covers(node))
+    if unmatched:
+        names = text.some(node.name for node in sorted(unmatched, key=lambda node: node.static))
+        notes.append(f"Not matched: {len(unmatched):,} of {len(nodes):,} nodes, judged with the next that is: {names}.")
+    if missing := [name for name in report.outputs if not lane.has(name)]:
+        notes.append(f"Lane B lacks the output {text.some(missing)}, so A's nodes computed it from B's last tensors.")
+    return replace(report, confirmed=stepper.coverage.reruns, unmatched=unmatched, notes=(*notes, *report.notes))
+
+
+def _with_suspects(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
+    steps = sorted((node.worst for node in report.suspects), key=_severity, reverse=True)
+    findings = tuple(_explained(stepper, steps, progress))
+    return replace(report, findings=findings, amplified=None if findings else amplification.locate(stepper))
+
+
+def _explained(stepper: Stepper, steps: Sequence[StepRecord], progress: Callable[[str], None]) -> Iterator[Finding]:
+    for rank, step in enumerate(steps):
         progress("Explaining the suspects")
         plain = Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")
-        harmless.append(replace(evidence.explain(stepper, step), remedy="") if len(harmless) < _EXPLAINED else plain)
-    return replace(report, harmless=tuple(harmless))
+        yield evidence.explain(stepper, step) if rank < _EXPLAINED else plain
+
+
+def _severity(step: StepRecord) -> tuple[bool, bool, float]:
+    return (step.local or Difference()).severity
 
 
 def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
@@ -128,21 +171,27 @@ def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None
 
     def only_rounds(group: Group) -> bool:
         step = steps[group[0]]
-        return not step.suspect and (step.local is None or step.local.within(step.tolerance * _ROUNDING))
+        return not (step.suspect or found.ranking) and (
+            step.local is None or step.local.within(step.tolerance * _ROUNDING)
+        )
 
     findings = []
     for group, effect in found.groups.items():
         if only_rounds(group):
             continue
         progress("Explaining the blame")
-        step = max((steps[node] for node in group), key=lambda step: (step.local or Difference()).severity)
+        step = steps[group[0]] if found.ranking else max((steps[node] for node in group), key=_severity)
         finding = evidence.explain(stepper, step)
         if others := [node.name for node in group if node is not step.node]:
-            finding = replace(finding, cause=f"{finding.cause} It fails only together with {', '.join(others)}.")
-        elif not step.suspect:
+            finding = replace(finding, cause=f"{finding.cause} It fails only together with {text.some(others, 5)}.")
+        elif not (step.suspect or found.ranking):
             finding = replace(finding, cause=f"{finding.cause} That is within tolerance, but later nodes amplify it.")
         findings.append(replace(finding, nodes=group, effect=effect))
     amplifies = found.spread or any(map(only_rounds, found.groups))
+    if found.ranking:
+        worst_few = f"{found.enough:,} of the {text.count(len(found.ranking), 'quantised node')}"
+        advice = f"With the worst {worst_few} in float, the outputs match."
+        report = replace(report, ranking=found.ranking, notes=(advice, *report.notes))
     return replace(report, findings=tuple(findings), amplified=amplification.locate(stepper) if amplifies else None)
 
 

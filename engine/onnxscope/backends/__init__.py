@@ -13,8 +13,16 @@ BACKENDS = {
 
 def create(name: str, *, idle_bytes: int | None = None) -> Backend:
     """`idle_bytes` limits the memory that the backend keeps for reuse."""
+    kind = name.partition(":")[0]
+    if kind in ("file", "ort-fused"):
+        raise InputError(f"{kind} supplies a whole run and cannot run single nodes, so it can only be lane B (-b).")
+    if kind == "ort":
+        from onnxscope.backends.cpu.provider import ProviderBackend
+
+        return ProviderBackend(name)
     if name not in BACKENDS:
-        raise InputError(f"There is no backend {name!r}. Choose one of: {', '.join(BACKENDS)}.")
+        choices = ", ".join([*BACKENDS, "ort:PROVIDER", "ort-fused[:PROVIDER]", "file:PATH"])
+        raise InputError(f"There is no backend {name!r}. Choose one of: {choices}.")
     if name.startswith("gpu"):
         from onnxscope.backends.gpu.backend import GpuBackend
 

@@ -18,6 +18,8 @@ class Placement(StrEnum):
     """Small shape arithmetic, which a GPU lane does on the CPU by design."""
     FALLBACK = "fallback"
     """The GPU could not run the node. This never counts as the GPU agreeing with the CPU."""
+    SUPPLIED = "supplied"
+    """Computed elsewhere, and so not timed: read from a dump, or from a fused run."""
 
 
 @dataclass(frozen=True, slots=True)

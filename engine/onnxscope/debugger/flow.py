@@ -40,6 +40,7 @@ class Task:
     node: Node
     frames: Frames
     inputs: tuple[Slot | None, ...]
+    """The node's inputs, and then whatever else a second model reads for it."""
     outputs: tuple[Slot | None, ...]
     """What later nodes read: the call's results, unless the user has replaced them."""
     call: Call | None
@@ -52,6 +53,12 @@ class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
+    context: Mapping[Node, tuple[str, ...]]
+
+    def last_readers(self, graph: Graph) -> Mapping[str, Node]: ...
+
+    def enters(self, node: Node) -> bool:
+        """Whether it runs a node's bodies step by step."""
 
     def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call: ...
 
@@ -76,7 +83,7 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
     """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
     local: dict[str, Slot] = {}
     scope: Scope = ChainMap(local, dict(outer)) if outer else local
-    results = {output.name for output in graph.outputs}
+    results, last_readers = {output.name for output in graph.outputs}, lane.last_readers(graph)
 
     def bind(name: str, slot: Slot) -> Slot:
         local[name] = slot = lane.bind(frames, name, slot)
@@ -90,12 +97,14 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
         for name, slot in arguments.items():
             bind(name, slot)
         for node in graph.nodes:
-            inputs = tuple(scope[name] if name else None for name in node.inputs)
+            context = lane.context.get(node, ())
+            inputs = tuple(scope[name] if name else None for name in (*node.inputs, *context))
             enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
+            enter = enter if enter and lane.enters(node) else None
             made: Sequence[Slot | None]
             if enter:
                 call = None
-                made, outcome = yield from enter(_Site(lane, node, frames, scope), *inputs)
+                made, outcome = yield from enter(_Site(lane, node, frames, scope), *inputs[: len(node.inputs)])
             else:
                 call = lane.call(node, frames, inputs)
                 made, outcome = call.outputs, ""
@@ -107,9 +116,8 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
             if len(outputs) < len(node.outputs):
                 raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, frames, inputs, outputs, call, outcome)
-            for name in (*node.reads, *node.outputs):
-                readers = graph.consumers.get(name)
-                if name in local and name not in results and (not readers or readers[-1] is node):
+            for name in (*node.reads, *context, *node.outputs):
+                if name in local and name not in results and last_readers.get(name, node) is node:
                     lane.history.release(local.pop(name))
         returned = [scope[output.name] for output in graph.outputs]
         for slot in returned:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -39,12 +39,14 @@ class Slot:
 class Call:
     """A node applied to slots. Backends are deterministic, so running it again gives the same bits."""
 
-    __slots__ = ("backend", "execution", "inputs", "node", "outputs", "serial")
+    __slots__ = ("arity", "backend", "execution", "inputs", "node", "outputs", "serial")
 
-    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...]) -> None:
+    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...], context: bool = False) -> None:
         self.backend = backend
         self.node = node
         self.inputs = inputs
+        self.arity = len(inputs if context else node.inputs)
+        """Only a second model reads the tensors that follow the node's own inputs."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
         self.outputs = tuple(Slot(call=self, constant=constant) if name else None for name in node.outputs)
@@ -56,7 +58,7 @@ class Call:
             slot.constant if slot and slot.constant is not None and position in self.node.sizing_inputs else value
             for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
         ]
-        return self.backend.run(self.node, operands)
+        return self.backend.run(self.node, operands[: self.arity])
 
 
 class History:
@@ -87,7 +89,10 @@ class History:
     def value(self, slot: Slot | None) -> Value:
         if slot is None:
             return None
-        return slot.value if slot.present else self._recompute(slot)
+        if slot.present:
+            return slot.value
+        (value,) = (slot.value for reached in self.sweep({slot}) if reached)
+        return value
 
     def retain(self, slot: Slot) -> None:
         slot.uses += 1
@@ -104,10 +109,11 @@ class History:
         self._checkpoints.clear()
         self._recent_bytes = 0
 
-    def _recompute(self, target: Slot) -> Value:
+    def sweep(self, targets: Collection[Slot]) -> Generator[Slot | None, None, None]:
+        """Yields each target at a moment when it is present, and None after each call. No call runs twice."""
         calls: set[Call] = set()
-        readers = Counter([target])
-        waiting = [target]
+        readers = Counter(targets)
+        waiting = list(targets)
         while waiting:
             slot = waiting.pop()
             if not slot.present and slot.call and slot.call not in calls:
@@ -117,13 +123,27 @@ class History:
                 waiting += inputs
         for slot, count in readers.items():
             slot.uses += count
+        due = set(targets)
+
+        def let_go(slot: Slot) -> None:
+            readers[slot] -= 1
+            self.release(slot)
+
+        def hand_over(slots: Iterable[Slot | None]) -> Iterator[Slot]:
+            for slot in slots:
+                if slot in due and slot.present:
+                    due.remove(slot)
+                    yield slot
+                    let_go(slot)
+
         try:
+            yield from hand_over(targets)
             for call in sorted(calls, key=lambda call: call.serial):
                 self._store(call, call.run([slot.value if slot else None for slot in call.inputs])[0])
                 for slot in filter(None, call.inputs):
-                    readers[slot] -= 1
-                    self.release(slot)
-            return target.value
+                    let_go(slot)
+                yield from hand_over(call.outputs)
+                yield None
         finally:
             for slot in readers.elements():
                 self.release(slot)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from onnxscope.backends import Backend, Execution, Placement
+from onnxscope.backends.partial import PartialBackend
 from onnxscope.debugger.flow import Frames, Task, Walk, walk
 from onnxscope.debugger.history import Call, History, Slot
 from onnxscope.errors import FallbackError
 from onnxscope.inputs import Feeds
-from onnxscope.model import Model, Node, make_node
+from onnxscope.model import Graph, Model, Node, make_node
 from onnxscope.tensors import Array, Value
+
+Context = Mapping[Node, tuple[str, ...]]
+Observer = Callable[[Task, Execution], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +48,25 @@ class Binding:
 class Lane:
     """`pending` is the task that `execute` runs; `advance` then moves on, and lets go of what is no longer needed."""
 
-    def __init__(self, model: Model, backend: Backend, feeds: Feeds, history: History) -> None:
+    def __init__(
+        self, model: Model, backend: Backend, feeds: Feeds, history: History, context: Context | None = None
+    ) -> None:
+        """`context` is the other lane's: this one keeps the same tensors at hand, for the local error."""
+        model.require_weights()
         self.model = model
         self.backend = backend
+        self.feeds = feeds
         self.history = history
+        self.coverage = backend.coverage if isinstance(backend, PartialBackend) else None
+        """None if the lane has every tensor of the model."""
+        self.context = self.coverage.context if self.coverage else context or {}
         self.edits: list[Edit] = []
         self.pending: Task | None = None
         self.done = 0
         self.outputs: dict[str, Slot] = {}
         """The model's results, once `pending` is None."""
-        self._feeds = feeds
+        self._graph = model.graph
+        self._last_readers: dict[Graph, dict[str, Node]] = {}
         self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[Hashable, Call] = {}
@@ -65,7 +78,7 @@ class Lane:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
         self.done, self._bindings = 0, {}
-        self._walk = walk(self, self.model.graph, (), self._inputs, {})
+        self._walk = walk(self, self._graph, (), self._inputs, {})
         self._resume()
 
     def stop(self) -> None:
@@ -85,9 +98,7 @@ class Lane:
         self.done += 1
         self._resume()
 
-    def run(
-        self, *, strict: bool = False, observe: Callable[[Task, Execution], None] | None = None
-    ) -> dict[str, Value]:
+    def run(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
         """Runs from the start to the end, and returns the model's outputs."""
         self.start()
         while task := self.pending:
@@ -101,10 +112,34 @@ class Lane:
 
     def fork(self, repaired: Collection[Node], reference: Lane) -> Lane:
         """The same inputs, weights and edits in a lane that keeps nothing, with `repaired` run by `reference`."""
-        lane = Lane(self.model, self.backend, replace(self._feeds, values={}), History(0))
+        lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(0))
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs = dict.fromkeys(repaired, reference)
         return lane
+
+    def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
+        """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
+        lane = self.fork((), self)
+        lane._graph, lane._inputs = graph, dict(arguments)
+        try:
+            return lane.run(observe=observe)
+        finally:
+            lane.stop()
+
+    def covers(self, node: Node) -> bool:
+        return self.coverage is None or node in self.coverage.nodes
+
+    def has(self, name: str) -> bool:
+        return self.coverage is None or name in self.coverage.tensors
+
+    def enters(self, node: Node) -> bool:
+        return self.coverage is None or node not in self.coverage.nodes or node in self._repairs
+
+    def last_readers(self, graph: Graph) -> Mapping[str, Node]:
+        if graph not in self._last_readers:
+            reads = ((name, node) for node in graph.nodes for name in (*node.reads, *self.context.get(node, ())))
+            self._last_readers[graph] = dict(reads)
+        return self._last_readers[graph]
 
     def find(self, name: str, done: int, frames: Frames) -> Binding | None:
         """What a name meant after `done` tasks: in the innermost of `frames` that has it, or else most recently."""
@@ -119,8 +154,9 @@ class Lane:
             owner = self._repairs.get(node, self)
             if owner is not self:
                 inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
-            seeded = self._seeded(node, frames) if node.is_random else node
-            call = self._calls[key] = Call(owner.backend, seeded, inputs)
+            draws = node.is_random and not (owner.coverage and owner.covers(node))
+            seeded = self._seeded(node, frames) if draws else node
+            call = self._calls[key] = Call(owner.backend, seeded, inputs, owner.coverage is not None)
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
@@ -145,7 +181,7 @@ class Lane:
 
     def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
         slot = next((edit.slot for edit in reversed(self.edits) if (edit.name, edit.frames) == (name, frames)), slot)
-        graph = frames[-1].node.bodies[frames[-1].body] if frames else self.model.graph
+        graph = frames[-1].node.bodies[frames[-1].body] if frames else self._graph
         self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
         return slot
 
@@ -171,7 +207,9 @@ class Lane:
         """A random node with a seed of its own for this place in the run, which both lanes arrive at."""
         if "seed" in node.attributes and not frames:
             return node
-        place = node.attributes.get("seed", self._feeds.seed), node.id, [frame.iteration for frame in frames]
+        # Its rank among the random nodes, unlike its id, is the same in a converted model.
+        rank = self.model.random_nodes.index(node)
+        place = node.attributes.get("seed", self.feeds.seed), rank, [frame.iteration for frame in frames]
         return replace(node, attributes={**node.attributes, "seed": zlib.crc32(repr(place).encode())})
 
     def _resume(self) -> None:
@@ -180,4 +218,4 @@ class Lane:
         try:
             self.pending = next(self._walk)
         except StopIteration as end:
-            self.outputs = {output.name: slot for output, slot in zip(self.model.graph.outputs, end.value, strict=True)}
+            self.outputs = {output.name: slot for output, slot in zip(self._graph.outputs, end.value, strict=True)}

@@ -1,21 +1,19 @@
 """Turns the tasks that both lanes have just run into a step record."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from onnxscope.backends import Execution
+from onnxscope.backends.partial import Coverage
 from onnxscope.debugger.flow import Task
-from onnxscope.debugger.history import Call, History, Slot
+from onnxscope.debugger.history import History, Slot
 from onnxscope.debugger.records import LaneRecord, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.tensors import Difference, Precision, Statistics, Summary, Value, difference, summarise, to_host
 from onnxscope.tensors.difference import worst
 from onnxscope.tensors.dtypes import round_to_half
-
-_QUANTISED = re.compile("Quantize|Dequantize|QLinear|Integer|MatMulNBits")
 
 Ran = tuple[Task, Execution]
 
@@ -23,13 +21,18 @@ Ran = tuple[Task, Execution]
 class Measurer:
     """Remembers what it has measured of each slot, so that a replay after an edit measures only what changed."""
 
-    def __init__(self, history: History, precision: Precision, node_tolerance: float | None) -> None:
+    def __init__(
+        self, history: History, precision: Precision, node_tolerance: float | None, coverage: Coverage | None = None
+    ) -> None:
         self._history = history
         self._precision = precision
         self._node_tolerance = node_tolerance
+        self._coverage = coverage
+        self._reruns = coverage is None or coverage.reruns
+        self._precisions = coverage.precisions if coverage else {}
         self._summaries: dict[Slot, Summary] = {}
         self._differences: dict[tuple[Slot, Slot], Difference] = {}
-        self._locals: dict[tuple[Call, Call], Difference] = {}
+        self._locals: dict[Hashable, Difference] = {}
 
     def summary(self, slot: Slot) -> Summary:
         if slot not in self._summaries:
@@ -43,11 +46,13 @@ class Measurer:
 
     def record(self, index: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
         """`failed` is B's task if that raised an error."""
-        tasks = [ran[0] for ran in (a, b) if ran]
-        task = tasks[0]
+        task = next(ran[0] for ran in (a, b) if ran)
+        edited = any(ran[0].outputs != _results(ran[0]) for ran in (a, b) if ran)
+        if self._coverage and task.node not in self._coverage.nodes:
+            b = failed = None
+        b = b and (self._matched(b[0]), b[1])
         precision = self._precision_of(task)
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
-        edited = any(task.call and task.outputs != task.call.outputs for task in tasks)
         record = StepRecord(
             index, task.node, task.frames, self._lane(a), self._lane(b), precision, tolerance, edited=edited
         )
@@ -62,26 +67,29 @@ class Measurer:
                 self.difference(x, y) if x and y else None for x, y in zip(task.outputs, other.outputs, strict=True)
             ]
             record = replace(record, differences=tuple(each), accumulated=worst(filter(None, each), tolerance))
-        if task.outcome != other.outcome:
+        if other.call is None and task.outcome != other.outcome:
             record = replace(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
         fell_back = record.fell_back
-        if not (task.call and other.call) or task.node.is_constant or (fell_back and self._precision is Precision.FP32):
+        if not other.call or task.node.is_constant or (fell_back and precision is Precision.FP32):
             return record
         if b and all(incoming.identical for incoming in inputs):
-            local = worst((self.difference(*pair) for pair in _pairs(task.call.outputs, other.call.outputs)), tolerance)
+            local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:
-            local = self._local(task.call, other.call, tolerance)
+            local = self._local(task, other, tolerance)
         return replace(record, local=None if fell_back and local.within(tolerance) else local)
 
-    def local_inputs(self, a: Call, b: Call) -> tuple[list[Value], list[Value]]:
-        """What each lane's node is run on for the local error: A's activations, rounded, and the lane's own weights."""
+    def local_inputs(self, a: Task, b: Task) -> tuple[list[Value], list[Value]]:
+        """What each lane's node is run on for the local error: the lane's own weights, and A's activations, rounded.
+
+        If lane B cannot run again, they are B's activations.
+        """
         for_a, for_b = [], []
         for position, (x, y) in enumerate(zip(a.inputs, b.inputs, strict=True)):
-            value = self._history.value(x)
             if x and x.constant is not None:
-                for_a.append(value)
+                for_a.append(self._history.value(x))
                 for_b.append(self._history.value(y))
                 continue
+            value = self._history.value(x if self._reruns else y)
             if self._precision is Precision.FP16 and position not in a.node.sizing_inputs:
                 host = to_host(value)
                 value = round_to_half(host) if isinstance(host, np.ndarray) else value
@@ -89,19 +97,33 @@ class Measurer:
             for_b.append(value)
         return for_a, for_b
 
-    def _local(self, a: Call, b: Call, tolerance: float) -> Difference:
-        if (a, b) not in self._locals:
+    def expected(self, a: Task, inputs: Sequence[Value]) -> Sequence[Value]:
+        """A's results on its local inputs."""
+        if a.call and (self._precision is Precision.FP16 or not self._reruns):
+            return a.call.run(inputs)[0]
+        return [self._history.value(slot) for slot in _results(a)]
+
+    def _local(self, a: Task, b: Task, tolerance: float) -> Difference:
+        assert b.call
+        key = (*_results(a), b.call)
+        if key not in self._locals:
             for_a, for_b = self.local_inputs(a, b)
             try:
-                unchanged = self._precision is Precision.FP32
-                expected = [self._history.value(slot) for slot in a.outputs] if unchanged else a.run(for_a)[0]
-            except NodeError:  # Rounding made the inputs invalid, which is no fault of this node's.
+                expected = self.expected(a, for_a)
+            except NodeError:  # The inputs are invalid as they now are, which is no fault of this node's.
                 return Difference()
             try:
-                self._locals[a, b] = worst(map(difference, expected, b.run(for_b)[0]), tolerance)
+                self._locals[key] = worst(map(difference, expected, b.call.run(for_b)[0]), tolerance)
             except NodeError:
-                self._locals[a, b] = Difference(1.0, incomparable="fails")
-        return self._locals[a, b]
+                self._locals[key] = Difference(1.0, incomparable="fails")
+        return self._locals[key]
+
+    def _matched(self, task: Task) -> Task:
+        """B's task without the outputs that it only borrowed."""
+        if self._coverage is None:
+            return task
+        named = zip(task.node.outputs, task.outputs, strict=True)
+        return replace(task, outputs=tuple(slot if name in self._coverage.tensors else None for name, slot in named))
 
     def _lane(self, ran: Ran | None) -> LaneRecord | None:
         if ran is None:
@@ -122,9 +144,9 @@ class Measurer:
         return [statistics for slot in slots if slot and (statistics := self.summary(slot).statistics)]
 
     def _precision_of(self, task: Task) -> Precision:
-        if _QUANTISED.search(task.node.op):
+        if task.node.is_quantised:
             return Precision.COARSE
-        precision = self._precision
+        precision = self._precision.lower(self._precisions.get(task.node, Precision.FP32))
         for slot in filter(None, (*task.inputs, *task.outputs)):
             if (dtype := self.summary(slot).dtype if slot.constant is None else slot.constant.dtype) is not None:
                 precision = precision.lower(Precision.of(dtype))
@@ -133,3 +155,8 @@ class Measurer:
 
 def _pairs(a: Sequence[Slot | None], b: Sequence[Slot | None]) -> list[tuple[Slot, Slot]]:
     return [(x, y) for x, y in zip(a, b, strict=True) if x and y]
+
+
+def _results(task: Task) -> tuple[Slot | None, ...]:
+    """What the node itself gave, whatever the user has put in their place."""
+    return task.call.outputs if task.call else task.outputs

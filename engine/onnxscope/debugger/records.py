@@ -33,7 +33,8 @@ class StepRecord:
     """The call stack, outermost first; empty in the main graph."""
     a: LaneRecord | None
     b: LaneRecord | None
-    """A lane is missing where only the other took this branch or iteration, and B after it has failed."""
+    """A lane is missing where only the other took this branch or iteration, and B after it has failed or where it
+    has no matching tensor."""
     precision: Precision
     tolerance: float
     """For the local error."""

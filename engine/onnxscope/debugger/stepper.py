@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnxscope import backends
 from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.flow import Frames, Task
 from onnxscope.debugger.history import History, Slot
-from onnxscope.debugger.lane import Binding, Edit, Lane
+from onnxscope.debugger.lane import Binding, Edit
 from onnxscope.debugger.measure import Measurer, Ran
+from onnxscope.debugger.opening import open_lanes
 from onnxscope.debugger.records import LaneName, StepRecord
 from onnxscope.errors import InputError, NodeError
 from onnxscope.inputs import Feeds
@@ -26,6 +27,14 @@ from onnxscope.tensors import Difference, Precision, Summary, Value
 
 Motion = Iterator[StepRecord]
 """Each item is one step further. Stop iterating to pause; the stepper is consistent between any two."""
+
+
+class Place(NamedTuple):
+    """The arguments of `Stepper.value`."""
+
+    name: str
+    lane: LaneName
+    step: int
 
 
 class Stepper:
@@ -38,6 +47,7 @@ class Stepper:
         a: str = "cpu",
         b: str | None = "gpu",
         *,
+        model_b: Model | None = None,
         memory: int = 0,
         tolerance: float | None = None,
         node_tolerance: float | None = None,
@@ -46,18 +56,15 @@ class Stepper:
             if bound is not None and not 0 <= bound < math.inf:
                 raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
         self.model = model
-        self.feeds = feeds
         self.memory = memory
         # An eighth of the budget is left for the GPU's idle buffers.
         self.history = History(memory - memory // 8)
-        chosen: dict[LaneName, str | None] = {"a": a, "b": b}
-        self.lanes: dict[LaneName, Lane] = {
-            name: Lane(model, backends.create(backend, idle_bytes=memory // 8 or None), feeds, self.history)
-            for name, backend in chosen.items()
-            if backend is not None
-        }
+        self.lanes = open_lanes(model, model_b, feeds, a, b, self.history, memory // 8 or None)
+        self.feeds = self.lanes["a"].feeds
+        self.coverage = self.lanes["b"].coverage if "b" in self.lanes else None
+        """What lane B has of the model's tensors, unless that is all of them."""
         self.precision = reduce(Precision.lower, (lane.backend.precision for lane in self.lanes.values()))
-        self.measurer = Measurer(self.history, self.precision, node_tolerance)
+        self.measurer = Measurer(self.history, self.precision, node_tolerance, self.coverage)
         self.breakpoints: list[Breakpoint] = []
         self.hit: Breakpoint | None = None
         """The breakpoint that ended the last motion."""
@@ -142,6 +149,18 @@ class Stepper:
         """An input, a weight or a result as the lane holds it, recomputed if it was dropped."""
         return self.history.value(self._find(name, lane, step).slot)
 
+    def gather(self, places: Iterable[Place], tick: Callable[[], None]) -> Iterator[tuple[Place, Value]]:
+        """Many values in one pass over the model, in any order. `tick` follows each node, and may raise to cancel."""
+        wanted: dict[Slot, list[Place]] = {}
+        for place in places:
+            wanted.setdefault(self._find(*place).slot, []).append(place)
+        with closing(self.history.sweep(wanted.keys())) as sweep:
+            for slot in sweep:
+                if slot:
+                    yield from ((place, slot.value) for place in wanted[slot])
+                else:
+                    tick()
+
     def summary(self, name: str, lane: LaneName, step: int | None = None) -> Summary:
         return self.measurer.summary(self._find(name, lane, step).slot)
 
@@ -162,6 +181,8 @@ class Stepper:
     def edit(self, name: str, lane: LaneName, value: Any, description: str = "set", step: int | None = None) -> Motion:
         """Replaces a tensor in one lane, and returns the motion that recomputes what follows up to the cursor."""
         binding = self._find(name, lane, step)
+        if lane == "b" and self.coverage and not self.coverage.reruns:
+            raise InputError(f"Lane B ({self.lanes[lane].backend.name}) cannot run again, so it cannot be edited.")
         old = self.measurer.summary(binding.slot)
         if old.shape is not None and np.ndim(value) == 0:
             value = np.broadcast_to(value, old.shape)
@@ -253,6 +274,10 @@ class Stepper:
         """Finding a lane's next task can fail too: on a Loop's trip count, say."""
         try:
             move()
+            # Inside a body that it does not have, lane B only borrows A's nodes, which is nothing to look at.
+            while (lane := self.lanes[name]).coverage and lane.pending and lane.pending.frames:
+                lane.execute()
+                lane.advance()
         except NodeError as error:
             if name == "a":
                 self._halt = error
@@ -272,6 +297,8 @@ class Stepper:
         cursor = self.cursor if step is None else step + 1
         done = self._done[cursor - 1][lane] if cursor else 0
         if binding := self.lanes[lane].find(name, done, self._frames(cursor)):
+            if self.lanes[lane].coverage and (binding.frames or not self.lanes[lane].has(name)):
+                raise InputError(f"Lane B has no tensor that matches {name!r}.")
             return binding
         if producer := next((node for node in self.model.nodes.values() if name in node.outputs), None):
             raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet: it comes from {producer}.")

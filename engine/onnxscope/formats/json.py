@@ -9,6 +9,7 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.profile import Profile
 from onnxscope.analysis.report import Report
+from onnxscope.analysis.samples import Spread
 from onnxscope.backends import Timing
 from onnxscope.formats.files import writing
 from onnxscope.tensors import Difference
@@ -30,6 +31,10 @@ def write_report(report: Report, path: Path) -> None:
         "amplified": report.amplified and _finding(report.amplified),
         "harmless": [_finding(finding) for finding in report.harmless],
         "suspects": [node.name for node in report.suspects],
+        "confirmed": report.confirmed,
+        "ranking": [{"id": n.id, "name": n.name, "effect": _difference(gap)} for n, gap in report.ranking.items()],
+        "unmatched": [node.name for node in report.unmatched],
+        "samples": report.samples and _samples(report.samples),
         "notes": report.notes,
         "nodes": [_node(node) for node in report.nodes],
     }
@@ -85,6 +90,18 @@ def _node(node: NodeReport) -> dict[str, Any]:
         "local_nonfinite": step.local and step.local.nonfinite,
         "accumulated_nonfinite": node.accumulated and node.accumulated.nonfinite,
         "suspect": node.suspect,
+    }
+
+
+def _samples(spread: Spread) -> dict[str, Any]:
+    return {
+        "worst": spread.worst.label,
+        "error": {name: _finite(error) for name, error in spread.errors.items()},
+        "top1": {name: {"agreeing": same, "rows": rows} for name, (same, rows) in spread.top1.items()},
+        "each": [
+            {"name": each.label, "verdict": "match" if each.matches else "mismatch", **_difference(each.error)}
+            for each in spread.outcomes
+        ],
     }
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import onnx
@@ -19,6 +20,7 @@ RANDOM_OPS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
 SHAPE_OPS = frozenset({"Shape", "Size"})
+_QUANTISED = re.compile("[Qq]uantize|QLinear|Integer|^QGemm|^QAttention|NBits")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,10 @@ class Node:
     def is_random(self) -> bool:
         return self.kind in RANDOM_OPS or (self.kind == "Dropout" and any(self.inputs[2:]))
 
+    @property
+    def is_quantised(self) -> bool:
+        return _QUANTISED.search(self.op) is not None
+
     def __str__(self) -> str:
         return f"{self.name} ({self.kind})"
 
@@ -133,6 +139,12 @@ class Model:
     """The file's contents with the large weights turned into inputs: cheap to copy, and enough to infer shapes."""
     data_files: tuple[Path, ...] = ()
     """Its external data."""
+    recorded: ClassVar[bool] = False
+    """It comes from a recording, where its large weights are blanks."""
+
+    def require_weights(self) -> None:
+        if self.recorded:
+            raise InputError(f"{self.path} is a recording, which cannot run. Use the model itself, {self.name}.")
 
     @cached_property
     def nodes(self) -> Mapping[int, Node]:
@@ -143,6 +155,24 @@ class Model:
     def graphs(self) -> list[Graph]:
         """The main graph, and the bodies at every depth."""
         return [self.graph, *(body for node in self.nodes.values() for body in node.bodies.values())]
+
+    @cached_property
+    def random_nodes(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.is_random]
+
+    def proto(self) -> onnx.ModelProto:
+        """The whole model again, with its weights inline."""
+        whole = onnx.ModelProto()
+        whole.CopyFrom(self.skeleton)
+        graph, weights = whole.graph, self.graph.weights
+        inputs = [info for info in graph.input if info.name not in weights]
+        stored = {tensor.name for tensor in graph.initializer}
+        del graph.input[:]
+        graph.input.extend(inputs)
+        graph.initializer.extend(
+            onnx.numpy_helper.from_array(weights[name], name) for name in weights if name not in stored
+        )
+        return whole
 
     def find(self, reference: str) -> Node:
         """The node with this name, or with this id if written `#id`."""

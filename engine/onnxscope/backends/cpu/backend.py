@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from onnxscope.backends.cpu import random
+from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import Refused, Runtime, version
 from onnxscope.backends.protocol import Execution, Placement, Timing
 from onnxscope.errors import NodeError
@@ -46,7 +47,7 @@ class CpuBackend:
 
     def _compute(self, node: Node, values: list[Any]) -> tuple[Sequence[Value], Execution]:
         refusal = ""
-        if self._runtime and not node.is_random:
+        if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
                 outputs, timing = self._runtime.run(node, values)
                 return outputs, Execution(Placement.CPU, timing)

@@ -12,9 +12,12 @@ import onnx
 from onnx import helper
 
 from onnxscope.backends.cpu import single
-from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.protocol import Timing
+from onnxscope.errors import InputError
 from onnxscope.model import Node
+
+CPU = "CPUExecutionProvider"
+ON_CPU = {CPU, "DnnlExecutionProvider", "XnnpackExecutionProvider"}
 
 _THREADED = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 """Each model that may use threads gets a pool of its own. The one global pool would break the caller's own models."""
@@ -23,7 +26,7 @@ _NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
 
 
 class Refused(Exception):
-    """onnxruntime lacks this node, would get it wrong, or failed on it."""
+    """onnxruntime lacks this node, or failed on it."""
 
 
 def library() -> ModuleType:
@@ -39,13 +42,24 @@ def version() -> str:
     return str(library().__version__)
 
 
+def provider(name: str) -> str:
+    """The full name of an installed execution provider, from `CUDA`, `cuda` or `CUDAExecutionProvider`."""
+    installed: dict[str, str] = {
+        full.removesuffix("ExecutionProvider"): full for full in library().get_available_providers()
+    }
+    wanted = name.lower().removesuffix("executionprovider").replace("directml", "dml")
+    for short, full in installed.items():
+        if short.lower() == wanted:
+            return full
+    raise InputError(f"This onnxruntime has no provider {name!r}. Those installed are: {', '.join(installed)}.")
+
+
 class Runtime:
-    def __init__(self) -> None:
+    def __init__(self, provider: str = CPU) -> None:
+        self._provider = provider
         self._models: dict[Hashable, Any] = {}
 
     def run(self, node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
-        if reason := erratum(node, values):
-            raise Refused(reason)
         feeds = single.feeds_of(node, values)
         key = (
             node.kind,
@@ -58,9 +72,9 @@ class Runtime:
         if key not in self._models:
             runtime, start = library(), perf_counter()
             try:
-                self._models[key] = _compile(runtime, node, feeds)
+                self._models[key] = _compile(runtime, self._provider, node, feeds)
             except Exception as error:  # onnxruntime's errors share no narrower base
-                self._models[key] = _explain(error)
+                self._models[key] = explain(error)
             compile_time = perf_counter() - start
         model = self._models[key]
         if isinstance(model, str):
@@ -69,7 +83,7 @@ class Runtime:
         try:
             results = model.run(None, feeds)
         except Exception as error:
-            raise Refused(_explain(error)) from error
+            raise Refused(explain(error)) from error
         timing = Timing(perf_counter() - start, compile_time)
         return single.outputs_of(node, results), timing
 
@@ -91,7 +105,7 @@ def _type_proto(value: Any) -> onnx.TypeProto:
     raise Refused("the element type of this value is unknown")
 
 
-def _compile(runtime: ModuleType, node: Node, feeds: dict[str, Any]) -> Any:
+def _compile(runtime: ModuleType, provider: str, node: Node, feeds: dict[str, Any]) -> Any:
     graph = single.graph_of(node, [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, _opset(node))], ir_version=10)
     options = runtime.SessionOptions()
@@ -101,8 +115,9 @@ def _compile(runtime: ModuleType, node: Node, feeds: dict[str, Any]) -> Any:
     options.intra_op_num_threads = 0 if _THREADED.search(node.op) else 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.log_severity_level = 4
-    compiled = runtime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-    compiled.disable_fallback()
+    if provider != CPU:
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    compiled = runtime.InferenceSession(model.SerializeToString(), options, providers=[provider], enable_fallback=False)
     for value in (*compiled.get_inputs(), *compiled.get_outputs()):
         if _NOT_CARRIED.search(value.type):
             raise Refused(f"its Python interface does not carry {value.type}")
@@ -118,7 +133,7 @@ def _opset(node: Node) -> int:
     return max(onnx.defs.get_schema(node.op, node.opset, node.domain).since_version, 1 if node.domain else 7)
 
 
-def _explain(error: Exception) -> str:
+def explain(error: Exception) -> str:
     """The sentence in an onnxruntime error, without its codes, source paths and C++ signatures."""
     message = " ".join(str(error).split()).rpartition("Status Message: ")[2]
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)

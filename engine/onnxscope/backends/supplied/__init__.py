@@ -1,0 +1,1 @@
+"""Lanes whose tensors arrive whole: dumped by another runtime, or read from a fused run of onnxruntime."""

@@ -1,0 +1,1 @@
+"""A second model in lane B: the fp16, quantised, simplified or re-exported twin of model A."""

@@ -1,0 +1,148 @@
+"""Runs a node of model A as the stretch of model B that makes the same tensors."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.backends import Backend, Execution, Placement, Timing
+from onnxscope.backends.partial import Coverage, PartialBackend
+from onnxscope.debugger.history import History, Slot
+from onnxscope.debugger.lane import Lane
+from onnxscope.debugger.twin.matching import Match, Matcher, pair_by_name_or_position
+from onnxscope.debugger.twin.probe import Print, probe
+from onnxscope.debugger.twin.stretch import cut
+from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds
+from onnxscope.model import Graph, Model, Node
+from onnxscope.tensors import Array, Precision, Value, is_numeric, to_host
+
+
+def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str], Feeds]:
+    """Which input of A is which of B, and A's feeds in B's names and types."""
+    signatures = {s.name: s for s in twin.graph.inputs if s.name not in twin.graph.weights or s.name in feeds.values}
+    pairs = pair_by_name_or_position(
+        [s.name for s in model.graph.inputs if s.name in feeds.values], list(signatures), "inputs"
+    )
+    if missing := signatures.keys() - pairs.values():
+        raise InputError(f"{twin.name} needs the input {min(missing)!r}, which {model.name} does not have.")
+    values = {}
+    for mine, theirs in pairs.items():
+        value, dtype = feeds.values[mine], signatures[theirs].dtype
+        with np.errstate(all="ignore"):
+            values[theirs] = value.astype(dtype) if isinstance(value, np.ndarray) and dtype is not None else value
+    return pairs, replace(feeds, values=values)
+
+
+class TwinBackend(PartialBackend):
+    def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
+        inputs, theirs = twin_feeds(model, twin, feeds)
+        names = ([signature.name for signature in each.graph.outputs] for each in (model, twin))
+        outputs = pair_by_name_or_position(next(names), next(names), "outputs")
+        prints = probe(twin, theirs)
+        self._matches = Matcher(model.graph, twin.graph, probe(model, feeds), prints).match(outputs | inputs)
+        self._stretches = self._cut(model.graph, twin.graph, inputs)
+        self._mine = {match.tensor: name for name, match in self._matches.items()}
+        quantised = {m.tensor for m in self._matches.values() if m.codec and m.codec.scale is not None}
+        precisions = {node: _precision(stretch, prints, quantised) for node, stretch in self._stretches.items()}
+        context = {
+            node: tuple(name for s in stretch.inputs if (name := self._mine[s.name]) not in node.inputs)
+            for node, stretch in self._stretches.items()
+        }
+        constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
+        nodes = frozenset((*self._stretches, *constants))
+        notes = (_summary(model.graph, self._matches),)
+        super().__init__(model, Coverage(frozenset(self._matches), nodes, True, context, precisions, notes))
+
+        self.name, self.placement = backend.name, backend.placement
+        self.description = f"{backend.description}, running {twin.name}"
+        self.precision = Precision.FP16 if Precision.FP16 in precisions.values() else backend.precision
+        self._backend = backend
+        self._lane = Lane(twin, backend, replace(theirs, values={}), History(0))
+        self._weights: dict[int, tuple[Value, Array]] = {}
+        """By the identity of a constant of A's: its match in A's type, and as B stores it."""
+        for name, array in model.graph.constants.items():
+            if match := self._matches.get(name):
+                stored = twin.graph.constants[match.tensor]
+                self._weights[id(array)] = _decode(match, stored), stored
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        return self._weights[id(array)][0] if id(array) in self._weights else array
+
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+        constants = self.model.graph.constants
+        own = [
+            constants[name] if name in constants and value is self.hold(constants[name]) else value
+            for name, value in zip(node.inputs, inputs, strict=False)
+        ]
+        return super().borrow(node, own)
+
+    def supply(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+        stretch = self._stretches[node]
+        given = dict(zip((*node.inputs, *self.coverage.context[node]), inputs, strict=True))
+        arguments = {s.name: self._argument(self._mine[s.name], given[self._mine[s.name]]) for s in stretch.inputs}
+        runs: list[tuple[Node, Execution]] = []
+        results = self._lane.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
+        complete = all(name in self._matches for name in node.outputs if name)
+        borrowed = [None] * len(node.outputs) if complete else self.borrow(node, inputs)[0]
+        outputs = [
+            _decode(self._matches[name], results[self._matches[name].tensor]) if name in self._matches else other
+            for name, other in zip(node.outputs, borrowed, strict=True)
+        ]
+        return outputs, self._execution(node, runs)
+
+    def close(self) -> None:
+        super().close()
+        self._backend.close()
+
+    def _cut(self, a: Graph, b: Graph, inputs: Mapping[str, str]) -> dict[Node, Graph]:
+        """A stretch starts only from tensors that lane B has by then, in A's order."""
+        order = {node: position for position, node in enumerate(b.nodes)}
+        known = {self._matches[name].tensor for name in (*inputs, *a.weights) if name in self._matches}
+        stretches = {}
+        for node in a.nodes:
+            made = [self._matches[name].tensor for name in node.outputs if name in self._matches]
+            if made and not node.is_constant:
+                stretches[node] = cut(b, order, made, known)
+            known.update(made)
+        return stretches
+
+    def _argument(self, name: str, value: Value) -> Slot:
+        shown, stored = self._weights.get(id(self.model.graph.constants.get(name)), (None, None))
+        if stored is not None and value is shown:
+            return self._lane.constant(stored)
+        codec = self._matches[name].codec
+        value = codec.encode(value) if codec else value
+        fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers
+        return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)
+
+    def _execution(self, node: Node, runs: Sequence[tuple[Node, Execution]]) -> Execution:
+        places = {execution.placement for _, execution in runs}
+        place = next((p for p in (Placement.FALLBACK, self.placement, Placement.HOST) if p in places), self.placement)
+        ops = [other.op for other, _ in runs]
+        reasons = [] if ops == [node.op] else [f"model B runs {text.some(ops, 8) or 'no node'} for it"]
+        reasons += [execution.reason for _, execution in runs if execution.reason]
+        timing = sum((execution.timing for _, execution in runs), Timing())
+        shaders = dict.fromkeys(shader for _, execution in runs for shader in execution.shaders)
+        return Execution(place, timing, "; ".join(dict.fromkeys(reasons)), tuple(shaders))
+
+
+def _decode(match: Match, value: Value) -> Value:
+    return match.codec.decode(value) if match.codec else value
+
+
+def _precision(stretch: Graph, prints: Mapping[str, Print], quantised: set[str]) -> Precision:
+    if any(node.is_quantised or quantised.intersection(node.inputs) for node in stretch.nodes):
+        return Precision.COARSE
+    dtypes = (prints[name].dtype for name in (*stretch.producers, *stretch.consumers) if name in prints)
+    return reduce(Precision.lower, (Precision.of(dtype) for dtype in dtypes if is_numeric(dtype)), Precision.FP32)
+
+
+def _summary(graph: Graph, matches: Mapping[str, Match]) -> str:
+    methods = Counter(
+        matches[name].method for name in graph.producers if name in matches and name not in graph.constants
+    )
+    return f"Matched by {', '.join(f'{method} ({n:,})' for method, n in methods.most_common())}."

@@ -1,0 +1,84 @@
+"""Between a tensor as model B stores it and the same tensor in model A's type."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnxscope.model import Graph, Node
+from onnxscope.tensors import Array, DType, Value, is_float, is_numeric, to_host
+
+_KEEP_QUANTISATION = {"Flatten", "Gather", "Identity", "MaxPool", "Reshape", "Resize", "Slice", "Squeeze", "Transpose"}
+_KEEP_QUANTISATION |= {"Unsqueeze"}
+
+
+@dataclass(frozen=True)
+class Codec:
+    """Encoding what was decoded gives the stored value back, so lane B can be kept in A's types."""
+
+    stored: DType
+    shown: DType
+    scale: Array | None = None
+    zero: Array | None = None
+    axis: int = 0
+
+    def decode(self, value: Value) -> Value:
+        if self.stored == self.shown:
+            return value
+        array = to_host(value)
+        with np.errstate(all="ignore"):
+            if self.scale is not None:
+                array = (array.astype(np.float64) - self._along(self.zero, array)) * self._along(self.scale, array)
+            return np.asarray(array, self.shown)
+
+    def encode(self, value: Value) -> Value:
+        if self.stored == self.shown:
+            return value
+        array = to_host(value)
+        with np.errstate(all="ignore"):
+            if self.scale is not None:
+                array = array / self._along(self.scale, array)
+                if not is_float(self.stored):
+                    array = np.clip(np.rint(array) + self._along(self.zero, array), *_range(self.stored))
+            return np.asarray(array, self.stored)
+
+    def _along(self, parameter: Array | None, array: Array) -> Array:
+        values = np.asarray(0 if parameter is None else parameter).astype(np.float64)
+        return (
+            values.reshape(-1, *[1] * (array.ndim - 1 - self.axis % array.ndim))
+            if values.size > 1
+            else values.reshape(())
+        )
+
+
+def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | None:
+    """None if B's tensor cannot stand for one of the `shown` type."""
+    if stored == shown:
+        return Codec(stored, shown)
+    if not (is_numeric(stored) and is_numeric(shown)):
+        return None
+    if is_float(shown) and (found := _quantisation(graph, name)):
+        return Codec(stored, shown, *found)
+    return Codec(stored, shown) if is_float(stored) == is_float(shown) else None
+
+
+def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | None:
+    """Every operator that reads a quantised tensor takes its scale and zero point as the next two inputs."""
+    for node in graph.consumers.get(name, ()):
+        if node.op in _KEEP_QUANTISATION and node.inputs[0] == name:
+            if (found := _quantisation(graph, node.outputs[0])) and found[0].size == 1:
+                return found
+        elif _reads_quantised(node) and name in node.inputs[:-1]:
+            following = (*node.inputs[node.inputs.index(name) + 1 :], "")[:2]
+            scale, zero = (graph.constants.get(parameter) for parameter in following)
+            if scale is not None and is_float(scale.dtype) and scale.ndim <= 1:
+                return scale, zero, node.attributes.get("axis", {"QLinearConv": 0, "QLinearMatMul": -1}.get(node.op, 1))
+    return None
+
+
+def _reads_quantised(node: Node) -> bool:
+    return node.op.startswith("QLinear") or node.op in ("DequantizeLinear", "QGemm")
+
+
+def _range(dtype: DType) -> tuple[int, int]:
+    bits = int(dtype.name.rpartition("int")[2])
+    return (0, 2**bits - 1) if dtype.name.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

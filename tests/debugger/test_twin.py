@@ -1,0 +1,162 @@
+"""Two models. The twins come from onnxruntime's own optimiser and quantiser where those can make them."""
+
+import logging
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto
+from onnxruntime import quantization
+
+import onnxscope
+from onnxscope.analysis.half.convert import to_half
+from onnxscope_resources import demo
+from tests.support.control import looping, node
+from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
+from tests.support.twins import renamed, reweighted
+
+
+def network(outlier=1.0):
+    """Conv, BatchNormalization and Relu twice, then two MatMuls, the last of which reads one very large channel."""
+    random, nodes, weights, x = np.random.default_rng(0), [], {}, "x"
+
+    def add(name, op, *parameters, **attributes):
+        nonlocal x
+        names = [f"{name}.{i}" for i in range(len(parameters))]
+        weights.update(zip(names, map(np.float32, parameters), strict=True))
+        nodes.append(node(op, [x, *names], [x := f"{name}.out"], name, **attributes))
+
+    for i in range(2):
+        add(f"conv{i}", "Conv", random.normal(0, 0.3, (4, 4, 3, 3)), pads=[1] * 4)
+        add(f"norm{i}", "BatchNormalization", *random.uniform(0.5, 1.5, (4, 4)))
+        add(f"relu{i}", "Relu")
+    add("flatten", "Flatten", axis=2)
+    widen, narrow = random.normal(0, 0.2, (36, 200)), random.normal(0, 0.2, (200, 8))
+    widen[:, 5] *= outlier
+    narrow[5] /= outlier
+    add("widen", "MatMul", widen)
+    add("narrow", "MatMul", narrow)
+    feeds = {"x": random.standard_normal((1, 4, 6, 6), np.float32)}
+    return onnx.shape_inference.infer_shapes(model_of(nodes, feeds, [x], weights)), feeds
+
+
+def optimised(model, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return onnx.load(tmp_path / "optimised.onnx")
+
+
+def quantised(model, feeds, form, tmp_path):
+    logging.disable(logging.WARNING)
+    source, target = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
+    onnx.save(optimised(model, tmp_path), source)
+    if form == "dynamic":
+        quantization.quantize_dynamic(source, target, op_types_to_quantize=["MatMul"], reduce_range=True)
+    else:
+        samples = iter([feeds])
+        reader = type("Reader", (), {"get_next": lambda self: next(samples, None)})()
+        settings = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True, "per_channel": True}
+        quantization.quantize_static(source, target, reader, quantization.QuantFormat[form], **settings)
+    logging.disable(logging.NOTSET)
+    return onnx.load(target)
+
+
+def test_a_model_matches_itself_under_other_names():
+    model, feeds = demo.build(), demo.inputs()
+    report = onnxscope.compare(model, feeds, model_b=renamed(model))
+    assert (report.output_error.identical, report.unmatched, report.backends) == (True, (), {"a": "cpu", "b": "cpu"})
+    assert all(entry.accumulated.identical for entry in report.nodes)
+
+
+@pytest.mark.parametrize("rename", [lambda model: model, renamed], ids=["names kept", "names lost"])
+def test_folded_nodes_are_judged_as_a_stretch(rename, tmp_path):
+    model, feeds = network()
+    twin = optimised(model, tmp_path)
+    report = onnxscope.compare(model, feeds, model_b=rename(twin))
+    assert (report.verdict, report.suspects, [n.name for n in report.unmatched]) == ("match", [], ["conv0", "conv1"])
+    assert any(note.startswith("Not matched: 2 of 9 nodes") for note in report.notes)
+    folded = [each for each in twin.graph.node if each.op_type == "Conv"][1].input[1]
+    report = onnxscope.compare(model, feeds, model_b=rename(reweighted(twin, folded, lambda w: w[::-1])))
+    assert report.blame == ["norm1"] and "from conv1 (Conv) back" in report.findings[0].remedy
+
+
+@pytest.mark.parametrize("rename", [lambda model: model, renamed], ids=["names kept", "names lost"])
+def test_the_fp16_twin_of_the_demo_is_blamed_on_its_overflow(rename):
+    twin = rename(to_half(demo.build()))
+    with onnxscope.Debugger(demo.build(), demo.inputs(), model_b=twin) as debugger:
+        report = debugger.report()
+        assert [entry.name for entry in report.suspects] == report.blame == [demo.FAULT]
+        assert "overflows float16" in report.headline
+        assert_same(
+            debugger.tensor("stem.weight", "b"), debugger.tensor("stem.weight", "a").astype("f2").astype("f4"), 0, 0
+        )
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator", "dynamic"])
+def test_a_quantised_twin_is_dequantised_and_its_outlier_found(form, tmp_path):
+    model, feeds = network()
+    twin = quantised(model, feeds, form, tmp_path)
+    with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
+        report = debugger.report()
+        assert (report.verdict, report.suspects, report.tolerance) == ("match", [], 0.05)
+        assert max(entry.accumulated_error or 0 for entry in report.nodes) < 0.05
+        assert {"relu1", "widen", "narrow"}.isdisjoint(n.name for n in report.unmatched)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        (expected,) = onnxruntime.InferenceSession(twin.SerializeToString(), options).run(None, feeds)
+        assert_same(debugger.tensor("narrow.out", "b"), expected)
+
+    model, feeds = network(outlier=100)
+    report = onnxscope.compare(model, feeds, model_b=quantised(model, feeds, form, tmp_path))
+    assert report.verdict == "mismatch" and set(report.blame) <= {"widen", "narrow"}
+    errors = [effect.error for effect in report.ranking.values()]
+    assert errors == sorted(errors, reverse=True)
+    assert any("outliers in channel 5 (" in finding.cause for finding in report.findings)
+
+
+def test_feeds_are_cast_to_each_models_types():
+    feeds = {"x": ramp(3), "i": np.int64([2, 0])}
+    model = model_of([node("Gather", ["x", "i"], ["y"])], feeds, ["y"])
+    narrow = {"values": np.float16(ramp(3)), "indices": np.int32([0, 0])}
+    twin = model_of([node("Gather", ["values", "indices"], ["picked"])], narrow, ["picked"])
+    with onnxscope.Debugger(model, feeds, model_b=twin, b="gpu") as debugger:
+        assert debugger.report().verdict == "match"
+        assert_same(debugger.tensor("y", "b"), np.float32([2, 0]))
+
+
+def test_a_twins_weight_can_be_edited_and_an_unmatched_tensor_says_so(tmp_path):
+    model, feeds = network()
+    twin = reweighted(optimised(model, tmp_path), "widen.0", np.negative)
+    with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
+        assert debugger.report().blame == ["widen"]
+        debugger.set_tensor("widen.0", debugger.tensor("widen.0", "a"), "b")
+        assert debugger.report().verdict == "match"
+        with pytest.raises(onnxscope.InputError, match=r"no tensor that matches 'conv0\.out'"):
+            debugger.tensor("conv0.out", "b")
+
+
+def test_a_twins_loop_is_one_stretch():
+    model, feeds = looping()
+    twin = reweighted(model, "three", lambda trips: trips)
+    assert onnxscope.compare(model, feeds, model_b=twin).output_error.identical
+    twin.graph.node[1].attribute[0].g.node[2].attribute[0].f = 3
+    with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
+        assert debugger.report().blame == ["loop"]
+        assert_same(debugger.tensor("y", "b"), on_onnxruntime(twin, feeds)[0])
+
+
+def test_random_nodes_draw_the_same_in_both_models():
+    feeds = {"x": ramp(64)}
+    model = model_of([node("RandomNormalLike", ["x"], ["r"]), node("Add", ["x", "r"], ["y"])], feeds, ["y"])
+    assert onnxscope.compare(model, feeds, model_b=to_half(model)).verdict == "match"
+
+
+def test_models_that_do_not_correspond_are_refused():
+    model, feeds = network()
+    other, _ = network()
+    other.graph.input.append(onnx.helper.make_tensor_value_info("extra", TensorProto.FLOAT, [1]))
+    with pytest.raises(onnxscope.InputError, match="needs the input 'extra'"):
+        onnxscope.compare(model, feeds, model_b=other)
