@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -39,7 +38,7 @@ class Job:
         """A recording brings its own lanes. Their names say so, since no backend of this machine is needed."""
         from onnxscope.formats.recording.container import recorded_backends
 
-        recorded = recorded_backends(os.path.expanduser(self.model)) if self.model != DEMO else {}
+        recorded = recorded_backends(Path(self.model).expanduser()) if self.model != DEMO else {}
         for lane, given in (("a", self.a), ("b", self.b)):
             name = recorded.get(lane) if recorded else given and given.removeprefix(_RECORDED)
             object.__setattr__(self, lane, _RECORDED + name if recorded and name else name)
@@ -49,11 +48,11 @@ class Job:
         from onnxscope.model import load
         from onnxscope_resources import demo
 
-        if self.model != DEMO and is_recording(path := os.path.expanduser(self.model)):
+        if self.model != DEMO and is_recording(path := Path(self.model).expanduser()):
             from onnxscope.formats.recording.load import load_recording
 
             return load_recording(path)
-        return load(demo.build() if self.model == DEMO else os.path.expanduser(self.model))
+        return load(demo.build() if self.model == DEMO else Path(self.model).expanduser())
 
     @property
     def label(self) -> str:

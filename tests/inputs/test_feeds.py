@@ -4,15 +4,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import onnxscope
 from onnxscope.inputs import prepare, read_inputs
-from onnxscope.model import load
+from tests.support.feeding import taking
 from tests.support.graphs import assert_same, model_of, ramp
-
-
-def taking(nodes=(), weights=None, **inputs):
-    model = model_of(list(nodes), {}, [next(iter(inputs))], weights)
-    model.graph.input.extend(helper.make_tensor_value_info(name, *declared) for name, declared in inputs.items())
-    return load(model)
-
 
 IMAGE = taking(x=(TensorProto.FLOAT, ["batch", 2, 3]))
 TEXT = taking(
@@ -62,7 +55,7 @@ def test_a_weight_listed_as_an_input_is_a_default():
     ("model", "given", "dims", "message"),
     [
         (IMAGE, {"x": ramp(1, 3, 2)}, {}, "must have the shape batch×2×3, but has 1×3×2"),
-        (IMAGE, {"x": ramp(2, 3)}, {}, "must have the shape"),
+        (IMAGE, {"x": ramp(3)}, {}, "must have the shape"),
         (IMAGE, {"image": ramp(1, 2, 3)}, {}, "no input 'image'. Its inputs are: x"),
         (IMAGE, {}, {"n": 2}, "no dimension 'n'. It has: batch"),
         (IMAGE, {"x": ramp(1, 2, 3)}, {"batch": 2}, "batch=1, but --dim says 2"),
@@ -98,8 +91,8 @@ def test_files_as_people_save_them(name, save, tmp_path):
 def test_literals():
     given = read_inputs(TEXT, None, {"ids": "[[1, 2]]", "lengths": "[2]"})
     assert_same(prepare(TEXT, given).values["ids"], np.int64([[1, 2]]))
-    with pytest.raises(onnxscope.InputError, match=r"must be an \.npy or \.npz file, or a literal"):
-        read_inputs(TEXT, None, {"ids": "photo.bmp"})
+    with pytest.raises(onnxscope.InputError, match="must be a literal such as"):
+        read_inputs(TEXT, None, {"ids": "photo.heic"})
 
 
 def test_unreadable_files_are_named(tmp_path):

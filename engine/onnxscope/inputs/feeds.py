@@ -9,6 +9,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.inputs import generate
+from onnxscope.inputs.shapes import with_unit_axes
 from onnxscope.model import Model, Signature
 from onnxscope.tensors import Array, DType, Value, is_float, is_numeric
 
@@ -75,13 +76,13 @@ def convert(signature: Signature, value: Any) -> Value:
         array = np.array(value, order="C")
     except ValueError as error:
         raise InputError(f"The value for {signature.name!r} is not a rectangular array.") from error
-    if (declared := signature.shape) is not None and (
-        len(declared) != array.ndim
-        or any(isinstance(dim, int) and dim != size for dim, size in zip(declared, array.shape, strict=True))
-    ):
-        raise InputError(
-            f"{signature.name!r} must have the shape {text.shape(declared)}, but has {text.shape(array.shape)}."
-        )
+    if (declared := signature.shape) is not None:
+        if (shape := with_unit_axes(array.shape, declared)) is None:
+            raise InputError(
+                f"{signature.name!r} must have the shape {text.shape(declared)}, but has {text.shape(array.shape)}."
+            )
+        array = array.reshape(shape)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False) if not array.dtype.isnative else array
     array = _cast(signature.name, array, array.dtype if signature.dtype is None else signature.dtype)
     array.flags.writeable = False
     return array
@@ -89,12 +90,14 @@ def convert(signature: Signature, value: Any) -> Value:
 
 def _cast(name: str, array: Array, dtype: DType) -> Array:
     if array.dtype.kind in "OSU" or dtype.kind in "OSU":
-        if array.dtype.kind in "OSU" and dtype.kind in "OSU":
-            return (np.char.decode(array) if array.dtype.kind == "S" else array).astype(object)
+        if dtype.kind in "OSU" and all(isinstance(item, str | bytes) for item in array.flat):
+            return (np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array).astype(object)
         raise InputError(f"{name!r} must hold {'text' if dtype.kind == 'O' else f'{dtype} numbers'}, but does not.")
+    if array.dtype.type is np.void and dtype.type.__module__ != "numpy" and array.itemsize == dtype.itemsize:
+        return array.view(dtype)  # np.save keeps the bytes of bfloat16 and its kin, but not their type
     if array.dtype == dtype:
         return array
-    if array.dtype.names or (is_numeric(dtype) and not is_numeric(array.dtype)):
+    if array.dtype.type is np.void or array.dtype.kind in "mM" or (is_numeric(dtype) and not is_numeric(array.dtype)):
         raise InputError(f"{name!r} must be {dtype}, but is {array.dtype}.")
     with np.errstate(all="ignore"):
         cast = array.astype(dtype)

@@ -1,58 +1,158 @@
 """Reads what `--inputs FILE` and `--input NAME=FILE_OR_VALUE` name."""
 
 import json
-from collections.abc import Mapping
+import os
+import re
+import stat
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from onnxscope import text
 from onnxscope.errors import InputError
-from onnxscope.inputs import folders, stored
-from onnxscope.model import Model
+from onnxscope.inputs import binary, folders, generate, images, stored, tables
+from onnxscope.inputs.options import Source
+from onnxscope.model import Model, Signature
 from onnxscope.tensors import Array
 
-_SUFFIXES = (".npy", ".npz")
+Note = Callable[[str], None]
+Reader = Callable[[Path, Signature, Mapping[str, Any], Note], Any]
+
+_SHAPELESS: dict[str, tuple[Reader, Collection[str]]] = {
+    **dict.fromkeys(images.SUFFIXES, (images.read_image, images.OPTIONS)),
+    **dict.fromkeys((".csv", ".tsv", ".txt"), (tables.read_table, tables.OPTIONS)),
+    **dict.fromkeys((".bin", ".raw", ".dat"), (binary.read_raw, ("shape", "dtype"))),
+    ".wav": (binary.read_sound, ("shape",)),
+}
+"""Files that are read for one input, whose type and shape say how, each with the options that it takes."""
+
+SUFFIXES = (*stored.READERS, *_SHAPELESS)
 
 
-def read_inputs(model: Model, file: Path | None = None, named: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """Values by input name, not yet checked against the model. Those in `named` override those in `file`."""
-    named = named or {}
-    values: dict[str, Any] = {}
-    if file is not None:
-        values = read_arrays(file)
-        # np.save stores no name, and np.savez calls a lone positional array arr_0.
-        if values.keys() in ({""}, {"arr_0"}):
-            graph = model.graph
-            open_inputs = [value.name for value in graph.inputs if value.name not in {*graph.weights, *named}]
-            if len(open_inputs) != 1:
-                raise InputError(
-                    f"{file} holds one unnamed array, but the model's inputs are: {', '.join(open_inputs) or 'none'}. "
-                    f"Say which it is with --input NAME={file}."
-                )
-            values = {open_inputs[0]: values.popitem()[1]}
-    strings = {value.name for value in model.graph.inputs if value.dtype == object}
-    return values | {name: read_value(name, source, name in strings) for name, source in named.items()}
+def _unheard(remark: str) -> None:
+    pass
+
+
+def read_inputs(
+    model: Model,
+    file: Path | None = None,
+    named: Mapping[str, str] | None = None,
+    dims: Mapping[str, int] | None = None,
+    note: Note = _unheard,
+) -> dict[str, Any]:
+    """Values by input name, not yet checked against the model. Those in `named` override those in `file`.
+
+    `note` is told what was chosen on the user's behalf.
+    """
+    named, graph = named or {}, model.graph
+    signatures = {signature.name: _sized(signature, dims or {}) for signature in graph.inputs}
+    required = [name for name in signatures if name not in graph.weights]
+    if unknown := named.keys() - signatures.keys():
+        raise InputError(
+            f"{model.name} has no input {min(unknown)!r}. Its inputs are: {', '.join(required) or 'none'}."
+        )
+    values = {name: _read_named(words, signatures[name], note) for name, words in named.items()}
+    if file is None:
+        return values
+    source, wanted = Source.parse(file), [name for name in required if name not in named]
+    if os.path.isdir(source.path):  # noqa: PTH112  (Path.is_dir may raise)
+        files = folders.input_files(source.path, signatures, required, SUFFIXES)
+        pictures = {path for path in files.values() if path.suffix.lower() in images.SUFFIXES}
+        source.settings(images.OPTIONS if pictures else ())
+        return values | {
+            name: _read_file(Source(path, source.options if path in pictures else ""), signatures[name], note)
+            for name, path in files.items()
+            if name not in named
+        }
+    if source.path.suffix.lower() in _SHAPELESS:
+        name = _only(wanted, source)
+        return values | {name: _read_file(source, signatures[name], note)}
+    return _match(_stored(source), signatures.keys(), wanted, source, note) | values
 
 
 def read_value(name: str, source: str, is_text: bool = False) -> Any:
-    """From an `.npy` or `.npz` file, or from a literal such as `0.5` or `[[1, 2], [3, 4]]`."""
-    if not source.lower().endswith(_SUFFIXES):
-        try:
-            return json.loads({"True": "true", "False": "false"}.get(source, source))
-        except ValueError:
-            if is_text:
-                return source
-            raise InputError(
-                f"The value for {name!r} must be an .npy or .npz file, or a literal such as 0.5 or [1, 2], "
-                f"but is {source!r}."
-            ) from None
-    arrays = read_arrays(Path(source).expanduser())
-    if name not in arrays and len(arrays) != 1:
-        raise InputError(f"{source} has no array {name!r}. It has: {', '.join(arrays) or 'none'}.")
-    return arrays[name] if name in arrays else arrays.popitem()[1]
+    """From a file, or from a literal such as `0.5` or `[[1, 2], [3, 4]]`."""
+    return _read_named(source, Signature(name, stored.TEXT if is_text else None, None), _unheard)
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
     """The tensors of a file or a folder, by name. A file's lone, unnamed tensor comes under the empty name."""
-    if path.is_dir():
-        return folders.read_folder(path)
-    return stored.READERS.get(path.suffix.lower(), stored.read_numpy)(path)
+    with stored.reading(path, "tensor"):
+        if stat.S_ISDIR(path.stat().st_mode):
+            return folders.read_folder(path)
+    if (suffix := path.suffix.lower()) not in stored.READERS:
+        raise InputError(f"{path} is not a kind of file that holds named tensors: {' '.join(stored.READERS)}.")
+    return stored.READERS[suffix](path)
+
+
+def find_samples(model: Model, folder: Path) -> list[Path]:
+    """What to pass to `read_inputs` for each sample, where this is a folder of samples; otherwise nothing."""
+    source, names = Source.parse(folder), [signature.name for signature in model.graph.inputs]
+    return [replace(source, path=path).spelled for path in folders.samples(source.path, names, SUFFIXES)]
+
+
+def _sized(signature: Signature, dims: Mapping[str, int]) -> Signature:
+    if signature.shape is None:
+        return signature
+    symbols = zip(generate.symbols(signature), signature.shape, strict=True)
+    return replace(signature, shape=tuple(dims.get(symbol) or dim for symbol, dim in symbols))
+
+
+def _read_named(words: str, signature: Signature, note: Note) -> Any:
+    source = Source.parse(words)
+    if source.path.suffix.lower() in SUFFIXES:
+        return _read_file(source, signature, note)
+    if signature.dtype is None and words.startswith(("{", "null")):  # a map, or an empty optional
+        with stored.reading(Path(words), "JSON"):
+            return json.loads(words)
+    if (value := tables.literal(words, signature)) is not None:
+        return value
+    if missing := re.match(rf"(?i).*({'|'.join(map(re.escape, SUFFIXES))})(?=[,\"'])", words):
+        raise InputError(f"Cannot open {missing[0]}: there is no such file.")
+    raise InputError(
+        f"The value for {signature.name!r} must be a literal such as 0.5 or [1, 2], or a file "
+        f"({' '.join(SUFFIXES)}), but is {words!r}."
+    )
+
+
+def _read_file(source: Source, signature: Signature, note: Note) -> Any:
+    if (suffix := source.path.suffix.lower()) in _SHAPELESS:
+        read, options = _SHAPELESS[suffix]
+        settings = source.settings(options)
+        return read(source.path, replace(signature, shape=settings.get("shape", signature.shape)), settings, note)
+    arrays = _stored(source)
+    if signature.name not in arrays and len(arrays) != 1:
+        raise InputError(f"{source.path} has no array {signature.name!r}. It has: {text.some(arrays) or 'none'}.")
+    return arrays[signature.name] if signature.name in arrays else arrays.popitem()[1]
+
+
+def _stored(source: Source) -> dict[str, Array]:
+    source.settings(())
+    return read_arrays(source.path)
+
+
+def _match(
+    arrays: dict[str, Array], inputs: Collection[str], wanted: list[str], source: Source, note: Note
+) -> dict[str, Array]:
+    """Finds the inputs among a file's arrays. A name that is no input's is left for `prepare` to refuse."""
+    if not arrays:
+        raise InputError(f"{source.path} holds no arrays.")
+    # np.save stores no name, and np.savez calls positional arrays arr_0, arr_1…
+    if list(arrays) == [f"arr_{i}" for i in range(len(wanted))]:
+        return dict(zip(wanted, arrays.values(), strict=True))
+    if arrays.keys() in ({""}, {"arr_0"}):
+        return {_only(wanted, source): arrays.popitem()[1]}
+    if (others := [name for name in arrays if name not in inputs]) and wanted and arrays.keys() >= set(wanted):
+        note(f"{source.path.name}: not used, as the model has no such input: {text.some(others)}.")
+        return {name: array for name, array in arrays.items() if name in inputs}
+    return arrays
+
+
+def _only(wanted: list[str], source: Source) -> str:
+    if len(wanted) != 1:
+        raise InputError(
+            f"{source.path} holds one unnamed array, but the model's inputs are: {', '.join(wanted) or 'none'}. "
+            f"Say which it is with --input NAME={source.spelled}."
+        )
+    return wanted[0]

@@ -1,6 +1,5 @@
 """Seeded values that a model can run on, guessed from each input's name, type and use."""
 
-import math
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -10,9 +9,9 @@ import numpy as np
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.model import Graph, Signature
+from onnxscope.model.limits import excess
 from onnxscope.tensors import Array, is_float
 
-MAX_ELEMENTS = 1 << 31
 DEFAULT_SIZE = 16
 
 _SIZES = {"batch|^n$|^b$": 1, "channel|^c$": 3, "height|width|^h$|^w$": 224, "sample": 16_000}
@@ -59,8 +58,8 @@ def value(graph: Graph, signature: Signature, sizes: Mapping[str, int], seed: in
     shape = [
         dim if isinstance(dim, int) else sizes[s] for dim, s in zip(signature.shape, symbols(signature), strict=True)
     ]
-    if math.prod(shape) > MAX_ELEMENTS:
-        raise InputError(f"Input {name!r} would be {text.shape(shape)}, past the limit of {MAX_ELEMENTS:,} elements.")
+    if problem := excess(shape):
+        raise InputError(f"Input {name!r} {problem}.")
     # Seeding by name keeps one input's values the same when another is given or resized.
     generator = np.random.default_rng([seed, zlib.crc32(name.encode())])
     array, kind = _values(graph, signature, shape, sizes, generator)

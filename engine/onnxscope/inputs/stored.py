@@ -5,6 +5,7 @@ import io
 import json
 import math
 import mmap
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -23,8 +24,10 @@ from onnxscope.errors import InputError
 from onnxscope.model.weights import Weights
 from onnxscope.tensors import Array
 
+TEXT = np.dtype(object)
+
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, MemoryError, RuntimeError)
-_DAMAGE_OF_FORMATS = (SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, DecodeError)
+_DAMAGE_OF_FORMATS = (SyntaxError, TokenError, struct.error, zipfile.BadZipFile, zlib.error, DecodeError)
 
 _SAFETENSORS_TYPES: dict[str, Any] = {
     "BOOL": np.bool_,

@@ -1,0 +1,202 @@
+"""Numbers as text: CSV and its kin as spreadsheets and scripts write them, and literals as people type them."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.errors import InputError
+from onnxscope.inputs.shapes import arrange
+from onnxscope.inputs.stored import reading
+from onnxscope.model import Signature
+from onnxscope.tensors import Array, is_float
+
+OPTIONS = ("shape", "skip", "decimal")
+
+_PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": "", "\ufeff": ""})
+_WORDS = {"true": 1, "false": 0, **{sign + w: float(sign + w) for sign in ("", "+", "-") for w in ("nan", "inf")}}
+_WORDS |= {"infinity": _WORDS["inf"], "-infinity": _WORDS["-inf"]}
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_NUMBERS = {
+    name: re.compile(rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?([{group} '’]\d\d\d)+)([{mark}]\d*)?(e[-+]?\d+)?", re.ASCII)
+    for name, (mark, group) in _MARKS.items()
+}
+
+Rows = dict[int, list[str]]
+"""Cells, by the number of their line."""
+
+
+def read_table(path: Path, signature: Signature, settings: Mapping[str, Any], note: Callable[[str], None]) -> Any:
+    with reading(path, "text"):
+        content = path.read_text(encoding="utf-8-sig")
+    if signature.dtype == object:
+        return arrange(np.array(content.splitlines(), object), signature, str(path))
+    if content.lstrip().startswith("["):
+        return _nested(content, str(path))
+    return _table(content, signature, settings, str(path), note)
+
+
+def literal(words: str, signature: Signature) -> Any:
+    """JSON, what Python or numpy prints, or numbers in a row. None if it is none of these."""
+    origin = f"The value for {signature.name!r}"
+    if signature.dtype == object:
+        try:
+            value = json.loads(words)
+        except (ValueError, RecursionError):
+            return words
+        return value if isinstance(value, list | str) else words
+    if words.lstrip().startswith(("[", "(")):
+        return _nested(words, origin)
+    cells = re.split(r"[\s,;]+", words.translate(_PLAIN).lower().strip(" ,;"))
+    if (first := _number(cells[0], "point")) is None:
+        return None
+    if len(cells) == 1:
+        return first
+    if _could_be_one_number([words], signature):
+        whole, part = cells
+        other = whole + part if len(part) == 3 and whole != "0" else f"{whole}.{part}"
+        raise InputError(f"{origin}, {words}, could be one number or two. Write {other} or [{whole}, {part}].")
+    return _table(words, signature, {}, origin, lambda _: None)
+
+
+def _nested(content: str, origin: str) -> Any:
+    """Lists in brackets, with or without commas."""
+    stack: list[list[Any]] = [[]]
+    for word in re.findall(r"[][()]|[^][()\s,]+", content.translate(_PLAIN).lower()):
+        if word in "[(":
+            stack.append([])
+        elif word in "])" and len(stack) > 1:
+            stack[-2].append(stack.pop())
+        elif (number := _number(word, "point")) is not None:
+            stack[-1].append(number)
+        else:
+            cause = "It was printed with values left out" if word == "..." else "It is not a number"
+            raise InputError(f"{origin} has {word[:40]!r}. {cause}.")
+    if len(stack) != 1:
+        raise InputError(f"{origin} has a bracket that is never closed.")
+    return stack[0][0] if len(stack[0]) == 1 else stack[0]
+
+
+def _table(
+    content: str, signature: Signature, settings: Mapping[str, Any], origin: str, note: Callable[[str], None]
+) -> Array:
+    numbered = list(enumerate(content.translate(_PLAIN).lower().split("\n"), 1))[settings.get("skip", 0) :]
+    lines = {n: line for n, line in numbered if line.strip(" \t,;|\"'\x1a") and not line.lstrip().startswith("#")}
+    delimiter = _delimiter(list(lines.values()), settings.get("decimal"))
+    try:
+        rows = {number: _cells(line, delimiter) for number, line in lines.items()}
+    except csv.Error as error:
+        raise InputError(f"{origin} is not a table of numbers: {error}.") from error
+    header = _take_heading(rows, origin, ask="skip" not in settings)
+    if not rows:
+        raise InputError(f"{origin} has no numbers.")
+    if header:
+        note(f"{origin}: the numbers are taken to start at line {min(rows)}.")
+    if "decimal" not in settings and len(header) != 2 and _could_be_one_number([lines[n] for n in rows], signature):
+        line = next(number for number in rows if "," in lines[number])
+        raise InputError(
+            f"{origin}, line {line}: {lines[line].strip()} could be one number or two. After the file's name add "
+            ",decimal=comma for one number with a decimal comma, or ,decimal=point for two."
+        )
+    grid = _grid(rows, settings.get("decimal"), delimiter, origin)
+    if "shape" in settings or grid.shape[0] == 1:
+        return arrange(grid.ravel(), signature, origin)
+    if grid.shape[1] > 1:
+        return arrange(grid, signature, origin)
+    if len(declared := signature.shape or ()) == 2 and not any(isinstance(dim, int) for dim in declared):
+        raise InputError(
+            f"{origin} has one column of {grid.size:,} values, and {signature.name!r} is {signature}: they could be "
+            f"rows or columns. After the file's name add ,shape=1x{grid.size} or ,shape={grid.size}x1."
+        )
+    return arrange(grid.ravel(), signature, origin)
+
+
+def _delimiter(lines: list[str], decimal: str | None) -> str:
+    """Judged by the lines of numbers alone, as a title may hold any character."""
+    numeric = [
+        line for line in lines if not re.search(r"[^\W\d]", re.sub(r"nan|inf|true|false|e(?=[-+]?\d)", "", line))
+    ]
+    sample = "\n".join(re.sub(r'"[^"]*"', "0", line).strip(" ") for line in (numeric or lines)[:100])
+    found = next((mark for mark in ";\t|" if mark in sample), None)
+    return found or ("," if "," in sample and decimal != "comma" and not re.search(r"\w +[-+.\w]", sample) else " ")
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    cells = [cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))]
+    return cells[:1] + [cell for i, cell in enumerate(cells[1:], 1) if cell or any(cells[i:])]
+
+
+def _take_heading(rows: Rows, origin: str, *, ask: bool) -> list[str]:
+    """Removes titles, column names, empty first columns and the index that pandas writes. Returns the names."""
+    header: list[str] = []
+    for number, cells in list(rows.items()):
+        names = [cell for cell in cells if cell]
+        counting = len(rows) > 1 and names == [str(i) for i in range(len(names))]
+        indexed = not cells[0] and all(row[0] for row in list(rows.values())[1:])
+        if any(_number(cell, decimal) is not None for cell in names for decimal in _MARKS) and not (
+            counting and indexed
+        ):
+            others = (cell for row in list(rows.values())[1:] for cell in row)
+            if ask and counting and not header and len(names) > 1 and all("." in cell for cell in others):
+                raise InputError(
+                    f"{origin}, line {number}: 0, 1… could be values or the column names that pandas writes. "
+                    f"After the file's name add ,skip={number} to leave the line out, or ,skip=0 to keep it."
+                )
+            break
+        header = rows.pop(number)
+    while rows and not any(cells[0] for cells in rows.values()) and all(cells[1:] for cells in rows.values()):
+        header = header[1:]
+        rows.update({number: cells[1:] for number, cells in rows.items()})
+    if header[1:] and not header[0] and all(len(cells) == len(header) for cells in rows.values()):
+        rows.update({number: cells[1:] for number, cells in rows.items()})
+    return header
+
+
+def _could_be_one_number(lines: list[str], signature: Signature) -> bool:
+    """As `0,5` and `1,234` could, unless the model asks for two columns."""
+    pattern = r"[-+]?\d+(,\d+)?" if signature.dtype is None or is_float(signature.dtype) else r"[-+]?\d{1,3}(,\d{3})?"
+    return (
+        (signature.shape or ())[-1:] != (2,)
+        and any("," in line for line in lines)
+        and all(re.fullmatch(pattern, line.translate(_PLAIN).strip()) for line in lines)
+    )
+
+
+def _grid(rows: Rows, stated: str | None, delimiter: str, origin: str) -> Array:
+    """One decimal mark serves the whole table."""
+    cells = [(number, cell) for number, row in rows.items() for cell in row]
+    european = delimiter == ";" or any("," in cell for _, cell in cells)
+    marks = [stated] if stated else list(_MARKS) if european else ["point"]
+    readings = sorted(([_number(cell, mark) for _, cell in cells] for mark in marks), key=lambda row: row.count(None))
+    for (number, cell), value, other in zip(cells, readings[0], readings[-1], strict=True):
+        if value is None:
+            what = f"{cell[:40]!r} is not a number" if cell else "a cell is empty"
+            raise InputError(f"{origin}, line {number}: {what}. Leave only numbers below the column names.")
+        if value != other and value == value and None not in readings[-1]:
+            raise InputError(
+                f"{origin}, line {number}: {cell} could be {value} or {other}. "
+                "After the file's name add ,decimal=point or ,decimal=comma."
+            )
+    first, width = min(rows), len(rows[min(rows)])
+    for number, row in rows.items():
+        if len(row) != width:
+            raise InputError(
+                f"{origin}, line {number}, has {text.count(len(row), 'value')}, but line {first} has {width}."
+            )
+    return np.array(readings[0]).reshape(len(rows), width)
+
+
+def _number(cell: str, decimal: str) -> int | float | None:
+    """Whole numbers stay whole, since a float would round a large id."""
+    if cell in _WORDS:
+        return _WORDS[cell]
+    if not _NUMBERS[decimal].fullmatch(cell):
+        return None
+    mark, group = _MARKS[decimal]
+    plain = re.sub(f"[{group} '’]", "", cell).replace(mark, ".")
+    return int(plain) if re.fullmatch(r"[-+]?\d{1,20}", plain) else float(plain)
