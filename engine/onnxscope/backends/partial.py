@@ -1,8 +1,8 @@
 """A lane B that has only some of model A's tensors: another model, a dump, or a fused run.
 
-Such a lane is still walked through model A's nodes. What it lacks is borrowed: computed by A's own node from B's values,
-and never shown as B's. So every stretch between matched tensors has B's inputs on hand, and repairing the last node of
-a stretch repairs all of it.
+Such a lane is still walked through model A's nodes. What it lacks is borrowed: computed by A's own node from B's
+values, and never shown as B's. So every stretch between matched tensors has B's inputs on hand, and repairing the last
+node of a stretch repairs all of it.
 """
 
 from abc import ABC, abstractmethod

@@ -45,7 +45,7 @@ def open_dump(name: str, model: Model, feeds: Feeds) -> tuple[SuppliedBackend, F
 
 
 def _resolve(keys: Iterable[str], graph: Graph) -> dict[str, str]:
-    """For each key, the tensor that it names: itself, or the result of that node or module, however it is punctuated."""
+    """The tensor that each key names, however punctuated: itself, or the result of that node or module."""
     tensors = {name: name for name in (*graph.producers, *(signature.name for signature in graph.inputs))}
     nodes = {node.name: node.outputs[0] for node in graph.nodes if node.outputs and node.outputs[0]}
     # A module's result is that of the last node in its scope.

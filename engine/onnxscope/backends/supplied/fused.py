@@ -1,6 +1,6 @@
 """`ort-fused[:PROVIDER]`: the whole model as it is deployed, optimisations on.
 
-Making a tensor an output stops onnxruntime from fusing across it, and may so hide the very fault that is looked for. The
+Making a tensor an output stops onnxruntime from fusing across it, and may hide the very fault that is looked for. The
 outputs therefore come from the untouched model, and a tensor is kept only from a run that gave the same outputs.
 """
 

@@ -97,9 +97,9 @@ class Matcher:
             self._fused[first] = other
             return False
         pairs = zip(node.outputs, other.outputs, strict=False)
-        return any(
-            [self._accept(mine, self._quantised(theirs), "structure") for mine, theirs in pairs if mine and theirs]
-        )
+        for mine, theirs in pairs:
+            self._accept(mine, self._quantised(theirs), "structure")
+        return first in self._matches
 
     def _by_value(self, node: Node, name: str) -> None:
         mine = self._a_prints.get(name)
@@ -125,14 +125,12 @@ class Matcher:
                 if mine in self._a.constants and mine not in self._matches and theirs in self._b.constants:
                     self._accept(mine, theirs, "structure")
 
-    def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> bool:
+    def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> None:
         a, b = self._a_prints.get(mine), self._b_prints.get(theirs)
         codec = codec_for(self._b, theirs, b.dtype, a.dtype) if a and b else None
-        if not regardless and not (a and b and a.shape == b.shape and codec and theirs not in self._taken):
-            return False
-        self._matches[mine] = Match(theirs, codec, method)
-        self._taken.add(theirs)
-        return True
+        if regardless or (a and b and a.shape == b.shape and codec and theirs not in self._taken):
+            self._matches[mine] = Match(theirs, codec, method)
+            self._taken.add(theirs)
 
     def _best(self, node: Node, excluded: Sequence[Node] = ()) -> Node | None:
         """The free node of B that does the same to the same tensors."""
@@ -173,7 +171,7 @@ class Matcher:
         return any(self._distance(name, theirs) < min(distance / by, _SIMILAR if by > 2 else 1) for name in rivals)
 
     def _quantised(self, theirs: str) -> str:
-        """What later nodes get. Quantisers fold a Relu or a Clip into the range, so the float before it may lack one."""
+        """What later nodes get. Quantisers fold a Relu into the range, so the float tensor may be without it."""
         readers = self._b.consumers.get(theirs, ())
         quantises = len(readers) == 1 and readers[0].op == "QuantizeLinear" and readers[0].inputs[0] == theirs
         return readers[0].outputs[0] if quantises and not self._both_quantised else theirs
