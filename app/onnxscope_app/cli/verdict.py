@@ -75,8 +75,10 @@ def _findings(title: str, findings: Sequence[Finding], shown: int = _FINDINGS) -
 
 
 def _table(report: Report) -> None:
-    """The blamed nodes, then the other suspects, then the largest local errors."""
-    order = {node.id: rank for rank, node in enumerate(node for found in report.findings for node in found.nodes)}
+    """The blamed nodes, or the quantised ones by their effect; then the other suspects and the largest local errors."""
+    blamed = [node.id for finding in report.findings for node in finding.nodes]
+    effects = {node.id: effect for node, effect in report.ranking.items()}
+    order = {id: rank for rank, id in enumerate(effects or blamed)}
 
     def importance(node: NodeReport) -> tuple[object, ...]:
         time = node.time_us["b"] or 0
@@ -86,8 +88,15 @@ def _table(report: Report) -> None:
     for node in sorted(report.nodes, key=importance, reverse=True)[:_ROWS]:
         times = [text.duration(spent.kernel) if spent else "–" for spent in (node.timing("a"), node.timing("b"))]
         errors = [str(node.worst.local or "–"), str(node.accumulated or "–")]
-        style = "red" if node.id in order else "yellow" if node.suspect else ""
-        rows.append(([f"#{node.id}", node.name, node.op, node.placement["b"] or "–", *errors, *times], style))
-    table(["id", "node", "op", "B on", "local", "accumulated", "A time", "B time"], rows, left=4, names=1)
+        last = [str(effects.get(node.id, "–"))] if effects else times
+        style = "red" if node.id in blamed else "yellow" if node.suspect else ""
+        rows.append(([f"#{node.id}", node.name, node.op, node.placement["b"] or "–", *errors, *last], style))
+    header = ["id", "node", "op", "B on", "local", "accumulated", *(["by itself"] if effects else ["A time", "B time"])]
+    table(header, rows, left=4, names=1)
     counts = f"{text.count(len(report.nodes), 'node')} and {text.count(len(report.suspects), 'suspect')}"
-    say((f"{report.model} has {counts}; these have the largest local errors.", "dim"))
+    say(
+        (
+            f"{report.model} has {counts}; these have the largest {'effect on the outputs' if effects else 'local errors'}.",
+            "dim",
+        )
+    )

@@ -1,7 +1,9 @@
 """The memory budget."""
 
+import ctypes
 import os
 import re
+import sys
 
 from onnxscope.errors import InputError
 
@@ -17,3 +19,9 @@ def parse(size: str | int | None, what: str = "The memory budget") -> int:
     if not match:
         raise InputError(f"{what} {size!r} is not a size such as 512MB or 4GB.")
     return int(float(match[1]) * (1 << _UNITS[match[2].lower()]))
+
+
+def return_free_pages() -> None:
+    """glibc keeps the holes that dropped tensors leave in its heap, which can nearly double the process's size."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -10,6 +10,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 import numpy as np
 
 from onnxscope.backends import Backend, Execution
+from onnxscope.debugger.budget import return_free_pages
 from onnxscope.model import Node
 from onnxscope.tensors import Array, DeviceTensor, Value
 
@@ -75,6 +76,7 @@ class History:
         self._kept: dict[Slot, int] = {}
         self._recent: dict[Slot, None] = {}
         self._recent_bytes = 0
+        self._freed = 0
         self._checkpoints: list[tuple[int, int, Slot]] = []
 
     def execute(self, call: Call) -> Execution:
@@ -194,8 +196,11 @@ class History:
             if not self._owners[identity]:
                 del self._owners[identity]
                 self.nbytes -= nbytes
-        del self._kept[slot]
+        self._freed += self._kept.pop(slot)
         slot.value, slot.present = None, False
+        if self.budget and self._freed > max(self.budget // 4, 64 << 20):
+            self._freed = 0
+            return_free_pages()
 
 
 _ties = itertools.count()

@@ -26,7 +26,9 @@ class Pool:
         size = capacity(nbytes)
         if free := self._free[size]:
             self.idle -= size
-            return free.pop()
+            buffer = free.pop()
+            self.trim(self.limit)
+            return buffer
         for keep in (self.limit, 0):
             self.trim(keep)
             buffer = self._context.buffer(reserve=size)
