@@ -9,6 +9,6 @@ void kernel(int i) {
     for (int axis = 0; axis < rank; axis++) {
         int at = rest / strides[axis];
         rest -= at * strides[axis];
-        y[axis * count + slots[i]] = uvec2(uint(at), 0u);
+        y[axis * count + counts[i] - 1] = uvec2(uint(at), 0u);
     }
 }

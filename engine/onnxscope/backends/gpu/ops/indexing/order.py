@@ -1,4 +1,4 @@
-"""Prefix sums and a stable sort of integer keys, both in linear time.
+"""A stable sort of integer keys in linear time.
 
 An invocation walks one chunk in order, so nothing here needs a barrier or an atomic.
 """
@@ -7,26 +7,12 @@ import numpy as np
 
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.ops import strided
+from onnxscope.backends.gpu.ops.cumulative import scan
+from onnxscope.backends.gpu.ops.fold import SUM
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 _CHUNK = 256
 _DIGIT_BITS = 8
-
-
-def prefix_sums(gpu: Device, counts: GpuTensor) -> tuple[GpuTensor, GpuTensor]:
-    """For int32 counts, the sum of all before each, and the sum of them all."""
-    chunks = max(-(-counts.size // _CHUNK), 1)
-    totals, sums = gpu.empty([chunks], np.int32), gpu.empty([counts.size], np.int32)
-    uniforms = {"size": counts.size, "chunk": _CHUNK}
-    writes = {"sums": sums, "totals": totals}
-    gpu.launch("ops/indexing/prefix.glsl", reads={"counts": counts}, writes=writes, threads=chunks, uniforms=uniforms)
-    if chunks == 1:
-        return sums, totals
-    starts, total = prefix_sums(gpu, totals)
-    gpu.launch(
-        "ops/indexing/carry.glsl", reads={"starts": starts}, writes={"sums": sums}, threads=sums.size, uniforms=uniforms
-    )
-    return sums, total
 
 
 def stable_order(gpu: Device, keys: GpuTensor, limit: int) -> GpuTensor:
@@ -38,7 +24,7 @@ def stable_order(gpu: Device, keys: GpuTensor, limit: int) -> GpuTensor:
         placed = gpu.empty([keys.size], np.int32)
         for places in (False, True):
             if places:
-                slots, _ = prefix_sums(gpu, slots)
+                slots = scan(gpu, slots, 0, SUM, exclusive=1, in_order=_CHUNK)
             gpu.launch(
                 "ops/indexing/radix.glsl",
                 reads={"keys": keys, "order": order},

@@ -5,8 +5,8 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid
+from onnxscope.backends.gpu.ops.cumulative import count_off
 from onnxscope.backends.gpu.ops.indexing.gather import take
-from onnxscope.backends.gpu.ops.indexing.order import prefix_sums
 from onnxscope.backends.gpu.ops.layout import axis_of, strides_of
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
@@ -30,11 +30,11 @@ def non_zero(gpu: Device, x: GpuTensor) -> GpuTensor:
         threads=x.size,
         defines={"MAGNITUDE": _MAGNITUDES.get(x.storage.glsl, "x_t(~0u)")},
     )
-    slots, total = prefix_sums(gpu, marks)
-    y = gpu.empty([x.rank, int(total.element(0))], np.int64)
+    counts, total = count_off(gpu, marks)
+    y = gpu.empty([x.rank, total], np.int64)
     gpu.launch(
         "ops/indexing/compact.glsl",
-        reads={"marks": marks, "slots": slots, "strides": gpu.tensor(np.array(strides_of(x.shape), np.int32))},
+        reads={"marks": marks, "counts": counts, "strides": gpu.tensor(np.array(strides_of(x.shape), np.int32))},
         writes={"y": bits(y)},
         threads=x.size,
         uniforms={"rank": x.rank, "count": y.shape[1]},
