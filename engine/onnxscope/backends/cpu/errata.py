@@ -1,49 +1,157 @@
-"""Where onnxruntime runs a node but departs from the specification, so that `cpu` must use onnx.reference."""
+"""Where onnxruntime runs a node but departs from the specification, so that `cpu` must use onnx.reference.
+
+Each test is as narrow as it can cheaply be: lane A stays onnxruntime wherever that is right.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from onnxscope.backends.cpu import resampling
 from onnxscope.model import Node
+from onnxscope.tensors import Array, is_float
 
-Applies = Callable[[Node, Sequence[Any]], bool]
+_EXACT_IN_DOUBLE = 2**53
+_FAR_FROM_ZERO = 8
+"""In standard deviations. At this mean, E[x²] − E[x]² in float32 is off by about 1e-5."""
 
 
-def _always(node: Node, values: Sequence[Any]) -> bool:
+@dataclass(frozen=True)
+class Erratum:
+    ops: tuple[str, ...]
+    applies: Callable[..., Any]
+    """Takes the node and its inputs."""
+    reason: str
+
+
+def _always(node: Node, *values: Any) -> bool:
     return True
 
 
-def _backwards_from_the_far_end(node: Node, values: Sequence[Any]) -> bool:
-    if len(values) < 5 or values[4] is None or values[2].shape != values[4].shape:
+def _backwards_from_the_far_end(node: Node, *values: Any) -> Any:
+    if len(values) < 5 or values[4] is None:
         return False
-    return bool(np.any((values[4] < 0) & (values[2] >= np.iinfo(np.int32).max)))
+    return np.any((values[4] < 0) & (values[2] >= np.iinfo(np.int32).max))
 
 
-def _dilated_same_padding(node: Node, values: Sequence[Any]) -> bool:
+def _dilated_same_padding(node: Node, x: Array) -> bool:
     get = node.attributes.get
     return get("auto_pad", "").startswith("SAME") and any(dilation > 1 for dilation in get("dilations", ()))
 
 
-def _causal_scores(node: Node, values: Sequence[Any]) -> bool:
-    return bool(node.attributes.get("is_causal") and any(node.outputs[3:]))
+def _negative_same_padding(node: Node, x: Array) -> bool:
+    get = node.attributes.get
+    axes = zip(x.shape[2:], node.attributes["kernel_shape"], get("strides", ()), strict=False)
+    return get("auto_pad", "").startswith("SAME") and any(width <= (size - 1) % step for size, width, step in axes)
 
 
-_TWIDDLES = "its transforms lose two digits to their twiddle factors"
-_LOG_PROBABILITIES = "it rounds log-probabilities near zero to zero"
+def _causal_scores(node: Node, *values: Any) -> Any:
+    return node.attributes.get("is_causal") and any(node.outputs[3:])
 
-_ERRATA: dict[str, tuple[Applies, str]] = {
-    "Attention": (_causal_scores, "it masks the scores it returns with a finite number, not with -inf"),
-    "AveragePool": (_dilated_same_padding, "it leaves dilation out of SAME padding"),
-    "DFT": (_always, _TWIDDLES),
-    "STFT": (_always, _TWIDDLES),
-    "LogSoftmax": (_always, _LOG_PROBABILITIES),
-    "SoftmaxCrossEntropyLoss": (_always, _LOG_PROBABILITIES),
-    "Slice": (_backwards_from_the_far_end, "going backwards, it takes the largest end to mean the first element"),
-}
+
+def _has_nan(node: Node, x: Array, *others: Any) -> Any:
+    return is_float(x.dtype) and np.isnan(x).any()
+
+
+def _has_non_finite(node: Node, x: Array, *others: Any) -> bool:
+    return is_float(x.dtype) and not np.isfinite(x).all()
+
+
+def _has_minus_infinity(node: Node, x: Array, *others: Any) -> Any:
+    return is_float(x.dtype) and (x == -np.inf).any()
+
+
+def _negative_classes(node: Node, indices: Array, *others: Any) -> Any:
+    return node.opset < 11 and (indices < 0).any()
+
+
+def _padded_volume(node: Node, x: Array, image: Array, block: Array) -> bool:
+    return image.size > 2 and any(node.attributes.get("pads", ()))
+
+
+def _far_from_zero(node: Node, x: Array, *others: Any) -> Any:
+    groups = x.reshape(len(x), node.attributes["num_groups"], -1).astype(np.float32, copy=False)
+    return (np.abs(groups.mean(-1)) > _FAR_FROM_ZERO * np.sqrt(groups.var(-1) + 1e-5)).any()
+
+
+def _too_large(bound: Callable[..., Any]) -> Callable[..., Any]:
+    """Whether an integer result may pass what its type or a double holds. `bound` works on the magnitudes."""
+
+    def applies(node: Node, x: Array, *others: Any) -> Any:
+        if x.dtype.kind not in "iu":
+            return False
+        return np.any(bound(np.abs(x.astype(np.float64)), *others) >= min(np.iinfo(x.dtype).max, _EXACT_IN_DOUBLE))
+
+    return applies
+
+
+def _interpolates(node: Node) -> bool:
+    return bool(node.attributes.get("mode", "linear" if node.op == "GridSample" else "nearest") != "nearest")
+
+
+def _blends_non_finite(node: Node, x: Array, *others: Any) -> bool:
+    return _interpolates(node) and _has_non_finite(node, x)
+
+
+def _blends_integers(node: Node, x: Array, *others: Any) -> bool:
+    return _interpolates(node) and x.dtype.kind in "iu"
+
+
+def _moves_within_its_size(node: Node, *values: Any) -> bool:
+    return any(line.target == line.source for line in resampling.lines(node, *values))
+
+
+def _misplaces_a_sample(node: Node, *values: Any) -> bool:
+    nearest = not _interpolates(node)
+    for line in resampling.lines(node, *values):
+        theirs, ours = line.rounded(), line.positions(nearest=nearest)
+        if np.any(line.outside(theirs) != line.outside(ours)):
+            return True
+        if nearest and np.any(line.nearest(theirs) != line.nearest(ours)):
+            return True
+    return False
+
+
+_RESIZES = ("Resize", "Upsample")
+_MAX_POOLS = ("MaxPool", "GlobalMaxPool", "MaxRoiPool")
+_POOLS = ("AveragePool", "LpPool", "MaxPool")
+_EXTREMES = (*_MAX_POOLS, "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "Hardmax")
+_THROUGH_DOUBLES = "it takes large integers through float64, which rounds or saturates them"
+
+ERRATA = (
+    Erratum(("Attention",), _causal_scores, "it masks the scores it returns with a finite number, not with -inf"),
+    Erratum(_POOLS, _dilated_same_padding, "it leaves dilation out of SAME padding"),
+    Erratum(_POOLS, _negative_same_padding, "its SAME padding is negative where the stride passes the window"),
+    Erratum(_EXTREMES, _has_nan, "it skips a NaN or not, depending on where it stands"),
+    Erratum(("DynamicQuantizeLinear",), _has_non_finite, "it hides NaN and inf in the range that it finds"),
+    Erratum(_MAX_POOLS, _has_minus_infinity, "it turns -inf into the lowest finite number"),
+    Erratum(("Col2Im",), _padded_volume, "it misplaces padded blocks in three or more dimensions"),
+    Erratum(("DFT", "STFT"), _always, "its transforms lose two digits to their twiddle factors"),
+    Erratum(("GroupNormalization",), _far_from_zero, "its variance cancels when the mean is far from zero"),
+    Erratum(("LogSoftmax", "SoftmaxCrossEntropyLoss"), _always, "it rounds log-probabilities near zero to zero"),
+    Erratum(("OneHot",), _negative_classes, "it counts negative indices from the end before opset 11"),
+    Erratum(("Pow",), _too_large(np.power), _THROUGH_DOUBLES),
+    Erratum(("ReduceL1", "ReduceMean", "ReduceSum"), _too_large(lambda x, *_: x.sum()), _THROUGH_DOUBLES),
+    Erratum(("ReduceProd",), _too_large(lambda x, *_: x.clip(1).prod()), _THROUGH_DOUBLES),
+    Erratum(("ReduceSumSquare",), _too_large(lambda x, *_: (x * x).sum()), _THROUGH_DOUBLES),
+    Erratum((*_RESIZES, "GridSample"), _blends_non_finite, "it spreads NaN and inf through samples of no weight"),
+    Erratum(_RESIZES, _blends_integers, "it blends integers so coarsely that a flat 255 can become 254"),
+    Erratum(_RESIZES, _moves_within_its_size, "it copies what keeps its size, whatever the scale or region"),
+    Erratum(_RESIZES, _misplaces_a_sample, "its rounding carries a sample past a tie or past the edge"),
+    Erratum(("Slice",), _backwards_from_the_far_end, "going backwards, it takes the largest end as the first element"),
+)
+
+_BY_OP = {op: [entry for entry in ERRATA if op in entry.ops] for listed in ERRATA for op in listed.ops}
 
 
 def erratum(node: Node, values: Sequence[Any]) -> str:
     """What onnxruntime would get wrong here, or nothing."""
-    applies, reason = _ERRATA.get(node.kind, (None, ""))
-    return reason if applies and applies(node, values) else ""
+    if node.kind not in _BY_OP:
+        return ""
+    try:
+        with np.errstate(all="ignore"):
+            return next((entry.reason for entry in _BY_OP[node.kind] if entry.applies(node, *values)), "")
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return ""  # The node is malformed, and onnxruntime will say how.

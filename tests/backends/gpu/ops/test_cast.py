@@ -60,8 +60,8 @@ def test_floats_are_truncated(source, target):
     assert_same(cast(x, target), x.astype(target))
 
 
-def test_floats_are_rounded_to_even_for_4_bit_integers():
-    assert cast(np.float32([0.5, 0.7, 1.5, 2.5, -1.5, 9]), ml.int4).tolist() == [0, 1, 2, 2, -2, -7]
+def test_4_bit_integers_take_halves_away_from_zero_as_in_onnxruntime():
+    assert cast(np.float32([0.5, 0.7, 1.5, 2.5, -1.5, 9]), ml.int4).tolist() == [1, 1, 2, 3, -2, -7]
 
 
 @pytest.mark.parametrize("source", [np.float32, np.float64])

@@ -226,8 +226,8 @@ def test_a_flat_integer_image_stays_flat():
     assert (run_node("Resize", np.full((3, 3), 255, np.uint8), None, None, ints(7, 13), mode="linear") == 255).all()
 
 
-@pytest.mark.parametrize(("dim", "scale", "size"), [(5, 0.6, 3), (9, 1 / 3, 3), (10, 0.7, 6), (3, 0.1, 0), (0, 2, 0)])
-def test_the_size_is_that_of_shape_inference(dim, scale, size):
+@pytest.mark.parametrize(("dim", "scale", "size"), [(5, 0.6, 3), (9, 1 / 3, 3), (10, 0.7, 7), (3, 0.1, 0), (0, 2, 0)])
+def test_the_size_is_the_float32_product_rounded_down(dim, scale, size):
     assert run_node("Resize", ramp(2, dim), None, floats(1, scale), mode="linear").shape == (2, size)
 
 

@@ -105,7 +105,8 @@ def _whole(x: GpuTensor, target: DType) -> str:
     if not is_float(x.dtype):
         return f"{signed}(a)"
     if _width(target) < 8:
-        return "int(roundEven(a))"
+        # The specification does not say how these round. onnxruntime takes halves away from zero.
+        return "int(trunc(a) + trunc(2.0 * (a - trunc(a))))"
     # Out of range is undefined, but C compilers wrap a negative number, and models rely on it.
     return f"a < 0.0 ? y_t({signed}(a)) : y_t(a)" if target.kind == "u" else "a"
 

@@ -7,8 +7,8 @@ from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import DType
 
-# Weights that sum to just under 1 must not turn a flat 255 into 254.
-_TRUNCATED = "trunc(a + sign(a) * min(1e-9lf + abs(a) * 1e-14lf, 0.25lf))"
+# Weights that sum to just under 1 must not turn a flat 255 into 254, or decide a tie.
+_SETTLED = "roundEven(a * 1048576.0lf) * (1.0lf / 1048576.0lf)"
 
 
 def to_real(gpu: Device, x: GpuTensor) -> GpuTensor:
@@ -21,5 +21,5 @@ def from_real(gpu: Device, y: GpuTensor, dtype: DType, *, truncate: bool) -> Gpu
         return y
     limits = np.iinfo(dtype)
     highest = limits.max if limits.bits < 64 else int(np.nextafter(float(limits.max), 0))
-    whole = _TRUNCATED if truncate else "roundEven(a)"
+    whole = f"{'trunc' if truncate else 'roundEven'}({_SETTLED})"
     return pointwise(gpu, f"clamp({whole}, {limits.min}.0lf, {highest}.0lf)", y, dtype=dtype)

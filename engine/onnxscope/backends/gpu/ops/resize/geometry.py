@@ -76,6 +76,7 @@ _POLICIES: Mapping[str, Callable[[list[Fraction]], Fraction] | None] = {
     "not_smaller": max,
 }
 
+_FLOAT32_WHOLE = 1 << 24
 _FLOAT32_LENGTH = 1 << 22
 """Past this, float32 cannot tell quarters of a pixel apart."""
 
@@ -117,10 +118,14 @@ def plan(
 
 
 def _by_scales(dims: list[int], scales: list[float]) -> list[Axis]:
-    """The sizes are those of ONNX's shape inference: the exact product rounded down, whatever the region."""
+    """The product is rounded down, whatever the region. It is taken in float32, in which 10 × 0.7 is 7 and not 6."""
     if not all(0 < scale < math.inf for scale in scales):
         raise Invalid(f"`scales` must be finite and above 0, not {', '.join(map(text.number, scales))}")
-    return [Axis(dim, math.floor(dim * scale), scale) for dim, scale in zip(dims, map(Fraction, scales), strict=True)]
+    axes = []
+    for dim, scale in zip(dims, scales, strict=True):
+        size = dim * scale
+        axes.append(Axis(dim, math.floor(np.float32(size) if size < _FLOAT32_WHOLE else size), Fraction(scale)))
+    return axes
 
 
 def _by_sizes(dims: list[int], sizes: list[int], common: Callable[[list[Fraction]], Fraction] | None) -> list[Axis]:

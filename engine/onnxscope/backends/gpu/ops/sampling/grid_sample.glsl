@@ -75,7 +75,8 @@ void kernel(int i) {
             source = source * dims[axis] + index;
             share *= weight(abs(y_t(at[axis]) - y_t(tap)));
         }
-        if (inside) sum += share * x[image * plane + source];
+        // A sample with no weight is not read: 0 * inf would be a NaN that is not in the data.
+        if (inside && share != y_t(0)) sum += share * x[image * plane + source];
     }
     y[i] = sum;
 #endif
