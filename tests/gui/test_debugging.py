@@ -1,6 +1,7 @@
 """Stepping, breakpoints, the verdict and edits, in the whole window."""
 
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import onnx
@@ -231,3 +232,28 @@ def test_every_operator_has_a_specification_to_show():
         node = replace(make_node("Neg", 1, 13), op=schema.name, domain=schema.domain, opset=schema.since_version)
         shown = specification(node)
         assert all(f"**{name}**" in shown for name in (*schema.attributes, *(each.name for each in schema.inputs)))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_commands_in_any_order_and_at_any_moment_leave_the_window_true_to_the_engine(open_window, qtbot, seed):
+    user, random = open_window(doubling(6), inputs={"x": "1"}), Random(seed)
+    window, session = user.window, user.session
+    names = ["run", "pause", "restart", "reload", "over", "out", "back", "run_to", "jump", "undo", "break_node"]
+
+    def edit():
+        if session.can_move:
+            session.edit(lambda stepper: stepper.edit("x", "b", 3))
+
+    def select():
+        window.selection.choose(random.choice(list(session.model.nodes.values())))
+
+    acts = [*(window.commands[name].trigger for name in [*names, *["into"] * 5]), edit, edit, select, select]
+    for _ in range(120):
+        random.choice(acts)()
+        qtbot.wait(random.choice([0, 0, 1, 10]))
+    user.settle()
+    window.breakpoints.clear()
+    user.press("F5")
+    assert [record.index for record in session.records] == list(range(14))
+    assert session.report.verdict == ("mismatch" if session.position.edits else "match")
+    assert user.value("y", "b") == (-192 if session.position.edits else -64)

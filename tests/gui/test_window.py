@@ -123,8 +123,11 @@ def test_the_theme_and_the_layout_are_remembered_and_the_layout_can_be_reset(ope
     again = open_window(squares(), b=None).window
     assert pixels_like(again, LIGHT.canvas) > 100_000 > 100 > pixels_like(again, DARK.canvas)
     assert not again.inspector.isVisible()
+    again.docks["Edits"].setFloating(True)
     again.commands["reset"].trigger()
+    QApplication.processEvents()
     assert again.inspector.isVisible()
+    assert (again.docks["Edits"].isFloating(), again.width()) == (False, 1366)
 
 
 def test_every_command_is_in_a_menu_no_shortcut_is_taken_twice_and_all_fits_a_small_screen(open_window):

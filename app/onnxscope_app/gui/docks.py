@@ -44,12 +44,14 @@ class Docks:
     def reset(self) -> None:
         window = self._window
         for title, dock in self._docks.items():
+            dock.hide()  # or the window would grow to hold all the tabs side by side
             dock.setFloating(False)
             window.addDockWidget(_SIDES.get(title, _Area.BottomDockWidgetArea), dock)
-            dock.show()
         first, *others = (dock for title, dock in self._docks.items() if title not in _SIDES)
         for dock in others:
             window.tabifyDockWidget(first, dock)
+        for dock in self._docks.values():
+            dock.show()
         first.raise_()
         widths = [max(round(window.width() * 0.28), 425), max(round(window.width() * 0.19), 290)]
         window.resizeDocks([self[title] for title in _SIDES], widths, Qt.Orientation.Horizontal)

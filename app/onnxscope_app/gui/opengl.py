@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from PySide6.QtCore import QCoreApplication, Qt
-from PySide6.QtGui import QOffscreenSurface, QOpenGLContext, QSurfaceFormat
+from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext, QSurfaceFormat
 
 from onnxscope.errors import DeviceError
 
@@ -26,6 +26,8 @@ def unavailable() -> str:
     shared = QOpenGLContext.globalShareContext()
     if shared is None or not shared.isValid():
         return "This display has no OpenGL, and the gpu backends need version 4.3."
+    if QGuiApplication.platformName() == "offscreen":
+        return "Qt's offscreen platform cannot draw with OpenGL, which the gpu backends need. Use Xvfb."
     found = shared.format().majorVersion(), shared.format().minorVersion()
     if found < VERSION:
         kind = "OpenGL ES" if shared.isOpenGLES() else "OpenGL"

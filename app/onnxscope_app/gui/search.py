@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QModelIndex, QStringListModel, Signal
-from PySide6.QtWidgets import QCompleter, QLineEdit
+from PySide6.QtCore import QModelIndex, QStringListModel, Qt, Signal
+from PySide6.QtWidgets import QCompleter, QLineEdit, QListView
 
 from onnxscope.model import Node
 
@@ -27,6 +27,10 @@ class SearchBox(QLineEdit):
         self._completer.setCompletionMode(QCompleter.CompletionMode.UnfilteredPopupCompletion)
         self._completer.setMaxVisibleItems(14)
         self._completer.setWidget(self)
+        self._popup = QListView(objectName="matches", textElideMode=Qt.TextElideMode.ElideMiddle)
+        self._completer.setPopup(self._popup)
+        self._popup.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._popup.ensurePolished()  # its height is taken from its rows before it is first shown
         self._completer.activated[QModelIndex].connect(self._pick)  # type: ignore[index]
         self.textChanged.connect(self._list)
         self.returnPressed.connect(self._enter)
@@ -44,15 +48,13 @@ class SearchBox(QLineEdit):
         self._captions.setStringList([str(node) for node in self._matches[:_LISTED]] or ["Nothing matches"])
         if text.strip():
             self._completer.complete(self.rect().adjusted(self.width() - 460, 0, 0, 0))
-        elif popup := self._completer.popup():
-            popup.hide()
+        else:
+            self._popup.hide()
 
     def _enter(self) -> None:
-        popup = self._completer.popup()
-        if popup and popup.isVisible() and popup.selectionModel().hasSelection():
+        if self._popup.isVisible() and self._popup.selectionModel().hasSelection():
             return  # The list takes this key itself.
-        if popup:
-            popup.hide()
+        self._popup.hide()
         self.find_next()
 
     def _pick(self, index: QModelIndex) -> None:

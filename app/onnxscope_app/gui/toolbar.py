@@ -24,7 +24,7 @@ class ToolBar(QToolBar):
         self.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self._session = session
         self._actions = actions
-        self.search = search
+        self.search: SearchBox = search
         self.lanes = LanePicker("a", session), LanePicker("b", session)
         self.chips = {name: Chip(actions[name]) for name in ("restart", "back", "over", "into", "out", "run", "pause")}
         self.breaks = Chip("Break on", menu=actions.menu("", BREAK_ITEMS))

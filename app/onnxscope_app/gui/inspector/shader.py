@@ -20,6 +20,7 @@ class ShaderView(QPlainTextEdit):
     def __init__(self) -> None:
         super().__init__(readOnly=True)
         font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+        font.setFamilies(["Cascadia Mono", "Consolas", "Menlo", "DejaVu Sans Mono", font.family()])
         font.setPointSizeF(self.font().pointSizeF() - 1)
         self.setFont(font)
         self._highlighter = _Highlighter(self.document())
