@@ -16,8 +16,8 @@ void kernel(int i) {
     ivec3 tap = ivec3(0);
     for (int n = 0; n < count; n++) {
         ivec3 point = corner + tap * window[2];
-        x_t value = inside(point, size) ? x[((plane * size.z + point.z) * size.y + point.y) * size.x + point.x] : x_t(0);
-        sum += value * w[channel * count + n];
+        int index = ((plane * size.z + point.z) * size.y + point.y) * size.x + point.x;
+        sum += (inside(point, size) ? x[index] : x_t(0)) * w[channel * count + n];
         if (++tap.x == taps.x) tap = ivec3(0, tap.y + 1, tap.z);
         if (tap.y == taps.y) tap = ivec3(0, 0, tap.z + 1);
     }

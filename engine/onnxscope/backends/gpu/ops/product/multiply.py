@@ -8,11 +8,19 @@ from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, View
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.ops.layout import strides_of
 from onnxscope.backends.gpu.ops.product import tiling
-from onnxscope.backends.gpu.ops.product.operands import QUADS, Matrices, Patches, pack
+from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, pack
 from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
 from onnxscope.backends.gpu.shader import TEXELS
 from onnxscope.backends.gpu.tensor import GpuTensor
 
+_QUADS = {
+    "float": "vec4",
+    "int": "ivec4",
+    "uint": "uvec4",
+    "double": "dvec4",
+    "int64_t": "i64vec4",
+    "uint64_t": "u64vec4",
+}
 _FROM_TEXEL = {"float": "", "int": "floatBitsToInt", "uint": "floatBitsToUint"}
 
 
@@ -52,7 +60,7 @@ def multiply(
     slices = max(-(-a.quads // plan.slice_quads), 1)
     if slices > LOOP_BUDGET:
         raise Unsupported(f"a sum of {a.terms:,} terms is too long")
-    quad, size = QUADS[y.storage.glsl], -(-y.size // 4)  # Buffers are padded, so the last quad may overhang.
+    quad, size = _QUADS[y.storage.glsl], -(-y.size // 4)  # Buffers are padded, so the last quad may overhang.
     partial = y if slices == 1 else gpu.empty((slices, size, 4), y.dtype)
     grid = (-(-b.rows // plan.tile[1]), -(-a.rows // plan.tile[0]), count)
     tiles = math.prod(grid) * slices
@@ -99,7 +107,7 @@ def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
     ]
     glsl = a.tensor.storage.glsl
     texels = glsl in _FROM_TEXEL
-    element, side = (TEXELS, 8) if texels else (QUADS[glsl], 2)
+    element, side = (TEXELS, 8) if texels else (_QUADS[glsl], 2)
     return _Plan(
         "ops/product/registers.glsl",
         (side, side),
@@ -137,17 +145,17 @@ def _on_shared_tiles(a: Matrices, b: Matrices | Patches, c: Addend | None) -> _P
         "B_LOAD": b.load,
         "C_BY_COLUMN": bool(c and c.strides[2]),
         "Y_WIDTH": 1 if b.places % 4 else 4,
-        "RAGGED": not a.terms or b.layout[3] % (4 * tile.depth) != 0,
+        "RAGGED": b.layout[3] % (4 * tile.depth) != 0,
     }
     uniforms: dict[str, Any] = {"a_layout": a.layout, "b_layout": b.layout}
     if isinstance(b, Patches) and b.load == "PATCHES":
         defines["FLAT"] = len(b.window.size) < 3
         uniforms |= {**_radices(b.window, b.channels), "window": b.window.uniform()}
     reads = {
-        name: View(x.tensor, QUADS[glsl] if x.load in ("FOUR_ROWS", "FOUR_TERMS") else glsl)
+        name: View(x.tensor, _QUADS[glsl] if x.load in ("FOUR_ROWS", "FOUR_TERMS") else glsl)
         for name, x in (("a", a), ("b", b))
     }
-    shape, stored = (tile.rows, tile.columns), glsl if b.places % 4 else QUADS[glsl]
+    shape, stored = (tile.rows, tile.columns), glsl if b.places % 4 else _QUADS[glsl]
     return _Plan("ops/product/shared.glsl", shape, slice_quads, reads, stored, defines, uniforms, tile.invocations)
 
 

@@ -4,19 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from onnxscope.backends.gpu.device import Device, View
+from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape
-
-QUADS = {
-    "float": "vec4",
-    "int": "ivec4",
-    "uint": "uvec4",
-    "double": "dvec4",
-    "int64_t": "i64vec4",
-    "uint64_t": "u64vec4",
-}
 
 Load = Literal["FOUR_ROWS", "FOUR_TERMS", "STRIDED", "PATCHES"]
 """The quickest way to read four of an operand's elements, as staging.glsl names it."""
@@ -116,8 +107,8 @@ def pack(
         y = gpu.empty((images, *extent, 4 * quads), x.dtype)
         gpu.launch(
             "ops/product/pack.glsl",
-            reads={"x": x},
-            writes={"y": View(y, QUADS[y.storage.glsl])},
+            reads={"x": bits(x)},
+            writes={"y": bits(y)},
             threads=y.size // 4,
             uniforms={
                 "quads": divisor(quads),

@@ -13,7 +13,5 @@ void kernel(int item) {
     ivec3 point = at.xyz * window[1] - window[2], size = window[0];
     int first = at.w * source.x + ((point.z * size.y + point.y) * size.x + point.x) * source.y + channel * source.z;
     int left = inside(point, size) ? source.w - channel : 0;
-    y_t quad;
-    for (int i = 0; i < 4; i++) quad[i] = i < left ? x[first + i * source.z] : x_t(0);
-    y[item] = quad;
+    for (int i = 0; i < 4; i++) y[4 * item + i] = i < left ? x[first + i * source.z] : x_t(0);
 }

@@ -70,19 +70,19 @@ void kernel(int item) {
         for (int j = 0; j < BLOCKS; j++) sums[i][j] = QUAD(0);
     }
 
+    // Each pass loads one stage while it multiplies the one before. Were the arithmetic not under a condition of its
+    // own, NVIDIA's compiler would put the loads off until it is done.
     int first = tile.w * extent.w, last = min(first + extent.w, extent.z), stage = 0;
-    fetch(first);
-    for (int quad = first; quad < last; quad += DEPTH) {
-        share(stage);
-        // In flight during the arithmetic. After the barrier, NVIDIA's compiler would put it off until that is done.
-        if (quad + DEPTH < last) fetch(quad + DEPTH);
-        barrier();
-        accumulate(stage);
+    for (int quad = first; quad < last + DEPTH; quad += DEPTH) {
+        if (quad < last) fetch(quad);
+        if (quad > first) accumulate(stage);
 #if STAGES == 1
         barrier();
 #else
         stage ^= 1;
 #endif
+        share(stage);
+        barrier();
     }
 
     for (int i = 0; i < OWN_ROWS; i++) {

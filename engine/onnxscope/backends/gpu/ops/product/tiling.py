@@ -1,7 +1,7 @@
 """How a product is shared out among a hardware GPU's work groups.
 
-The costs are microseconds, fitted on an H200 to ResNet-50's and MiniLM's products. Only their ratios matter, and a
-smaller GPU merely splits some sums that it need not.
+The costs were fitted to the times of ResNet-50's and MiniLM's products on an H200. Only their ratios matter. A smaller
+GPU merely splits some sums that it need not.
 """
 
 from functools import lru_cache
@@ -28,12 +28,12 @@ class Tile(NamedTuple):
 
 # For each quad: the cost of a work group to its multiprocessor, and the latency that no other group hides.
 TILES = {
-    Tile(64, 64, 4, 4, 4, 2): (0.17, 0.067),
-    Tile(64, 128, 8, 8, 2, 2): (0.26, 0.12),
-    Tile(128, 128, 8, 8, 4, 1): (0.45, 0.11),
+    Tile(64, 64, 8, 4, 4, 2): (0.25, 0.11),
+    Tile(64, 128, 8, 8, 2, 2): (0.37, 0.13),
+    Tile(128, 128, 8, 8, 4, 1): (0.61, 0.11),
 }
-_SPLIT_COST = 7.8
-_PARTIAL_SUM_COST = 0.33e-6
+_SPLIT_COST = 11.0
+_PARTIAL_SUM_COST = 0.34e-6
 _MULTIPROCESSORS = 132
 _SETUP_QUADS = 8
 """A work group's start and finish take as long as this many quads."""
