@@ -28,6 +28,8 @@ LOOP_BUDGET = 60_000
 _MAX_GROUPS = 65_535
 _MAX_BYTES = (1 << 31) - 1
 """Shaders index with 32-bit integers."""
+_REMEDIES = {"GL_OUT_OF_MEMORY": "Lower --memory, use smaller inputs, or close other programs that use the GPU."}
+_LOST = "The context may have been lost, as after a driver reset: start onnxscope again, or use the cpu backend."
 
 
 class View(NamedTuple):
@@ -49,10 +51,10 @@ class Device:
         self.context = context
         self.gl = gl.Functions(address_of)
         self.pool = Pool(context)
-        self.timer = Timer(self.gl)
         self.renderer: str = context.info["GL_RENDERER"]
         self.version: str = context.info["GL_VERSION"]
         self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
+        self.timer = Timer(self.gl, software=self.software)
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}
         """The programs of the node that is running."""
@@ -175,7 +177,7 @@ class Device:
     def check(self) -> None:
         """A GL error is the only sign of a dispatch or a copy that did not happen."""
         if (error := self.context.error) != "GL_NO_ERROR":
-            raise DeviceError(f"The OpenGL driver reported {error} on {self.renderer}.")
+            raise DeviceError(f"The OpenGL driver reported {error} on {self.renderer}. {_REMEDIES.get(error, _LOST)}")
 
     def close(self) -> None:
         self.activate()

@@ -12,8 +12,9 @@ from onnxscope.backends.protocol import Timing
 class Timer:
     """Puts a pair of timestamps around each dispatch. GL_TIME_ELAPSED would read 1 ns for any work on llvmpipe."""
 
-    def __init__(self, functions: gl.Functions) -> None:
+    def __init__(self, functions: gl.Functions, *, software: bool) -> None:
         self._gl = functions
+        self._software = software
         self._queries: list[int] = []
         self._used = 0
         self._apart = {"compile": 0.0, "transfer": 0.0}
@@ -27,6 +28,10 @@ class Timer:
             if self._used == len(self._queries):
                 self._queries.append(gl.generate(self._gl.gen_queries))
             self._gl.query_counter(self._queries[self._used], gl.TIMESTAMP)
+            if self._software:
+                # In a context that has a framebuffer, as the window's does, llvmpipe takes a timestamp only when it
+                # next draws: both of a pair would be taken together, after the dispatch.
+                self._gl.finish()
             self._used += 1
 
     @contextmanager

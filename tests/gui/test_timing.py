@@ -1,0 +1,25 @@
+import time
+
+import numpy as np
+import pytest
+
+from onnxscope.backends import create
+from onnxscope.model import make_node
+
+
+def test_the_shared_context_times_the_kernel_and_not_the_gap_between_two_late_timestamps(qtbot, worker):
+    def multiply():
+        backend, node = create("gpu"), make_node("MatMul", 2, 13)
+        x = backend.hold(np.ones((768, 768), np.float32))
+        backend.run(node, [x, x])
+        start = time.perf_counter()
+        kernel = backend.run(node, [x, x])[1].timing.kernel
+        return backend.device.software, kernel / (time.perf_counter() - start)
+
+    results = []
+    worker.submit(multiply, results.append)
+    qtbot.waitUntil(lambda: bool(results), timeout=60_000)
+    software, share = results[0]
+    if not software:
+        pytest.skip("on hardware the wall time is mostly Python's")
+    assert 0.5 < share <= 1
