@@ -50,7 +50,8 @@ def _show(fix: "Fix", output: Path) -> None:
         ("Clamp ", f"{name}: {text.number(value)} becomes {text.number(BOUND if value > 0 else -BOUND)}.")
         for name, value in clamped.items()
     ]
-    lines += [("Keep ", f"{node}: {reason}.") for node, reason in kept.items()]
+    harmed_first = sorted(kept, key=lambda node: not kept[node])
+    lines += [("Keep ", f"{node}: {kept[node] or 'the rounding around it adds up'}.") for node in harmed_first]
     for verb, words in lines[:_ROWS]:
         say((verb, "bold"), words, indent=2)
     if lines[_ROWS:]:

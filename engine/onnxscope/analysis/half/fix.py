@@ -52,8 +52,8 @@ class Fix:
     def headline(self) -> str:
         if self.failure:
             return self.failure
-        counts = {"node": (self.recipe.kept, "kept in fp32"), "constant": (self.recipe.clamped, "clamped")}
-        done = [f"{text.count(len(items), noun)} {verb}" for noun, (items, verb) in counts.items() if items]
+        counts = (len(self.recipe.kept), "node", "kept in fp32"), (len(self.recipe.clamped), "constant", "clamped")
+        done = [f"{text.count(n, noun)} {verb}" for n, noun, verb in counts if n]
         samples = f" on all {len(self.errors):,} samples" if len(self.errors) > 1 else ""
         closeness = f"within {text.error(self.error.error)} (tolerance {text.error(self.tolerance)})"
         return f"With {' and '.join(done) or 'a plain cast'}, the outputs are {closeness}{samples}."
@@ -93,9 +93,9 @@ def find_fix(
             if pointless or error.within(tolerance):
                 break
     assert plain
-    failure, aim = "", f"To be within {text.error(tolerance)}"
+    failure, aim = "", f"To be safely within {text.error(tolerance)}"
     if pointless:
-        share = f", with {single / (half + single):.0%} of the weight bytes," if half + single > _FEW_BYTES else ""
+        share = f", with {single / (half + single):.0%} of the float weights," if half + single > _FEW_BYTES else ""
         failure = f"{aim}, {len(recipe.kept):,} of {text.count(len(halves), 'node')}{share} would stay in fp32."
     elif not error.within(tolerance):
         failure = f"The closest model, with {text.count(len(recipe.kept), 'node')} in fp32, is still off: {error}."

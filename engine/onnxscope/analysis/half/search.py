@@ -17,8 +17,8 @@ from onnxscope.tensors.dtypes import HALF_MAX
 
 BOUND = 1e4
 """What a mask is clamped to. It still zeroes a softmax, and several can be added without overflow."""
-_PRUNING = 120
-"""The most trials spent on making one set smaller."""
+_PRUNING = 48
+"""The most trials spent on making one set smaller. A few culprits take fewer; going on would only fit the noise."""
 
 Measure = Node | str
 """A node to keep, or the name of a constant to clamp."""
@@ -34,7 +34,7 @@ class Sample:
 @dataclass(frozen=True)
 class Recipe:
     kept: Mapping[Node, str] = field(default_factory=dict)
-    """The nodes that stay in float32, each with the reason."""
+    """The nodes that stay in float32, each with what float16 does to it, if that is more than rounding."""
     clamped: Mapping[str, float] = field(default_factory=dict)
     """The constants that are clamped to ±BOUND, each with the largest value that it had."""
 
@@ -146,4 +146,4 @@ class Search:
         return any(self._sizes.get(name, 0) > 4096 for name in node.inputs)
 
     def _reason(self, node: Node) -> str:
-        return (node.id in self._harms and self._harms[node.id].reason) or "its rounding matters to the outputs"
+        return self._harms[node.id].reason if node.id in self._harms else ""
