@@ -108,7 +108,8 @@ def _whole(x: GpuTensor, target: DType) -> str:
         # The specification does not say how these round. onnxruntime takes halves away from zero.
         return "int(trunc(a) + trunc(2.0 * (a - trunc(a))))"
     # Out of range is undefined, but C compilers wrap a negative number, and models rely on it.
-    return f"a < 0.0 ? y_t({signed}(a)) : y_t(a)" if target.kind == "u" else "a"
+    value = "double(a)" if target.itemsize == 8 else "a"  # NVIDIA converts a float to only 32 bits
+    return f"a < 0.0 ? y_t({signed}({value})) : y_t({value})" if target.kind == "u" else value
 
 
 def _width(dtype: DType) -> int:

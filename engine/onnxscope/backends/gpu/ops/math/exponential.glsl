@@ -4,7 +4,8 @@
 
 // ln 2 in two parts, the first so short that its product with an exponent is exact.
 const vec2 LN2 = vec2(0.693359375, -2.12194440e-4);
-const dvec2 DOUBLE_LN2 = dvec2(0.6931471803691238lf, 1.9082149292705877e-10lf);
+// NVIDIA's compiler moves a double literal by a unit in the last place, so this is built from bits that it cannot fold.
+#define DOUBLE_LN2 dvec2(packDouble2x32(uvec2(0xfee00000u + gl_WorkGroupID.z, 0x3fe62e42u)), 1.9082149292705877e-10lf)
 
 // exp(x) = (1 + result) × 2^n, by Taylor's series. x is clamped to just past where exp overflows and underflows.
 float exp_fraction(float x, out int n) {
