@@ -38,8 +38,8 @@ class Sharing:
         for path in filter(None, (self.html, self.trace, self.record)):
             if not path.resolve().parent.is_dir():
                 raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-            if path.resolve() == Path(job.model).expanduser().resolve():
-                raise InputError(f"Writing {path} would replace the file that is being compared. Choose another name.")
+            if path.resolve() in (Path(model).expanduser().resolve() for model in (job.model, job.model_b) if model):
+                raise InputError(f"Writing {path} would replace a file that is being compared. Choose another name.")
 
     def write(self, stepper: Stepper, report: Report) -> None:
         from onnxscope.debugger import budget

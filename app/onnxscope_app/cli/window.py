@@ -23,7 +23,8 @@ def command(
 ) -> None:
     """Open a model in the window."""
     if not has_display():
-        job.feeds(job.load())  # a bad file is the more useful thing to hear of
+        if not (model := job.load()).recorded:  # a bad file is the more useful thing to hear of
+            job.feeds(model)
         raise DeviceError(f"There is no display for the window. Without one, use `onnxscope compare {job.model}`.")
     try:
         from onnxscope_app.gui.launch import launch

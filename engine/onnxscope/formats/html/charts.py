@@ -54,14 +54,16 @@ def timeline(report: Report) -> Timeline:
     longest = max((kernel(node, lane) for node in nodes for lane in report.backends), default=0.0)
     blamed = {node.id for finding in report.findings for node in finding.nodes}
 
+    def times(node: NodeReport) -> str:
+        spent = {lane: node.timing(lane) for lane in report.backends}
+        return ", ".join(f"{lane.upper()} {text.duration(each.kernel)}" for lane, each in spent.items() if each)
+
     def column(group: Sequence[NodeReport]) -> Column:
         node = max(group, key=lambda node: (node.id in blamed, node.suspect, kernel(node, "b")))
-        times = ", ".join(f"{lane.upper()} {text.duration(kernel(node, lane))}" for lane in report.backends)
         a, b = (max(kernel(each, lane) for each in group) / (longest or 1) for lane in ("a", "b"))
         local = max(_height(each.worst.local) for each in group)
-        label = (
-            f"{node.name} ({node.op})\n{times}\nlocal {node.worst.local or '–'}, accumulated {node.accumulated or '–'}"
-        )
+        errors = f"local {node.worst.local or '–'}, accumulated {node.accumulated or '–'}"
+        label = f"{node.name} ({node.op})\n{times(node)}\n{errors}"
         return Column(node, label, a, b, local, max(_height(each.accumulated) for each in group))
 
     columns = [column(nodes[start : start + width]) for start in range(0, len(nodes), width)]

@@ -35,6 +35,8 @@ class Picture:
     high: str
     ramp: str
     """The colour map, as the stops of a CSS gradient."""
+    remark: str
+    """Where one colour fills it, and could be taken for a missing picture."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,10 @@ def _picture(plane: Planes, scale: Scale, colours: str, centre: float) -> Pictur
     shrunk = plane.shrink(block_for(rows, _SIDE), block_for(columns, _SIDE), centre).numpy()
     stops = ", ".join(f"#{colour & 0xFFFFFF:06x}" for colour in palette(colours)[::17].tolist())
     source = _png(Colouring(scale, colours, NAN, INF).pixels(shrunk))
-    return Picture(source, min(max(columns / rows, 1.0), 3.0), text.number(scale.low), text.number(scale.high), stops)
+    remark = "all NaN" if np.isnan(shrunk).all() and np.isnan(plane.numpy()).all() else ""
+    return Picture(
+        source, min(max(columns / rows, 1.0), 1.6), text.number(scale.low), text.number(scale.high), stops, remark
+    )
 
 
 def _png(pixels: Array) -> str:

@@ -23,7 +23,7 @@ GRAPH = "graph.onnx"
 _NAME_AT = 30
 """Where a zip file has its first member's name. That marks a recording even if the rest is cut off."""
 _INFLATION = 256
-"""The members may come to this many times the file's size. Measured times keep a real document far below."""
+"""The members may come to this many times the file's size."""
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, DecodeError, msgspec.MsgspecError),
     *(LookupError, ValueError, TypeError, OverflowError),
@@ -80,6 +80,8 @@ def read(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def add(archive: zipfile.ZipFile, name: str, data: bytes, *, compress: bool = False) -> None:
+    """What would shrink further than a reader accepts is stored as it is."""
+    compress = compress and len(data) < len(zlib.compress(data)) * _INFLATION // 2
     entry = zipfile.ZipInfo(name)
     entry.external_attr = 0o644 << 16
     archive.writestr(entry, data, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED)

@@ -8,6 +8,7 @@ from onnx import helper
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import by_node
 from onnxscope.analysis.report import Report
+from onnxscope.analysis.samples import Outcome, Spread
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import Frame, LaneRecord, StepRecord
 from onnxscope.debugger.flow import Frames
@@ -33,10 +34,10 @@ def step(index: int, document: schema.Document, model: Model) -> StepRecord:
         b=lanes.get("b"),
         precision=PRECISIONS[entry.precision],
         tolerance=entry.tolerance,
-        local=entry.local and difference(entry.local),
-        accumulated=entry.accumulated and difference(entry.accumulated),
-        differences=tuple(each and difference(each) for each in entry.differences),
-        incoming=entry.incoming and difference(entry.incoming),
+        local=difference(entry.local) if entry.local else None,
+        accumulated=difference(entry.accumulated) if entry.accumulated else None,
+        differences=tuple(difference(each) if each else None for each in entry.differences),
+        incoming=difference(entry.incoming) if entry.incoming else None,
         note=entry.note,
         edited=entry.edited,
     )
@@ -49,9 +50,10 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
             step=records[each.step].index,
             cause=each.cause,
             remedy=each.remedy,
-            effect=each.effect and difference(each.effect),
+            effect=difference(each.effect) if each.effect else None,
         )
 
+    outcomes = tuple(Outcome(each.label, difference(each.error), each.matches, each.top1) for each in entry.samples)
     return Report(
         model=document.model,
         backends={name: lane.backend for name, lane in document.lanes.items()},
@@ -60,13 +62,14 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
         outputs={name: difference(gap) for name, gap in entry.outputs.items()},
         nodes=by_node(records),
         findings=tuple(map(finding, entry.blame)),
-        amplified=entry.amplified and finding(entry.amplified),
+        amplified=finding(entry.amplified) if entry.amplified else None,
         foreign=entry.foreign,
         harmless=tuple(map(finding, entry.harmless)),
         notes=tuple(entry.notes),
         confirmed=entry.confirmed,
         ranking={model.nodes[each.node]: difference(each.effect) for each in entry.ranking},
         unmatched=tuple(model.nodes[number] for number in entry.unmatched),
+        samples=Spread(outcomes) if outcomes else None,
     )
 
 
@@ -80,7 +83,7 @@ def frames(stack: Sequence[schema.Frame], model: Model) -> Frames:
 def summary(entry: schema.Summary) -> Summary:
     if entry.element_type is None or entry.shape is None:
         return Summary(entry.description)
-    statistics = entry.statistics and _statistics(entry.statistics, math.prod(entry.shape))
+    statistics = _statistics(entry.statistics, math.prod(entry.shape)) if entry.statistics else None
     dtype = helper.tensor_dtype_to_np_dtype(entry.element_type)
     return Summary(entry.description, dtype, tuple(entry.shape), statistics)
 
@@ -101,7 +104,7 @@ def difference(entry: schema.Difference) -> Difference:
 def _lane(run: schema.Run, shaders: Sequence[str]) -> LaneRecord:
     timing = Timing(kernel=run.kernel_seconds, compile=run.compile_seconds, transfer=run.transfer_seconds)
     execution = Execution(Placement(run.placement), timing, run.reason, tuple(shaders[at] for at in run.shaders))
-    outputs = tuple(each and summary(each) for each in run.outputs)
+    outputs = tuple(summary(each) if each else None for each in run.outputs)
     return LaneRecord(execution, outputs, new_nan=run.new_nan, new_inf=run.new_inf)
 
 

@@ -6,6 +6,7 @@ from onnx import helper
 
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
+from onnxscope.analysis.samples import Outcome
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.debugger.flow import Frames
 from onnxscope.formats.recording import schema
@@ -26,10 +27,10 @@ def step(record: StepRecord, shaders: dict[str, int]) -> schema.Step:
         precision=PRECISIONS[record.precision],
         tolerance=record.tolerance,
         stack=stack(record.frames),
-        local=record.local and difference(record.local),
-        accumulated=record.accumulated and difference(record.accumulated),
-        incoming=record.incoming and difference(record.incoming),
-        differences=[each and difference(each) for each in record.differences],
+        local=difference(record.local) if record.local else None,
+        accumulated=difference(record.accumulated) if record.accumulated else None,
+        incoming=difference(record.incoming) if record.incoming else None,
+        differences=[difference(each) if each else None for each in record.differences],
         note=record.note,
         edited=record.edited,
     )
@@ -39,13 +40,14 @@ def report(found: Report) -> schema.Report:
     return schema.Report(
         outputs={name: difference(gap) for name, gap in found.outputs.items()},
         blame=list(map(_finding, found.findings)),
-        amplified=found.amplified and _finding(found.amplified),
+        amplified=_finding(found.amplified) if found.amplified else None,
         foreign=found.foreign,
         harmless=list(map(_finding, found.harmless)),
         notes=list(found.notes),
         confirmed=found.confirmed,
         ranking=[schema.Ranked(node=node.id, effect=difference(gap)) for node, gap in found.ranking.items()],
         unmatched=[node.id for node in found.unmatched],
+        samples=list(map(_sample, found.samples.outcomes)) if found.samples else [],
     )
 
 
@@ -58,7 +60,7 @@ def summary(found: Summary) -> schema.Summary:
         description=found.description,
         element_type=None if found.dtype is None else helper.np_dtype_to_tensor_dtype(found.dtype),
         shape=None if found.shape is None else list(map(int, found.shape)),
-        statistics=found.statistics and _statistics(found.statistics),
+        statistics=_statistics(found.statistics) if found.statistics else None,
     )
 
 
@@ -82,7 +84,7 @@ def _run(lane: LaneRecord, shaders: dict[str, int]) -> schema.Run:
         kernel_seconds=max(execution.timing.kernel, 0.0),
         compile_seconds=max(execution.timing.compile, 0.0),
         transfer_seconds=max(execution.timing.transfer, 0.0),
-        outputs=[each and summary(each) for each in lane.outputs],
+        outputs=[summary(each) if each else None for each in lane.outputs],
         reason=execution.reason,
         shaders=[shaders.setdefault(source, len(shaders)) for source in execution.shaders],
         new_nan=lane.new_nan,
@@ -96,8 +98,13 @@ def _finding(finding: Finding) -> schema.Finding:
         step=finding.step,
         cause=finding.cause,
         remedy=finding.remedy,
-        effect=finding.effect and difference(finding.effect),
+        effect=difference(finding.effect) if finding.effect else None,
     )
+
+
+def _sample(outcome: Outcome) -> schema.Sample:
+    error = difference(outcome.error)
+    return schema.Sample(label=outcome.label, error=error, matches=outcome.matches, top1=dict(outcome.top1))
 
 
 def _statistics(found: Statistics) -> schema.Statistics:

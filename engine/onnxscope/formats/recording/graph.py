@@ -49,7 +49,7 @@ class _Shells(Weights):
         return _blank(tensor.data_type, tensor.dims)
 
     def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
-        small = math.prod(tensor.dims) <= _INLINE
+        small = max(math.prod(tensor.dims), math.prod(tensor.indices.dims)) <= _INLINE
         return super().sparse(tensor) if small else _blank(tensor.values.data_type, tensor.dims)
 
 

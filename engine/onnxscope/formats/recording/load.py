@@ -74,14 +74,14 @@ def load_recording(path: Path) -> Recording:
         tensors: dict[str, list[Stored]] = {}
         for entry in document.tensors:
             tensors.setdefault(entry.name, []).append(_stored(entry, model))
-        report = document.report and decode.report(document.report, document, model, records)
+        report = decode.report(document.report, document, model, records) if document.report else None
     parts = model.name, model.path, model.graph, model.skeleton
     recording = Recording(
         *parts, file=path, document=document, feeds=feeds, records=records, tensors=tensors, report=report
     )
     notes = recording.notes
     feeds = replace(feeds, remarks=(*feeds.remarks, *notes))
-    return replace(recording, feeds=feeds, report=report and replace(report, notes=(*report.notes, *notes)))
+    return replace(recording, feeds=feeds, report=replace(report, notes=(*report.notes, *notes)) if report else None)
 
 
 def _stored(entry: schema.Tensor, model: Model) -> Stored:
@@ -90,5 +90,5 @@ def _stored(entry: schema.Tensor, model: Model) -> Stored:
         decode.frames(entry.stack, model),
         {lane: decode.summary(side.summary) for lane, side in entry.lanes.items()},
         {lane: side.data for lane, side in entry.lanes.items()},
-        entry.difference and decode.difference(entry.difference),
+        decode.difference(entry.difference) if entry.difference else None,
     )

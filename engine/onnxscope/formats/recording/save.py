@@ -34,8 +34,8 @@ class Saved:
         if not self.left_out:
             return f"Recorded every step and every tensor in {self.path}."
         return (
-            f"Recorded every step and {text.count(self.kept, 'tensor')} in {self.path}; "
-            f"{self.left_out:,} more did not fit, and have only their statistics."
+            f"Recorded every step and {text.count(self.kept, 'tensor')} in {self.path}. "
+            f"Of {self.left_out:,} more, which did not fit, it has only the statistics."
         )
 
 
@@ -89,7 +89,7 @@ def save_recording(
             edits=edits,
             failure=stepper.failure,
             complete=complete,
-            report=report and encode.report(report),
+            report=encode.report(report) if report else None,
         )
         container.add(archive, container.DOCUMENT, msgspec.json.encode(document, enc_hook=_plain), compress=True)
     return _saved(path, tensors)
@@ -123,7 +123,7 @@ def _store_tensors(
             lane: schema.Side(encode.summary(summary), stored.get(Place(held.name, lane, held.step)))
             for lane, summary in held.summaries.items()
         }
-        gap = held.difference and encode.difference(held.difference)
+        gap = encode.difference(held.difference) if held.difference else None
         return schema.Tensor(
             name=held.name, since=held.since, lanes=sides, stack=encode.stack(held.frames), difference=gap
         )

@@ -145,6 +145,14 @@ class Ranked(Entry):
     effect: Difference
 
 
+class Sample(Entry):
+    label: str
+    error: Difference
+    matches: bool
+    top1: dict[str, tuple[Count, Annotated[int, msgspec.Meta(ge=1)]]] = {}
+    """By output: the rows in which the lanes pick the same class, and all rows."""
+
+
 class Report(Entry):
     outputs: Annotated[dict[str, Difference], msgspec.Meta(min_length=1)]
     blame: list[Finding] = []
@@ -155,6 +163,7 @@ class Report(Entry):
     confirmed: bool = True
     ranking: list[Ranked] = []
     unmatched: list[Count] = []
+    samples: list[Sample] = []
 
 
 class Lane(Entry):

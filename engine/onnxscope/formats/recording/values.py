@@ -8,7 +8,6 @@ import onnx
 from onnx import numpy_helper
 
 from onnxscope.formats.recording import container, schema
-from onnxscope.model.weights import Weights
 from onnxscope.tensors import Array, Value
 
 _MOST_PER_BYTE = 4
@@ -56,4 +55,9 @@ def _fetch_tensor(archive: zipfile.ZipFile, data: schema.TensorData) -> Array:
         or math.prod(tensor.dims) > _MOST_PER_BYTE * len(encoded)
     ):
         raise ValueError(f"{data.member} does not hold the elements it declares")
-    return Weights(None).dense(tensor)
+    if tensor.data_type == onnx.TensorProto.STRING:  # to_array would pad every string to the longest
+        array = np.array([item.decode(errors="replace") for item in tensor.string_data], object).reshape(tensor.dims)
+    else:
+        array = numpy_helper.to_array(tensor)
+    array.flags.writeable = False
+    return array
