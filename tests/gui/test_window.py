@@ -100,6 +100,8 @@ def test_a_file_that_changes_is_reloaded_with_its_breakpoints(open_window, tmp_p
         user.settle()
         user.press("F5")
         assert str(user.session.current.node) == f"root ({op})"
+    user.press("F3")
+    assert user.window.selection.node is user.session.current.node
 
 
 def test_names_from_a_model_are_never_markup(open_window):

@@ -41,6 +41,7 @@ class ToolBar(QToolBar):
         rest.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(rest)
         session.started.connect(self._name_inputs)
+        session.loaded.connect(search.clear)
 
     def name_breakpoints(self, armed: int) -> None:
         """The two standing conditions by name, and the others by number."""

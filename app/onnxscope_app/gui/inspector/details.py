@@ -2,7 +2,7 @@
 
 import html
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,7 +53,7 @@ def describe(
     sections = [
         "".join(f"<p style='margin:0 0 6px'>{_span(cell, theme)}</p>" for cell in remarks if cell[0]),
         _table([*_runs(record)], theme) if record else "",
-        _table([[(reading.name, "text")], *_values(reading)], theme) if reading.summaries else "",
+        _table([[(reading.name, "text")], *_values(reading, record)], theme) if reading.summaries else "",
         _table([*_errors(record, reading)], theme),
         _table([[(name, "muted"), (_attribute(value), "text")] for name, value in node.attributes.items()], theme),
         _table([*_operands(node)], theme),
@@ -105,8 +105,12 @@ _RUN_ROWS: dict[str, Callable[[Execution], Cell]] = {
 }
 
 
+def _heading(lanes: Iterable[LaneName]) -> Sequence[Cell]:
+    return [("", "muted"), *((name.upper(), name) for name in lanes)]
+
+
 def _runs(record: StepRecord) -> Iterator[Sequence[Cell]]:
-    yield [("", "muted"), *((name.upper(), name) for name in record.lanes)]
+    yield _heading(record.lanes)
     for title, cell in _RUN_ROWS.items():
         yield [(title, "muted"), *(cell(lane.execution) for lane in record.lanes.values())]
 
@@ -130,11 +134,13 @@ _VALUE_ROWS: dict[str, Callable[[Statistics], Cell]] = {
 }
 
 
-def _values(reading: Reading) -> Iterator[Sequence[Cell]]:
+def _values(reading: Reading, record: StepRecord | None) -> Iterator[Sequence[Cell]]:
     summaries = reading.summaries.values()
     kinds = list(dict.fromkeys(summary.description for summary in summaries))
     yield from ([(kind, "bad" if kinds[1:] else "muted")] for kind in kinds)
     if statistics := [summary.statistics for summary in summaries if summary.statistics]:
+        if not record or record.lanes.keys() != reading.summaries.keys():
+            yield _heading(reading.summaries)
         for title, cell in _VALUE_ROWS.items():
             yield [(title, "muted"), *map(cell, statistics)]
 

@@ -3,17 +3,14 @@
 from bisect import bisect_left
 from functools import partial
 
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
-
 from onnxscope.debugger import Frame, LaneName, StepRecord
-from onnxscope_app.gui.lists.table import Column, Table, beside
+from onnxscope_app.gui.lists.table import Column, LazyPanel, Table, beside
 from onnxscope_app.gui.selection import Selection
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.widgets import brief
 
 
-class StackPanel(QWidget):
+class StackPanel(LazyPanel):
     def __init__(self, session: Session, selection: Selection) -> None:
         super().__init__()
         self._session = session
@@ -40,14 +37,9 @@ class StackPanel(QWidget):
         self.frames.chosen.connect(self._go_to_frame)
         self.steps.chosen.connect(lambda row: selection.choose_step(self.steps.rows[row].index))
         for signal in (selection.changed, session.started, session.stopped, session.recomputed):
-            signal.connect(self._refresh)
+            signal.connect(self.refresh)
 
-    def showEvent(self, event: QShowEvent) -> None:
-        self._refresh()
-
-    def _refresh(self) -> None:
-        if not self.isVisible():
-            return
+    def fill(self) -> None:
         session, node, record = self._session, self._selection.node, self._selection.record
         self.frames.show_rows([*reversed(record.frames), None] if record else [])
         steps = session.steps_of(node) if node else ()

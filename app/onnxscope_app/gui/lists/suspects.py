@@ -3,13 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QWidget
-
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
-from onnxscope_app.gui.lists.table import Column, Table, beside
+from onnxscope_app.gui.lists.table import Column, LazyPanel, Table, beside
 from onnxscope_app.gui.selection import Selection
 from onnxscope_app.gui.session import Session
 
@@ -24,7 +21,7 @@ class Entry:
     effect: str = ""
 
 
-class SuspectsPanel(QWidget):
+class SuspectsPanel(LazyPanel):
     def __init__(self, session: Session, selection: Selection) -> None:
         super().__init__()
         self._session = session
@@ -40,14 +37,9 @@ class SuspectsPanel(QWidget):
         self.setLayout(beside(self.table))
         self.table.chosen.connect(self._go)
         for signal in (session.started, session.moved, session.concluded):
-            signal.connect(self._refresh)
+            signal.connect(self.refresh)
 
-    def showEvent(self, event: QShowEvent) -> None:
-        self._refresh()
-
-    def _refresh(self) -> None:
-        if not self.isVisible():
-            return
+    def fill(self) -> None:
         session = self._session
         self.table.empty = (
             "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QHBoxLayout, QTreeView, QVBoxLayout, QWidget
 
 from onnxscope_app.gui.widgets import current_theme, tooltip
@@ -83,6 +83,20 @@ class Table(QTreeView, Generic[Row]):
     def _choose(self, index: QModelIndex) -> None:
         if index.isValid():
             self.chosen.emit(index.row())
+
+
+class LazyPanel(QWidget):
+    """Is filled only while it is on show, since its rows can be many."""
+
+    def fill(self) -> None:
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        if self.isVisible():
+            self.fill()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.fill()
 
 
 def beside(table: QWidget, *buttons: QWidget) -> QHBoxLayout:
