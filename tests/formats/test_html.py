@@ -67,7 +67,16 @@ def test_one_nan_in_a_large_plane_stays_visible(path, monkeypatch):
     feeds = {"x": ramp(3, 1000, 600)}
     page = Page(*concluded(model_of([node("Neg", ["x"], ["y"], "neg")], feeds, ["y"]), feeds), path)
     whites = [np.argwhere((picture == WHITE).all(-1)).tolist() for picture in page.pictures[:3]]
-    assert whites == [[], [[701 // 4, 333 // 4]], [[701 // 4, 333 // 4]]] and "y[2, :, :]" in page.text
+    assert whites == [[], [[701 // 8, 333 // 4]], [[701 // 8, 333 // 4]]] and "y[2, :, :]" in page.text
+
+
+def test_an_outlier_survives_shrinking_in_both_lanes(path, monkeypatch):
+    plant(monkeypatch, {"neg": lambda array: array * 1.1})
+    feeds = {"x": np.zeros((4, 700), np.float32)}
+    feeds["x"][1, 99] = -200
+    page = Page(*concluded(model_of([node("Neg", ["x"], ["y"], "neg")], feeds, ["y"]), feeds), path)
+    for picture in page.pictures[:3]:
+        assert np.argwhere((picture != picture[0, 0]).any(-1)).tolist() == [[1, 99 // 4]]
 
 
 def test_names_stay_text_and_nothing_is_fetched(path):

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,8 +20,8 @@ from onnxscope.tensors.planes import HostPlanes, Planes, block_for, gap, planes_
 from onnxscope.tensors.slicing import Slicing
 
 NAN, INF = "#ffffff", "#ff00cc"
-_SIDE = 256
-"""Larger planes shrink to this, keeping each block's NaN or its extreme."""
+_SIDE = 192
+"""Larger planes shrink to this, keeping each block's NaN or its extreme. The page shows them no smaller."""
 
 Key = tuple[str, int]
 """A tensor's name, and a step at which it has it."""
@@ -88,7 +89,8 @@ def _draw(figure: Figure, lanes: Mapping[LaneName, tuple[Slicing, Planes]]) -> F
     planes: dict[str, Planes] = {lane: plane for lane, (_, plane) in lanes.items()}
     surveys = [plane.survey() for plane in planes.values()]
     scale = Scale.spanning(min(each.minimum[0] for each in surveys), max(each.maximum[0] for each in surveys))
-    centre = scale.low / 2 + scale.high / 2
+    means = (each.statistics.mean for each in figure.summaries.values() if each.statistics)
+    centre = next(filter(math.isfinite, means), 0.0)
     pictures = {lane: _picture(plane, scale, "viridis", centre) for lane, plane in planes.items()}
     slicing, probe = lanes[max(lanes)][0], ""
     if len(lanes) == 2 and lanes["a"][0] == lanes["b"][0]:
@@ -110,13 +112,12 @@ def _apart(a: float, b: float) -> tuple[str, str]:
 
 def _picture(plane: Planes, scale: Scale, colours: str, centre: float) -> Picture:
     _, rows, columns = plane.shape
-    shrunk = plane.shrink(block_for(rows, _SIDE), block_for(columns, _SIDE), centre).numpy()
+    aspect = min(max(columns / rows, 1.0), 1.6)
+    shrunk = plane.shrink(block_for(rows, int(_SIDE / aspect)), block_for(columns, _SIDE), centre).numpy()
     stops = ", ".join(f"#{colour & 0xFFFFFF:06x}" for colour in palette(colours)[::17].tolist())
     source = _png(Colouring(scale, colours, NAN, INF).pixels(shrunk))
     remark = "all NaN" if np.isnan(shrunk).all() and np.isnan(plane.numpy()).all() else ""
-    return Picture(
-        source, min(max(columns / rows, 1.0), 1.6), text.number(scale.low), text.number(scale.high), stops, remark
-    )
+    return Picture(source, aspect, text.number(scale.low), text.number(scale.high), stops, remark)
 
 
 def _png(pixels: Array) -> str:

@@ -37,13 +37,14 @@ class Recording(Model):
     document: schema.Document
     feeds: Feeds
     records: tuple[StepRecord, ...]
-    tensors: Mapping[str, list[Stored]]
+    tensors: Mapping[tuple[str, LaneName], list[Stored]]
     report: Report | None
 
     @property
     def left_out(self) -> list[str]:
         """The names that have only their statistics, in some lane or iteration."""
-        return [name for name, all_ in self.tensors.items() if any(None in each.data.values() for each in all_)]
+        lacking = (name for (name, lane), kept in self.tensors.items() if not all(each.data[lane] for each in kept))
+        return list(dict.fromkeys(lacking))
 
     @property
     def notes(self) -> list[str]:
@@ -71,9 +72,11 @@ def load_recording(path: Path) -> Recording:
         inputs = document.inputs
         feeds = Feeds(given, inputs.seed, inputs.generated, inputs.assumed, remarks=tuple(inputs.remarks))
         records = tuple(decode.step(index, document, model) for index in range(len(document.steps)))
-        tensors: dict[str, list[Stored]] = {}
-        for entry in document.tensors:
-            tensors.setdefault(entry.name, []).append(_stored(entry, model))
+        tensors: dict[tuple[str, LaneName], list[Stored]] = {}
+        for entry in sorted(document.tensors, key=lambda entry: entry.since):
+            stored = _stored(entry, model)
+            for lane in entry.lanes:
+                tensors.setdefault((entry.name, lane), []).append(stored)
         report = decode.report(document.report, document, model, records) if document.report else None
     parts = model.name, model.path, model.graph, model.skeleton
     recording = Recording(

@@ -16,6 +16,7 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.debugger.history import History
+from onnxscope.debugger.scopes import resolve
 from onnxscope.debugger.stepper import Place
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import container, decode, values
@@ -120,21 +121,15 @@ class Playback(Stepper):
         return self.current
 
     def _stored(self, name: str, lane: LaneName, step: int | None) -> Stored:
-        """In the innermost call that has the name, or else the most recent."""
         if lane not in self.lanes:
             raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
-        if name not in self.recording.tensors:
-            raise InputError(f"This recording has no tensor {name!r}.")
+        if (name, lane) not in self.recording.tensors:
+            raise InputError(f"This recording has no tensor {name!r} in lane {lane.upper()}.")
         cursor = self.cursor if step is None else step + 1
         frames = self.recording.records[cursor - 1].frames if cursor else ()
-        ever = [each for each in self.recording.tensors[name] if lane in each.summaries]
-        known = [each for each in ever if each.since <= cursor]
-        if not known:
-            raise InputError(
-                f"Lane {lane.upper()} has {'not computed' if ever else 'no'} {name!r}{' yet' * bool(ever)}."
-            )
-        visible = [each for each in known if each.frames == frames[: len(each.frames)]]
-        return max(reversed(visible), key=lambda each: len(each.frames), default=known[-1])
+        if stored := resolve(self.recording.tensors[name, lane], cursor, frames):
+            return stored
+        raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet.")
 
     def _fetch(self, stored: Stored, lane: LaneName) -> Value:
         data, summary = stored.data[lane], stored.summaries[lane]
