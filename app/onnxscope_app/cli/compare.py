@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from onnxscope.errors import InputError
-from onnxscope_app.cli import options
+from onnxscope_app.cli import options, samples, sharing
 from onnxscope_app.job import Job
 
 
@@ -16,6 +16,10 @@ from onnxscope_app.job import Job
 def command(
     job: Job,
     json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's results as JSON.")] = None,
+    html: sharing.Html = None,
+    trace: sharing.Trace = None,
+    record: sharing.Record = None,
+    record_limit: sharing.RecordLimit = "256MB",
 ) -> None:
     """Run a model on two lanes, and say which node is to blame."""
     from onnxscope.analysis.report import conclude
@@ -25,12 +29,18 @@ def command(
     if job.b is None:
         raise InputError("compare needs two lanes. For one, use `onnxscope run` or `onnxscope profile`.")
     model = job.load()
+    files = sharing.Sharing(html, trace, record, record_limit)
+    files.check(job, recorded=model.recorded)
+    job, spread = samples.worst(job, model)
     stepper = replace(job, memory=job.memory or "0").stepper(model)
-    with closing(stepper), terminal.progress(len(model.nodes)) as advance:
-        for _ in stepper.run():
-            advance("Comparing")
-        report = conclude(stepper, advance)
-    verdict.show(report)
-    if json:
-        write_report(report, json)
+    with closing(stepper):
+        with terminal.progress(len(model.nodes)) as advance:
+            for _ in stepper.run():
+                advance("Comparing")
+            report = conclude(stepper, advance)
+        report = report.among(spread) if spread else report
+        verdict.show(report)
+        if json:
+            write_report(report, json)
+        files.write(stepper, report)
     raise typer.Exit(0 if report.verdict == "match" else 1)
