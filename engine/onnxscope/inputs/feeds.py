@@ -92,7 +92,8 @@ def _cast(name: str, array: Array, dtype: DType) -> Array:
     if array.dtype.kind in "OSU" or dtype.kind in "OSU":
         if dtype.kind in "OSU" and all(isinstance(item, str | bytes) for item in array.flat):
             return (np.char.decode(array, errors="replace") if array.dtype.kind == "S" else array).astype(object)
-        raise InputError(f"{name!r} must hold {'text' if dtype.kind == 'O' else f'{dtype} numbers'}, but does not.")
+        wanted, found = ("text", "other values") if dtype.kind == "O" else (f"{dtype} numbers", "text or other values")
+        raise InputError(f"{name!r} must hold {wanted}, but has {found}.")
     if array.dtype.type is np.void and dtype.type.__module__ != "numpy" and array.itemsize == dtype.itemsize:
         return array.view(dtype)  # np.save keeps the bytes of bfloat16 and its kin, but not their type
     if array.dtype == dtype:

@@ -45,7 +45,9 @@ def arrange(values: Array, signature: Signature, origin: str) -> Array:
                 return values.reshape(rows + columns)
         held = f"{text.count(values.shape[0], 'row')} of {text.count(values.shape[1], 'value')}"
         if with_unit_axes(values.shape[::-1], declared):
-            raise InputError(f"{origin} has {held}, but {signature.name!r} is {signature}. Swap its rows and columns.")
+            raise InputError(
+                f"{origin} has {held}, but {signature.name!r} is {signature}. Is a column missing, or is it transposed?"
+            )
     advice = " State its shape after its name, as in ,shape=1x3x224x224." if _open(declared[1:]) > 1 else ""
     raise InputError(f"{origin} has {held}, from which {signature.name!r}, {signature}, cannot be made.{advice}")
 

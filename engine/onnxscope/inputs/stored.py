@@ -138,5 +138,7 @@ def _json_array(value: Any, name: str, path: Path) -> Array:
     except ValueError:
         array = np.array(None)
     if array.dtype == object:
-        raise InputError(f"{path} holds {repr(name) if name else 'a value'}, which is not a rectangular array.")
+        raise InputError(
+            f"{path} holds {repr(name) if name else 'a value'}, which is not a rectangular array or has a null."
+        )
     return array

@@ -19,6 +19,10 @@ from onnxscope.tensors import Array, is_float
 OPTIONS = ("shape", "skip", "decimal")
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": "", "\ufeff": ""})
+_PLAIN |= {0xFF00 + code: chr(0x20 + code) for code in range(1, 0x5F)}  # the full-width forms
+_COMMENT = re.compile(r"\s*(#+ |#$|```)")
+_FAILED = re.compile(r"#+$|#\S+[!?]$|#?n/a$")
+"""What a spreadsheet writes for a value that it lacks. It is no column's name."""
 _WORDS = {"true": 1, "false": 0, **{sign + w: float(sign + w) for sign in ("", "+", "-") for w in ("nan", "inf")}}
 _WORDS |= {"infinity": _WORDS["inf"], "-infinity": _WORDS["-inf"]}
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
@@ -86,7 +90,7 @@ def _table(
     content: str, signature: Signature, settings: Mapping[str, Any], origin: str, note: Callable[[str], None]
 ) -> Array:
     numbered = list(enumerate(content.translate(_PLAIN).lower().split("\n"), 1))[settings.get("skip", 0) :]
-    lines = {n: line for n, line in numbered if line.strip(" \t,;|\"'\x1a") and not line.lstrip().startswith("#")}
+    lines = {n: line for n, line in numbered if line.strip(" \t,;|\"'\x1a") and not _COMMENT.match(line)}
     delimiter = _delimiter(list(lines.values()), settings.get("decimal"))
     try:
         rows = {number: _cells(line, delimiter) for number, line in lines.items()}
@@ -96,7 +100,7 @@ def _table(
     if not rows:
         raise InputError(f"{origin} has no numbers.")
     if header:
-        note(f"{origin}: the numbers are taken to start at line {min(rows)}.")
+        note(f"{origin}: the numbers start at line {min(rows)}, and columns are taken in their order.")
     if "decimal" not in settings and len(header) != 2 and _could_be_one_number([lines[n] for n in rows], signature):
         line = next(number for number in rows if "," in lines[number])
         raise InputError(
@@ -138,9 +142,8 @@ def _take_heading(rows: Rows, origin: str, *, ask: bool) -> list[str]:
         names = [cell for cell in cells if cell]
         counting = len(rows) > 1 and names == [str(i) for i in range(len(names))]
         indexed = not cells[0] and all(row[0] for row in list(rows.values())[1:])
-        if any(_number(cell, decimal) is not None for cell in names for decimal in _MARKS) and not (
-            counting and indexed
-        ):
+        values = any(_FAILED.match(cell) or _number(cell, mark) is not None for cell in names for mark in _MARKS)
+        if values and not (counting and indexed):
             others = (cell for row in list(rows.values())[1:] for cell in row)
             if ask and counting and not header and len(names) > 1 and all("." in cell for cell in others):
                 raise InputError(
