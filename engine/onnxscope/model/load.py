@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from onnxscope.errors import InputError
 from onnxscope.model.graph import Model, Signature
+from onnxscope.model.limits import MAX_FILE_BYTES
 from onnxscope.model.reader import Reader, opsets
 from onnxscope.model.weights import Weights
 
@@ -38,6 +39,8 @@ def load(source: ModelSource) -> Model:
 
 def _parse(path: Path) -> onnx.ModelProto:
     try:
+        if path.stat().st_size >= MAX_FILE_BYTES:
+            raise InputError(f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data.")
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from error
@@ -62,10 +65,11 @@ def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights 
         raise InputError(f"{path or name} is truncated or very old: it does not say which opset it uses.")
     stored = stored or Weights(path)
     reader = Reader(stored, proto.functions)
-    weights = reader.weights(proto.graph)
-    # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.
-    skeleton = _skeleton(proto, weights)
+    reader.check_size(proto.graph.node)
     try:
+        weights = reader.weights(proto.graph)
+        # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.
+        skeleton = _skeleton(proto, weights)
         graph = reader.graph(skeleton.graph, opsets(proto.opset_import), weights)
     except (KeyError, ValueError) as error:
         raise InputError(f"{path or name} is damaged, or newer than this onnx package: {error}.") from error

@@ -12,10 +12,8 @@ from onnx import AttributeProto, helper, numpy_helper
 from onnxscope.errors import InputError
 from onnxscope.model import order
 from onnxscope.model.graph import Graph, Node, Signature
+from onnxscope.model.limits import MAX_NESTING, MAX_NODES
 from onnxscope.model.weights import Weights
-
-MAX_NESTING = 64
-MAX_NODES = 2_000_000
 
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
 
@@ -46,6 +44,20 @@ class Reader:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._count = 0
         self._depth = 0
+        self._sizes: dict[tuple[str, str, str], int] = {}
+
+    def check_size(self, nodes: Sequence[onnx.NodeProto], depth: int = 1) -> int:
+        """Counts nodes as if functions were expanded, without expanding them: a small file can stand for billions."""
+        count = len(nodes)
+        _check_limits(count, depth)
+        for node in nodes:
+            count += sum(self.check_size(each.g.node, depth + 1) for each in node.attribute if each.HasField("g"))
+            if self._functions and (key := (_domain(node.domain), node.op_type, node.overload)) in self._functions:
+                if key not in self._sizes:
+                    self._sizes[key] = self.check_size(self._functions[key].node, depth + 1)
+                count += self._sizes[key]
+        _check_limits(count, depth)
+        return count
 
     def weights(self, graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
         dense = {tensor.name: self._weights.dense(tensor) for tensor in graph.initializer}
@@ -90,6 +102,7 @@ class Reader:
             ((key, value),) = attributes.items()
             attributes = {"value": np.asarray(value, _CONSTANT_TYPES.get(key.removeprefix("value_").rstrip("s")))}
         inputs = tuple(proto.input)
+        _check_text(name, domain, proto.op_type, *inputs, *proto.output, *attributes, *bodies)
         reads = dict.fromkeys((*filter(None, inputs), *(name for body in bodies.values() for name in body.captures)))
         version = versions.get(domain, 1)
         return Node(
@@ -115,10 +128,9 @@ class Reader:
         versions: Opsets,
     ) -> Graph:
         first, self._count, self._depth = self._count, self._count + len(protos), self._depth + 1
-        if self._depth > MAX_NESTING:
-            raise InputError(f"Subgraphs and functions nest more than {MAX_NESTING} deep. Does a function call itself?")
-        if self._count > MAX_NODES:
-            raise InputError(f"With its functions expanded the model has over {MAX_NODES:,} nodes, which is the limit.")
+        _check_limits(self._count, self._depth)
+        _check_text(*weights, *(each.name for each in (*inputs, *outputs)))
+        _check_text(*(dim for each in (*inputs, *outputs) for dim in each.shape or ()))
         nodes = order.sort([self.node(proto, first + i, versions) for i, proto in enumerate(protos)])
         self._depth -= 1
 
@@ -149,6 +161,20 @@ class Reader:
                 return tuple(item.decode(errors="replace") for item in attribute.strings)
         value = helper.get_attribute_value(attribute)
         return tuple(value) if isinstance(value, list) else value
+
+
+def _check_limits(count: int, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise InputError(f"Subgraphs and functions nest more than {MAX_NESTING} deep. Does a function call itself?")
+    if count > MAX_NODES:
+        raise InputError(f"With its functions expanded the model has over {MAX_NODES:,} nodes, which is the limit.")
+
+
+def _check_text(*names: object) -> None:
+    """Protocol Buffers hands over a name that is not UTF-8 as bytes."""
+    for name in names:
+        if isinstance(name, bytes):
+            raise ValueError(f"the name {name.decode(errors='replace')[:80]!r} is not UTF-8")
 
 
 def _domain(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxscope.errors import InputError
+from onnxscope.model.limits import excess
 
 _PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
 
@@ -21,6 +23,7 @@ class Weights:
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._maps: dict[str, mmap.mmap | bytes] = {}
+        self._unpacked = 0
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -29,22 +32,33 @@ class Weights:
 
     def dense(self, tensor: TensorProto) -> NDArray[Any]:
         try:
+            if min(tensor.dims, default=0) < 0 or (0 in tensor.dims and excess(tensor.dims)):
+                raise ValueError(f"its shape is {list(tensor.dims)}")
             external = tensor.data_location == TensorProto.EXTERNAL
             array = self._external(tensor) if external else numpy_helper.to_array(tensor)
-        except (ValueError, TypeError, KeyError) as error:
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
             raise InputError(f"Tensor {tensor.name!r} is damaged: {error}. Export the model again.") from error
         array.flags.writeable = False
         return array
 
     def sparse(self, tensor: onnx.SparseTensorProto) -> NDArray[Any]:
         values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+        self._unpacked += math.prod(tensor.dims)
+        if problem := excess(tensor.dims) or excess([self._unpacked]):
+            raise InputError(f"Made dense, the sparse tensors up to {tensor.values.name!r} {problem}.")
         try:
-            array = np.zeros(tuple(tensor.dims), values.dtype)
+            array = (
+                np.full(tuple(tensor.dims), "", object)
+                if values.dtype == object
+                else np.zeros(tuple(tensor.dims), values.dtype)
+            )
+            if indices.min(initial=0) < 0:
+                raise IndexError("an index is negative")
             if indices.ndim == 1:
                 array.reshape(-1)[indices] = values
             else:
                 array[tuple(indices.T)] = values
-        except (IndexError, ValueError) as error:
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"Sparse tensor {tensor.values.name!r} is damaged: {error}.") from error
         return array
 
@@ -54,6 +68,8 @@ class Weights:
         dtype, count = helper.tensor_dtype_to_np_dtype(tensor.data_type), math.prod(tensor.dims)
         packed = _PACKED_BITS.get(TensorProto.DataType.Name(tensor.data_type))
         end = offset + math.ceil(count * (packed or 8 * dtype.itemsize) / 8)
+        if offset < 0 or int(entries.get("length", 0)) not in (0, end - offset):
+            raise ValueError("its place in the external data does not agree with its shape")
         data = self._map(location)
         if end > len(data):
             raise InputError(
@@ -81,7 +97,9 @@ class Weights:
         if self._path is None:
             raise InputError(f"The model keeps its weights in {location!r}. Pass the model's path, not a ModelProto.")
         # In the Hugging Face cache both files are links into one folder of blobs.
-        target = (self._path.parent / location).resolve()
+        target = Path(os.path.realpath(self._path.parent / location))  # Path.resolve raises on a loop of links
         if not any(map(target.is_relative_to, (self._path.parent.resolve(), self._path.resolve().parent))):
             raise InputError(f"External data {location!r} lies outside the model's folder, so it is not read.")
+        if target.exists() and not target.is_file():  # opening a pipe would wait for ever
+            raise InputError(f"External data {location!r} is not a file.")
         return target
