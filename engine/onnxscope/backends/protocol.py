@@ -22,7 +22,7 @@ class Placement(StrEnum):
     """Computed elsewhere, and so not timed: read from a dump, or from a fused run."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Timing:
     """In seconds."""
 
@@ -34,6 +34,10 @@ class Timing:
 
     def __add__(self, other: "Timing") -> "Timing":
         return Timing(self.kernel + other.kernel, self.compile + other.compile, self.transfer + other.transfer)
+
+    def settled(self) -> "Timing":
+        """A GPU's time may be read from it only when asked for, on its own thread. This is the same time, read."""
+        return self
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Frame:
 Frames = tuple[Frame, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Task:
     """One step of one lane. A node with a body has its step after those of the body."""
 
@@ -49,13 +49,35 @@ class Task:
     """The branch it took, or its number of iterations."""
 
 
+class Entry(NamedTuple):
+    """What is the same each time that the walk comes to a node."""
+
+    node: Node
+    reads: tuple[str, ...]
+    enter: Callable[..., Walk[Outcome]] | None
+    """How to step through its bodies."""
+    expiring: list[str]
+    """The names that nothing after it needs."""
+
+
+def schedule(graph: Graph, context: Mapping[Node, tuple[str, ...]]) -> list[Entry]:
+    last_readers = {name: node for node in graph.nodes for name in (*node.reads, *context.get(node, ()))}
+    results, entries = {output.name for output in graph.outputs}, []
+    for node in graph.nodes:
+        more = context.get(node, ())
+        names = (*node.reads, *more, *node.outputs)
+        expiring = [name for name in names if name not in results and last_readers.get(name, node) is node]
+        enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
+        entries.append(Entry(node, (*node.inputs, *more), enter, expiring))
+    return entries
+
+
 class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
-    context: Mapping[Node, tuple[str, ...]]
 
-    def last_readers(self, graph: Graph) -> Mapping[str, Node]: ...
+    def schedule(self, graph: Graph) -> Sequence[Entry]: ...
 
     def enters(self, node: Node) -> bool:
         """Whether it runs a node's bodies step by step."""
@@ -83,11 +105,11 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
     """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
     local: dict[str, Slot] = {}
     scope: Scope = ChainMap(local, dict(outer)) if outer else local
-    results, last_readers = {output.name for output in graph.outputs}, lane.last_readers(graph)
+    history = lane.history
 
     def bind(name: str, slot: Slot) -> Slot:
         local[name] = slot = lane.bind(frames, name, slot)
-        lane.history.retain(slot)
+        history.retain(slot)
         return slot
 
     try:
@@ -96,29 +118,28 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
                 bind(name, lane.constant(array))
         for name, slot in arguments.items():
             bind(name, slot)
-        for node in graph.nodes:
-            context = lane.context.get(node, ())
-            inputs = tuple(scope[name] if name else None for name in (*node.inputs, *context))
-            enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
-            enter = enter if enter and lane.enters(node) else None
+        for node, reads, enter, expiring in lane.schedule(graph):
+            inputs = tuple([scope[name] if name else None for name in reads])
             made: Sequence[Slot | None]
-            if enter:
+            if enter and lane.enters(node):
                 call = None
                 made, outcome = yield from enter(_Site(lane, node, frames, scope), *inputs[: len(node.inputs)])
             else:
                 call = lane.call(node, frames, inputs)
                 made, outcome = call.outputs, ""
-            outputs = tuple(
-                bind(name, slot) if name and slot else None for name, slot in zip(node.outputs, made, strict=False)
-            )
-            if enter:
+            if len(made) == len(node.outputs) == 1 and made[0] and node.outputs[0]:  # The usual case, kept quick.
+                outputs: tuple[Slot | None, ...] = (bind(node.outputs[0], made[0]),)
+            else:
+                named = zip(node.outputs, made, strict=False)
+                outputs = tuple(bind(name, slot) if name and slot else None for name, slot in named)
+            if not call:
                 _release(lane, made)
-            if len(outputs) < len(node.outputs):
-                raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
+                if len(outputs) < len(node.outputs):
+                    raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, frames, inputs, outputs, call, outcome)
-            for name in (*node.reads, *context, *node.outputs):
-                if name in local and name not in results and last_readers.get(name, node) is node:
-                    lane.history.release(local.pop(name))
+            for name in expiring:
+                if name in local:
+                    history.release(local.pop(name))
         returned = [scope[output.name] for output in graph.outputs]
         for slot in returned:
             lane.history.retain(slot)
@@ -191,6 +212,8 @@ def _loop(
     for slot in state:
         lane.history.retain(slot)
     rows: list[list[Slot]] = []
+    if (trips is None or trips > MAX_TRIPS) and site.scalar(state[0]) and _never_stops(site.body("body")):
+        raise NodeError(f"{site.node} would run more than {MAX_TRIPS:,} iterations, which is the limit.")
     # Like onnxruntime, this obeys the body's condition even where the node has none of its own.
     while (trips is None or len(rows) < trips) and site.scalar(state[0]):
         if len(rows) == MAX_TRIPS:
@@ -203,6 +226,14 @@ def _loop(
     scanned = range(carried, len(site.body("body").outputs))
     stacks = [site.stack([row[output - carried] for row in rows], output) for output in scanned]
     return [*state[1:], *stacks], text.count(len(rows), "iteration")
+
+
+def _never_stops(body: Graph) -> bool:
+    """Whether a Loop's body hands its condition back as it came, or as a constant true."""
+    name = body.outputs[0].name if body.outputs else ""
+    while (source := body.producers.get(name)) and source.kind == "Identity" and source.inputs:
+        name = source.inputs[0]
+    return bool(body.constants[name].all()) if name in body.constants else name in [s.name for s in body.inputs[1:2]]
 
 
 def _scan(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
@@ -232,6 +263,8 @@ def _scan_once(site: _Site, inputs: list[Slot], first_iteration: int) -> Walk[Ou
     if len(lengths) != 1:
         raise NodeError(f"{site.node} needs scan inputs of one length, but has the lengths {sorted(lengths)}.")
     length, rows = lengths.pop(), []
+    if length > MAX_TRIPS:
+        raise NodeError(f"{site.node} would run {length:,} iterations, past the limit of {MAX_TRIPS:,}.")
     for slot in state:
         lane.history.retain(slot)
     for step in range(length):

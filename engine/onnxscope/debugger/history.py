@@ -12,7 +12,7 @@ import numpy as np
 from onnxscope.backends import Backend, Execution
 from onnxscope.debugger.budget import return_free_pages
 from onnxscope.model import Node
-from onnxscope.tensors import Array, DeviceTensor, Value
+from onnxscope.tensors import Array, Value
 
 _serials = itertools.count(1)
 
@@ -22,7 +22,7 @@ class Slot:
 
     __slots__ = ("call", "constant", "last_read", "present", "uses", "value")
 
-    def __init__(self, value: Value = None, *, call: Call | None = None, constant: Array | None = None) -> None:
+    def __init__(self, value: Value = None, call: Call | None = None, constant: Array | None = None) -> None:
         self.value = value
         self.present = call is None
         self.call = call
@@ -50,16 +50,17 @@ class Call:
         """Only a second model reads the tensors that follow the node's own inputs."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
-        self.outputs = tuple(Slot(call=self, constant=constant) if name else None for name in node.outputs)
+        self.outputs = tuple([Slot(None, self, constant) if name else None for name in node.outputs])
         self.execution: Execution | None = None
         """Of its first run."""
 
     def run(self, values: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
-        operands = [
-            slot.constant if slot and slot.constant is not None and position in self.node.sizing_inputs else value
-            for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
-        ]
-        return self.backend.run(self.node, operands[: self.arity])
+        if sizing := self.node.sizing_inputs:
+            values = [
+                slot.constant if slot and slot.constant is not None and position in sizing else value
+                for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
+            ]
+        return self.backend.run(self.node, values[: self.arity])
 
 
 class History:
@@ -72,7 +73,7 @@ class History:
     def __init__(self, budget: int) -> None:
         self.budget = budget
         self.nbytes = 0
-        self._owners: Counter[int] = Counter()
+        self._owners: dict[int, int] = {}
         self._kept: dict[Slot, int] = {}
         self._recent: dict[Slot, None] = {}
         self._recent_bytes = 0
@@ -82,9 +83,12 @@ class History:
     def execute(self, call: Call) -> Execution:
         """Runs a call unless it has run before."""
         if call.execution is None:
-            outputs, call.execution = call.run([self.value(slot) for slot in call.inputs])
-            for slot in filter(None, call.inputs):
-                slot.last_read = call.serial
+            values: list[Value] = []
+            for slot in call.inputs:
+                values.append(slot and (slot.value if slot.present else self.value(slot)))
+                if slot:
+                    slot.last_read = call.serial
+            outputs, call.execution = call.run(values)
             self._store(call, outputs)
         return call.execution
 
@@ -155,15 +159,18 @@ class History:
             if slot is None or slot.present:
                 continue
             slot.value, slot.present = value, True
-            if slot.droppable:
-                self._kept[slot] = 0
+            if slot.constant is None:
+                total = 0
                 for identity, nbytes in _footprints(value):
-                    self._kept[slot] += nbytes
-                    self.nbytes += 0 if self._owners[identity] else nbytes
-                    self._owners[identity] += 1
+                    total += nbytes
+                    self._owners[identity] = owners = self._owners.get(identity, 0) + 1
+                    if owners == 1:
+                        self.nbytes += nbytes
+                self._kept[slot] = total
                 if not slot.uses:
                     self._retire(slot)
-        self._trim()
+        if self.nbytes > self.budget:
+            self._trim()
 
     def _retire(self, slot: Slot) -> None:
         if slot in self._recent:
@@ -171,7 +178,8 @@ class History:
         else:
             self._recent_bytes += self._kept[slot]
         self._recent[slot] = None
-        self._trim()
+        if self.nbytes > self.budget:
+            self._trim()
 
     def _trim(self) -> None:
         while self.nbytes > self.budget:
@@ -206,12 +214,10 @@ class History:
 _ties = itertools.count()
 
 
-def _footprints(value: Value) -> Iterator[tuple[int, int]]:
-    if isinstance(value, DeviceTensor):
-        yield value.footprint()
-    elif isinstance(value, np.ndarray):
+def _footprints(value: Value) -> Sequence[tuple[int, int]]:
+    if isinstance(value, np.ndarray):
         owner = value.base if isinstance(value.base, np.ndarray) else value
-        yield id(owner), owner.nbytes
-    elif isinstance(value, list):
-        for item in value:
-            yield from _footprints(item)
+        return ((id(owner), owner.nbytes),)
+    if isinstance(value, list):
+        return [footprint for item in value for footprint in _footprints(item)]
+    return () if value is None or isinstance(value, dict) else (value.footprint(),)

@@ -11,8 +11,9 @@ import numpy as np
 
 from onnxscope.backends import Backend, Execution, Placement
 from onnxscope.backends.partial import PartialBackend
-from onnxscope.debugger.flow import Frames, Task, Walk, walk
+from onnxscope.debugger.flow import Entry, Frames, Task, Walk, schedule, walk
 from onnxscope.debugger.history import Call, History, Slot
+from onnxscope.debugger.scopes import resolve
 from onnxscope.errors import FallbackError
 from onnxscope.inputs import Feeds
 from onnxscope.model import Graph, Model, Node, make_node
@@ -36,7 +37,7 @@ class Edit:
     """For a weight or a constant, its value in the file."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Binding:
     """From the lane's task number `since` on, a name stands for `slot`."""
 
@@ -66,7 +67,7 @@ class Lane:
         self.outputs: dict[str, Slot] = {}
         """The model's results, once `pending` is None."""
         self._graph = model.graph
-        self._last_readers: dict[Graph, dict[str, Node]] = {}
+        self._schedules: dict[Graph, list[Entry]] = {}
         self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[Hashable, Call] = {}
@@ -110,9 +111,11 @@ class Lane:
             self.advance()
         return {name: self.history.value(slot) for name, slot in self.outputs.items()}
 
-    def fork(self, repaired: Collection[Node], reference: Lane) -> Lane:
-        """The same inputs, weights and edits in a lane that keeps nothing, with `repaired` run by `reference`."""
-        lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(0))
+    def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0) -> Lane:
+        """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`."""
+        lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(memory))
+        if lane.context == self.context:
+            lane._schedules = self._schedules
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs = dict.fromkeys(repaired, reference)
         return lane
@@ -135,17 +138,14 @@ class Lane:
     def enters(self, node: Node) -> bool:
         return self.coverage is None or node not in self.coverage.nodes or node in self._repairs
 
-    def last_readers(self, graph: Graph) -> Mapping[str, Node]:
-        if graph not in self._last_readers:
-            reads = ((name, node) for node in graph.nodes for name in (*node.reads, *self.context.get(node, ())))
-            self._last_readers[graph] = dict(reads)
-        return self._last_readers[graph]
+    def schedule(self, graph: Graph) -> list[Entry]:
+        if graph not in self._schedules:
+            self._schedules[graph] = schedule(graph, self.context)
+        return self._schedules[graph]
 
     def find(self, name: str, done: int, frames: Frames) -> Binding | None:
         """What a name meant after `done` tasks: in the innermost of `frames` that has it, or else most recently."""
-        known = [binding for binding in self._bindings.get(name, ()) if binding.since <= done]
-        visible = [binding for binding in known if binding.frames == frames[: len(binding.frames)]]
-        return max(reversed(visible), key=lambda binding: len(binding.frames), default=known[-1] if known else None)
+        return resolve(self._bindings.get(name, ()), done, frames)
 
     def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call:
         key = node, () if node.is_constant else frames
@@ -180,7 +180,9 @@ class Lane:
         return self._constants[id(array)]
 
     def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
-        slot = next((edit.slot for edit in reversed(self.edits) if (edit.name, edit.frames) == (name, frames)), slot)
+        for edit in self.edits:
+            if edit.name == name and edit.frames == frames:
+                slot = edit.slot
         graph = frames[-1].node.bodies[frames[-1].body] if frames else self._graph
         self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
         return slot

@@ -67,19 +67,17 @@ class Node:
     """Positions of the inputs that only size a Resize. They stay exact in a half-precision lane."""
     sizing: bool = False
     """Its result only sizes a Resize, and stays exact too."""
+    kind: str = field(init=False, repr=False)
+    """The operator, with its domain unless that is the standard one."""
+    is_constant: bool = field(init=False, repr=False)
+    is_random: bool = field(init=False, repr=False)
 
-    @property
-    def kind(self) -> str:
-        """The operator, with its domain unless that is the standard one."""
-        return f"{self.domain}.{self.op}" if self.domain else self.op
-
-    @property
-    def is_constant(self) -> bool:
-        return self.kind == "Constant"
-
-    @property
-    def is_random(self) -> bool:
-        return self.kind in RANDOM_OPS or (self.kind == "Dropout" and any(self.inputs[2:]))
+    def __post_init__(self) -> None:
+        """These are read several times at every step, so they are not properties."""
+        kind = f"{self.domain}.{self.op}" if self.domain else self.op
+        object.__setattr__(self, "kind", kind)
+        object.__setattr__(self, "is_constant", kind == "Constant")
+        object.__setattr__(self, "is_random", kind in RANDOM_OPS or (kind == "Dropout" and any(self.inputs[2:])))
 
     @property
     def is_quantised(self) -> bool:

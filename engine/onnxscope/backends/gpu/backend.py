@@ -1,18 +1,20 @@
 """The `gpu` and `gpu-fp16` backends: decides where a node runs, runs it, and says where that was."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.gpu import functions, registry
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.narrow import HALF, narrow
+from onnxscope.backends.gpu.plan import Plan, Recorder, Result, check_flags, signature
 from onnxscope.backends.gpu.pool import IDLE_BYTES
 from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor
 from onnxscope.backends.protocol import Execution, Placement, Timing
@@ -21,7 +23,14 @@ from onnxscope.model import Node
 from onnxscope.tensors import Array, DeviceTensor, Precision, Value, to_host
 from onnxscope.tensors.dtypes import round_to_half
 
-Result = tuple[Sequence[Value], Execution]
+
+class _Known(NamedTuple):
+    """How to repeat a node on inputs of one signature: by its plan, or by giving its result from the host again."""
+
+    signature: list[Hashable] | None
+    arrays: list[Array]
+    """Those whose ids are in the signature, which must not be reused."""
+    way: Plan | Result
 
 
 class GpuBackend:
@@ -34,6 +43,7 @@ class GpuBackend:
         self.device.pool.limit = IDLE_BYTES if idle_bytes is None else idle_bytes
         self._half = half
         self._cpu = CpuBackend()
+        self._known: dict[Node, _Known] = {}
         registry.kernels()
 
     @property
@@ -46,13 +56,31 @@ class GpuBackend:
         return self.device.tensor(round_to_half(array) if self._half else array, constant=constant)
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
+        key, known = signature(inputs), self._known.get(node)
+        if known and known.signature == key:
+            if not isinstance(known.way, Plan):
+                return known.way
+            try:
+                return known.way.run(self.device, inputs)
+            except (Invalid, Unsupported):  # Running it afresh will explain, or fall back.
+                del self._known[node]
+        result, way = self._run_afresh(node, inputs)
+        if way and key is not None and node.id >= 0:  # A node outside the model runs only once.
+            self._known[node] = _Known(key, [value for value in inputs if isinstance(value, np.ndarray)], way)
+        return result
+
+    def _run_afresh(self, node: Node, inputs: Sequence[Value]) -> tuple[Result, Plan | Result | None]:
+        result: Result | None
         if node.is_constant:
             value = node.attributes["value"]
             on_host = value.size <= HOST_ELEMENTS or value.dtype == object
-            return [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
+            result = [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
+            return result, result
         half = self._half and not node.sizing
         if result := self._on_host(node, inputs):
-            return _rounded(result) if half else result
+            result = _rounded(result) if half else result
+            return result, (result[0], Execution(Placement.HOST))
+        limits.check(node, inputs)
         try:
             return self._on_gpu(node, inputs, half)
         except Invalid as error:
@@ -63,13 +91,15 @@ class GpuBackend:
             raise
         except Exception as error:  # If the node is at fault and not the kernel, the CPU will say how.
             reason = f"its kernel failed with {type(error).__name__}: {error}"
+        self.device.timer.settle()  # or the read-back would be charged with the wait for earlier nodes
         outputs, execution = self._cpu.run(node, inputs)
         result = outputs, replace(execution, placement=Placement.FALLBACK, reason=reason)
-        return _rounded(result) if half else result
+        return _rounded(result) if half else result, None
 
     def close(self) -> None:
         self._cpu.close()
-        self.device.activate()
+        self._known.clear()
+        self.device.timer.settle()
         self.device.pool.trim()
 
     def _on_host(self, node: Node, inputs: Sequence[Value]) -> Result | None:
@@ -84,10 +114,11 @@ class GpuBackend:
         outputs, execution = self._cpu.run(node, inputs)
         return (outputs, replace(execution, placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
 
-    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> Result:
+    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> tuple[Result, Plan | None]:
         gpu = self.device
         gpu.activate()
         gpu.launched.clear()
+        gpu.recorder = Recorder.of(node, inputs)
         gpu.timer.start()
         try:
             outputs = [None if value is None else self._tensor(value) for value in self._compute(node, inputs)]
@@ -96,15 +127,16 @@ class GpuBackend:
                 if half and tensor.dtype == np.float32:
                     narrow(gpu, tensor, HALF)
                 tensor.memory.sealed = True
-            for flag, message in gpu.checks:
-                if flag.element(0):
-                    raise Invalid(message)
+            recorder, checks = gpu.recorder, gpu.checks.copy()
+            check_flags(checks)
         finally:
+            gpu.recorder = None
             gpu.checks.clear()
             timing: Timing = gpu.timer.stop()
         gpu.check()
         reason = "" if registry.find(node) else "ran as the operator's function body"
-        return outputs, Execution(Placement.GPU, timing, reason, tuple(program.source for program in gpu.launched))
+        execution = Execution(Placement.GPU, timing, reason, tuple(program.source for program in gpu.launched))
+        return (outputs, execution), recorder.finish(outputs, checks, execution) if recorder else None
 
     def _compute(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if kernel := registry.find(node):
@@ -130,7 +162,7 @@ class GpuBackend:
         if unknown := node.attributes.keys() - kernel.keywords:
             raise Unsupported(f"its kernel does not know the attribute {min(unknown)!r}")
         operands = [
-            None if not name else to_host(value) if position in kernel.host_inputs else self._tensor(value)
+            None if not name else self._array(value) if position in kernel.host_inputs else self._tensor(value)
             for position, (name, value) in enumerate(zip(node.inputs, inputs, strict=True))
         ]
         context: dict[str, Any] = {"opset": node.opset, "outputs": tuple(map(bool, node.outputs))}
@@ -141,6 +173,11 @@ class GpuBackend:
         for tensor in filter(None, outputs):
             narrow(self.device, tensor, tensor.dtype)
         return outputs
+
+    def _array(self, value: Value) -> Any:
+        if isinstance(value, GpuTensor) and not value.memory.fixed:
+            self.device.recorder = None  # A large input that is not yet uploaded is seen without a read-back.
+        return to_host(value)
 
     def _tensor(self, value: Value) -> GpuTensor:
         if isinstance(value, GpuTensor):

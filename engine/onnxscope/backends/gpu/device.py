@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,8 +14,9 @@ from numpy.typing import DTypeLike
 from onnxscope import text
 from onnxscope.backends.gpu import gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.plan import Dispatch, Recorder
 from onnxscope.backends.gpu.pool import Pool, capacity
-from onnxscope.backends.gpu.shader import TEXELS, Program, Variant
+from onnxscope.backends.gpu.shader import Program, Variant
 from onnxscope.backends.gpu.storage import storage
 from onnxscope.backends.gpu.tensor import GpuTensor, Memory
 from onnxscope.backends.gpu.timer import Timer
@@ -54,12 +55,14 @@ class Device:
         self.renderer: str = context.info["GL_RENDERER"]
         self.version: str = context.info["GL_VERSION"]
         self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
-        self.timer = Timer(self.gl, software=self.software)
+        self.timer = Timer(self.gl, self.activate, software=self.software)
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}
         """The programs of the node that is running."""
         self.checks: list[tuple[GpuTensor, str]] = []
         """Its fault flags, each with its message."""
+        self.recorder: Recorder | None = None
+        """Of its dispatches, for as long as they could be replayed."""
         self._headless = headless
         self._thread = threading.get_ident()
         self._textures: dict[int, int] = {}
@@ -71,10 +74,10 @@ class Device:
 
     def empty(self, shape: Iterable[int], dtype: DTypeLike) -> GpuTensor:
         """A tensor whose every element is still to be written."""
-        dims, element = tuple(shape), np.dtype(dtype)
+        dims, element = tuple(map(int, shape)), np.dtype(dtype)
         if any(dim < 0 for dim in dims):
             raise Invalid(f"its result would have the shape {text.shape(dims)}")
-        return GpuTensor(Memory(self, math.prod(map(int, dims)) * storage(element).dtype.itemsize), dims, element)
+        return GpuTensor(Memory(self, math.prod(dims) * storage(element).dtype.itemsize), dims, element)
 
     def tensor(self, array: Array, *, constant: bool = False) -> GpuTensor:
         """A host array as a tensor. It is uploaded when a shader first needs it."""
@@ -127,22 +130,47 @@ class Device:
             name: bound if isinstance(bound, View) else View(bound, bound.storage.glsl)
             for name, bound in (*reads.items(), *writes.items())
         }
-        buffers = [view.tensor.buffer for view in views.values()]
-        for slot, (buffer, view) in enumerate(zip(buffers, views.values(), strict=True)):
-            self._bind(slot, buffer, view.element)
+        for view in views.values():
+            _ = view.tensor.buffer
+        memories = [view.tensor.memory for view in views.values()]
         bindings = tuple((name, view.element, name in writes) for name, view in views.items())
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
-        if variant not in self.programs:
+        if (program := self.programs.get(variant)) is None:
             with self.timer.apart("compile"):
                 program = Program(self.context, variant)
                 # Drivers generate code at the first dispatch, so make that an idle one.
-                self._dispatch(program, {**(uniforms or {}), "work_items": 0}, 1)
+                idle = Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1)
+                self.prepare(idle, memories)
+                self.submit(idle)
                 self.gl.finish()
             self.programs[variant] = program
-        program = self.programs[variant]
         self.launched[program] = None
         count = groups if threads is None else -(-threads // local_size)
-        self._dispatch(program, {**(uniforms or {}), "work_items": items}, count)
+        rows = -(-count // _MAX_GROUPS)
+        dispatch = Dispatch(program, program.pack({**(uniforms or {}), "work_items": items}), -(-count // rows), rows)
+        self.prepare(dispatch, memories)
+        self.timer.stamp()
+        self.submit(dispatch)
+        self.timer.stamp()
+        flags = [flag.memory for flag, _ in self.checks]
+        if self.recorder and self.timer.running and not self.recorder.note(dispatch, memories, flags):
+            self.recorder = None
+
+    def prepare(self, dispatch: Dispatch, memories: Sequence[Memory]) -> None:
+        """Each memory must have its buffer."""
+        program, bind = dispatch.program, self.gl.bind_buffer_base
+        self.gl.use_program(program.name)
+        program.load(dispatch.uniforms)
+        for slot, memory in enumerate(memories):
+            assert memory.buffer
+            if program.texels[slot]:
+                self._bind_texels(slot, memory.buffer)
+            else:
+                bind(gl.STORAGE_BUFFER, slot, memory.buffer.glo)
+
+    def submit(self, dispatch: Dispatch) -> None:
+        self.gl.dispatch_compute(dispatch.columns, dispatch.rows, 1)
+        self.gl.memory_barrier(gl.TENSOR_BARRIERS)
 
     def allocate(self, nbytes: int) -> moderngl.Buffer:
         size = capacity(nbytes)
@@ -162,6 +190,8 @@ class Device:
     def read(self, buffer: moderngl.Buffer, into: Array, offset: int = 0) -> None:
         """Every read-back passes through here."""
         self.activate()
+        if self.timer.running:
+            self.recorder = None
         with self.timer.apart("transfer"):
             self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
             self.gl.get_buffer_sub_data(gl.COPY_BUFFER, offset, into.nbytes, into.ctypes.data)
@@ -180,31 +210,19 @@ class Device:
             raise DeviceError(f"The OpenGL driver reported {error} on {self.renderer}. {_REMEDIES.get(error, _LOST)}")
 
     def close(self) -> None:
-        self.activate()
+        self.timer.settle()
         self.pool.trim()
         for program in self.programs.values():
             program.linked.release()
         self.programs.clear()
         self.context.release()
 
-    def _bind(self, slot: int, buffer: moderngl.Buffer, element: str) -> None:
-        if element == TEXELS:
-            if slot not in self._textures:
-                self._textures[slot] = gl.generate(self.gl.gen_textures)
-            self.gl.active_texture(gl.TEXTURE0 + slot)
-            self.gl.bind_texture(gl.BUFFER_TEXTURE, self._textures[slot])
-            self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.glo)
-        else:
-            self.gl.bind_buffer_base(gl.STORAGE_BUFFER, slot, buffer.glo)
-
-    def _dispatch(self, program: Program, uniforms: Mapping[str, Any], groups: int) -> None:
-        program.set(uniforms)
-        rows = -(-groups // _MAX_GROUPS)
-        self.gl.use_program(program.linked.glo)
-        self.timer.stamp()
-        self.gl.dispatch_compute(-(-groups // rows), rows, 1)
-        self.gl.memory_barrier(gl.TENSOR_BARRIERS)
-        self.timer.stamp()
+    def _bind_texels(self, slot: int, buffer: moderngl.Buffer) -> None:
+        if slot not in self._textures:
+            self._textures[slot] = gl.generate(self.gl.gen_textures)
+        self.gl.active_texture(gl.TEXTURE0 + slot)
+        self.gl.bind_texture(gl.BUFFER_TEXTURE, self._textures[slot])
+        self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.glo)
 
     def _reaches(self, buffer: moderngl.Buffer) -> bool:
         """Whether shaders can address all of a buffer past the stated block size. llvmpipe states 128 MB, and can."""

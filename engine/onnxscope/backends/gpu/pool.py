@@ -1,6 +1,7 @@
 """Reuses GPU buffers, since making one costs fifty times what a dispatch does."""
 
 from collections import defaultdict, deque
+from functools import lru_cache
 
 import moderngl
 
@@ -22,12 +23,14 @@ class Pool:
 
     def take(self, nbytes: int) -> moderngl.Buffer:
         """A buffer of at least this size, with any contents. Its size is a multiple of 256, and never zero."""
-        self._collect()
+        if self._returned:
+            self._collect()
         size = capacity(nbytes)
         if free := self._free[size]:
             self.idle -= size
             buffer = free.pop()
-            self.trim(self.limit)
+            if self.idle > self.limit:
+                self.trim(self.limit)
             return buffer
         for keep in (self.limit, 0):
             self.trim(keep)
@@ -59,6 +62,7 @@ class Pool:
             self.idle += buffer.size
 
 
+@lru_cache(4096)
 def capacity(nbytes: int) -> int:
     """Sizes come in eight classes for each power of two, and are odd multiples of 256.
 

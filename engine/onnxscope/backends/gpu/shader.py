@@ -51,6 +51,8 @@ class Variant:
 class Program:
     def __init__(self, context: moderngl.Context, variant: Variant) -> None:
         self.source = variant.source()
+        self.written = [written for _, _, written in variant.bindings]
+        self.texels = [element == TEXELS for _, element, _ in variant.bindings]
         try:
             self.linked = context.compute_shader(self.source)
         except moderngl.Error as error:
@@ -65,11 +67,23 @@ class Program:
             for name, member in members.items()
             if hasattr(member, "fmt")
         }
+        self.name: int = self.linked.glo
+        self._writers = [uniform.write for uniform, _, _ in self._uniforms.values()]
+        self._loaded = (b"",) * len(self._writers)
 
-    def set(self, values: Mapping[str, Any]) -> None:
-        """Sets every uniform that the driver kept. It may have dropped some, or the end of an array."""
-        for name, (uniform, dtype, nbytes) in self._uniforms.items():
-            uniform.write(np.asarray(values[name], dtype).tobytes()[:nbytes].ljust(nbytes, b"\0"))
+    def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
+        """The bytes of every uniform that the driver kept. It may have dropped some, or the end of an array."""
+        return tuple(
+            np.asarray(values[name], dtype).tobytes()[:nbytes].ljust(nbytes, b"\0")
+            for name, (_, dtype, nbytes) in self._uniforms.items()
+        )
+
+    def load(self, packed: tuple[bytes, ...]) -> None:
+        if packed != self._loaded:
+            for write, new, old in zip(self._writers, packed, self._loaded, strict=True):
+                if new != old:
+                    write(new)
+            self._loaded = packed
 
 
 @cache

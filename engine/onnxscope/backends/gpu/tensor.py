@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 import moderngl
@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxscope.backends.gpu.pool import capacity
 from onnxscope.backends.gpu.storage import storage
-from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Statistics
+from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Shape, Statistics
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
 
@@ -25,7 +25,7 @@ HOST_ELEMENTS = 1024
 class Memory:
     """What a tensor shares with its aliases. The buffer returns to the pool when the last reference ends."""
 
-    __slots__ = ("buffer", "constant", "derived", "device", "host", "nbytes", "sealed")
+    __slots__ = ("buffer", "constant", "derived", "device", "fixed", "host", "nbytes", "sealed")
 
     def __init__(self, device: Device, nbytes: int, host: Array | None = None, constant: bool = False) -> None:
         self.buffer: moderngl.Buffer | None = None
@@ -34,6 +34,8 @@ class Memory:
         self.host = host
         """The values that were, or are yet to be, uploaded."""
         self.constant = constant
+        self.fixed = constant or (host is not None and host.size <= HOST_ELEMENTS)
+        """A kernel may plan by its values, or by what it has derived from them."""
         self.derived: dict[Hashable, GpuTensor] = {}
         """Rearrangements of a constant, made once."""
         self.sealed = host is not None
@@ -47,9 +49,9 @@ class Memory:
 class GpuTensor(DeviceTensor):
     """Contiguous and row-major, from the start of its buffer."""
 
-    def __init__(self, memory: Memory, shape: Iterable[int], dtype: DType) -> None:
+    def __init__(self, memory: Memory, shape: Shape, dtype: DType) -> None:
         self.memory = memory
-        self.shape = tuple(map(int, shape))
+        self.shape = shape
         self.dtype = dtype
         self.size = math.prod(self.shape)
         self.rank = len(self.shape)
@@ -69,7 +71,7 @@ class GpuTensor(DeviceTensor):
 
     def reshape(self, *shape: int) -> GpuTensor:
         """An alias of the same buffer."""
-        alias = GpuTensor(self.memory, shape, self.dtype)
+        alias = GpuTensor(self.memory, tuple(map(int, shape)), self.dtype)
         if alias.size != self.size:
             raise ValueError(f"cannot reshape {self.shape} to {shape}")
         return alias

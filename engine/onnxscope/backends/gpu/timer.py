@@ -1,57 +1,118 @@
 """The time of one node on the GPU, with compiling and copying kept apart from its kernels."""
 
+from __future__ import annotations
+
 import ctypes
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
 from onnxscope.backends.gpu import gl
 from onnxscope.backends.protocol import Timing
 
+_MOST_AHEAD = 128
+"""How many nodes the host may queue before it waits for the first of them."""
+
+_FLUSH_EVERY = 8
+"""A driver holds commands back until it is told to send them, and telling it costs as much as a node."""
+
+_NO_TIME = Timing()
+
+
+class LateTiming(Timing):
+    """Of kernels that may still be running. Asking for their time waits for them, on the device's thread."""
+
+    compile = transfer = 0.0
+    seconds: float | None = None
+
+    def __init__(self, timer: Timer) -> None:
+        self._timer = timer
+
+    @property
+    def kernel(self) -> float:  # type: ignore[override]
+        if self.seconds is None:
+            self._timer.settle()
+        return self.seconds or 0.0
+
+    def settled(self) -> Timing:
+        return Timing(self.kernel)
+
 
 class Timer:
-    """Puts a pair of timestamps around each dispatch. GL_TIME_ELAPSED would read 1 ns for any work on llvmpipe."""
+    """Puts pairs of timestamps around dispatches. GL_TIME_ELAPSED would read 1 ns for any work on llvmpipe."""
 
-    def __init__(self, functions: gl.Functions, *, software: bool) -> None:
+    def __init__(self, functions: gl.Functions, activate: Callable[[], None], *, software: bool) -> None:
+        self.running = False
+        """A node is being timed, and this is not work set `apart`."""
         self._gl = functions
+        self._activate = activate
         self._software = software
-        self._queries: list[int] = []
-        self._used = 0
-        self._apart = {"compile": 0.0, "transfer": 0.0}
-        self._running = False
+        self._spare: list[int] = []
+        self._stamps: list[int] = []
+        self._late: deque[tuple[LateTiming, list[int]]] = deque()
+        self._unflushed = 0
+        self._apart: dict[str, float] = {}
+        self._value = ctypes.c_uint64()
+        self._address = ctypes.addressof(self._value)
 
     def start(self) -> None:
-        self._used, self._apart, self._running = 0, dict.fromkeys(self._apart, 0.0), True
+        self._apart, self.running = {}, True
 
     def stamp(self) -> None:
-        if self._running:
-            if self._used == len(self._queries):
-                self._queries.append(gl.generate(self._gl.gen_queries))
-            self._gl.query_counter(self._queries[self._used], gl.TIMESTAMP)
+        if self.running:
+            query = self._spare.pop() if self._spare else gl.generate(self._gl.gen_queries)
+            self._gl.query_counter(query, gl.TIMESTAMP)
+            self._stamps.append(query)
             if self._software:
                 # In a context that has a framebuffer, as the window's does, llvmpipe takes a timestamp only when it
                 # next draws: both of a pair would be taken together, after the dispatch.
                 self._gl.finish()
-            self._used += 1
 
     @contextmanager
     def apart(self, account: str) -> Iterator[None]:
         """Charges the enclosed work, dispatches included, to `compile` or `transfer`."""
-        running, self._running = self._running, False
-        if running and self._used:
-            self._gl.finish()  # or the wait for this node's earlier kernels would be charged too
+        running, self.running = self.running, False
+        if running and (self._stamps or self._late):
+            self._gl.finish()  # or the wait for earlier kernels would be charged too
         start, charged = perf_counter(), sum(self._apart.values())
         try:
             yield
         finally:
-            self._running = running
-            self._apart[account] += perf_counter() - start - (sum(self._apart.values()) - charged)
+            self.running = running
+            spent = perf_counter() - start - (sum(self._apart.values()) - charged)
+            self._apart[account] = self._apart.get(account, 0.0) + spent
 
     def stop(self) -> Timing:
-        """Waits for the node's kernels."""
-        self._running = False
-        value, nanoseconds = ctypes.c_uint64(), 0
-        for position, query in enumerate(self._queries[: self._used]):
-            self._gl.get_query(query, gl.QUERY_RESULT, ctypes.byref(value))
-            nanoseconds += value.value if position % 2 else -value.value
-        return Timing(nanoseconds * 1e-9, **self._apart)
+        """Does not wait for the node's kernels, unless it has had to wait for something else."""
+        stamps, self._stamps, self.running = self._stamps, [], False
+        if self._apart:
+            return Timing(self._read(stamps), **self._apart)
+        if not stamps:
+            return _NO_TIME
+        timing = LateTiming(self)
+        self._late.append((timing, stamps))
+        self._unflushed += 1
+        if self._unflushed == _FLUSH_EVERY:
+            self._unflushed = 0
+            self._gl.flush()
+            self._collect(_MOST_AHEAD)
+        return timing
+
+    def settle(self) -> None:
+        """Waits for every node that has been timed."""
+        self._activate()
+        self._collect(0)
+
+    def _collect(self, leave: int) -> None:
+        while len(self._late) > leave:
+            timing, stamps = self._late.popleft()
+            timing.seconds = self._read(stamps)
+
+    def _read(self, stamps: list[int]) -> float:
+        nanoseconds = 0
+        for query in stamps:
+            self._gl.get_query(query, gl.QUERY_RESULT, self._address)
+            nanoseconds = self._value.value - nanoseconds  # which adds each end and subtracts each start
+        self._spare += stamps
+        return nanoseconds * 1e-9
