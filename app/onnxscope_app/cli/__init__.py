@@ -10,6 +10,8 @@ import typer
 import onnxscope
 from onnxscope_app.cli import compare, doctor, extract, fix_fp16, profile, run, window
 
+_INTERRUPTED = 130
+
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -52,9 +54,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         words.insert(0, "open")
     try:
         app(words, prog_name="onnxscope")
+    except SystemExit as end:
+        if end.code == _INTERRUPTED:
+            print("onnxscope: interrupted.", file=sys.stderr)
+        raise
     except Exception as error:
         from onnxscope_app.cli.terminal import complain
 
-        known = isinstance(error, onnxscope.OnnxscopeError)
-        complain(str(error) if known else f"internal failure, {type(error).__name__}: {error}")
+        complain(_explain(error))
         sys.exit(2 if isinstance(error, onnxscope.InputError) else 3)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Lower --memory, or use smaller inputs."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'Cannot go on'}: {error.strerror}."
+    known = isinstance(error, onnxscope.OnnxscopeError)
+    return str(error) if known else f"internal failure, {type(error).__name__}: {error}"

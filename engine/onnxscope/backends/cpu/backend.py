@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 
+from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import Refused, Runtime, version
@@ -35,6 +36,7 @@ class CpuBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
         if node.is_constant:
             return [node.attributes["value"]], Execution(Placement.CPU)
+        limits.check(node, inputs)
         start = perf_counter()
         values = [to_host(value) for value in inputs]
         transfer = Timing(transfer=perf_counter() - start)
@@ -59,6 +61,11 @@ class CpuBackend:
         try:
             outputs, timing = (random if node.is_random else reference).run(node, values)
         except Exception as error:  # numpy code meets bad operands with exceptions of every type
+            if not onnx.defs.has(node.op, node.opset, node.domain) and (not refusal or "registered" in refusal):
+                raise NodeError(
+                    f"{node} cannot run: {self.description} has no such operator in opset {node.opset}. "
+                    "Export the model with standard operators."
+                ) from error
             operands = ", ".join(describe(value) for name, value in zip(node.inputs, values, strict=True) if name)
             raise NodeError(f"{node} cannot run on {operands or 'no inputs'}: {refusal or error}") from error
         reason = f"ran on onnx.reference, not onnxruntime: {refusal}" if refusal else ""

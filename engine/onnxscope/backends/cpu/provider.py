@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from onnxscope.backends import limits
 from onnxscope.backends.cpu import random, runtime
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.protocol import Execution, Placement
@@ -32,6 +33,7 @@ class ProviderBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
         if node.is_constant:
             return [node.attributes["value"]], Execution(Placement.HOST)
+        limits.check(node, inputs)
         reason = random.REASON
         if not node.is_random:
             try:
