@@ -1,4 +1,4 @@
-"""`--json`: a comparison or a profile for other programs. docs/formats.md describes the fields."""
+"""`--json`: a comparison or a profile for other programs. docs/cli.md describes the fields."""
 
 import json
 import math
