@@ -105,12 +105,65 @@ def sample(rng):
 
 
 def fold_columns(rng):
-    rank = some(rng, [2, 3, 3, 4])
-    image, block, pads = rng.integers(2, 5, rank), rng.integers(1, 3, rank), rng.integers(0, 3, 2 * rank) * flag(rng)
-    strides = rng.integers(1, 3, rank)
-    blocks = (image + pads[:rank] + pads[rank:] - block) // strides + 1
+    rank = some(rng, [1, 2, 3, 4])
+    block, pads = rng.integers(1, 4, rank), rng.integers(0, 3, 2 * rank) * flag(rng)
+    strides, dilations = rng.integers(1, 4, rank), rng.integers(1, 2 + flag(rng), rank)
+    spare = rng.integers(0, 3 if rank < 4 else 1, rank)
+    blocks = (spare + pads[:rank] + pads[rank:]) // strides + 1
     x = rng.normal(size=(1, 2 * block.prod(), blocks.prod())).astype(np.float32)
-    return one_node("Col2Im", x, image, block, pads=pads.tolist(), strides=strides.tolist())
+    settings = {"pads": pads.tolist(), "strides": strides.tolist(), "dilations": dilations.tolist()}
+    return one_node("Col2Im", x, dilations * (block - 1) + 1 + spare, block, **settings)
+
+
+def convolve(rng):
+    op, rank, group = some(rng, ["Conv", "ConvTranspose"]), some(rng, [1, 2]), some(rng, [1, 2])
+    x = rng.normal(size=(2, 4, *rng.integers(5, 8, rank))).astype(np.float32)
+    channels = (6, 4 // group) if op == "Conv" else (4, 6 // group)
+    weights = rng.normal(size=(*channels, *rng.integers(2, 4, rank))).astype(np.float32)
+    settings = {"strides": rng.integers(1, 3, rank).tolist(), "dilations": rng.integers(1, 3, rank).tolist()}
+    settings["auto_pad"] = some(rng, ["NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
+    if settings["auto_pad"] == "NOTSET":
+        settings["pads"] = rng.integers(0, 3, 2 * rank).tolist()
+    return one_node(op, x, weights, rng.normal(size=6).astype(np.float32), group=group, **settings)
+
+
+def spoil(rng):
+    """One NaN or inf, for the operators that carry it furthest."""
+    x = rng.normal(size=(3, 6, some(rng, [5, 8]), 1)).astype(np.float32)
+    x.flat[rng.integers(x.size)] = some(rng, [np.nan, np.inf, -np.inf])
+    return some(
+        rng,
+        [
+            one_node("DFT", x, axis=2, onesided=flag(rng)),
+            one_node("STFT", x.reshape(3, -1, 1), 3, None, 8),
+            one_node("LRN", x, size=3, alpha=0.5),
+            one_node("LogSoftmax", x, axis=1, opset=some(rng, [11, 13])),
+            one_node("Unique", x.ravel(), outputs=4),
+        ],
+    )
+
+
+def recur(rng):
+    op, gates = some(rng, [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+    direction, count = some(rng, [("forward", 1), ("reverse", 1), ("bidirectional", 2)])
+    shapes = [(4, 2, 3), (count, 2 * gates, 3), (count, 2 * gates, 2), (count, 4 * gates)]
+    x, *weights = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    x[2, 0, 1] = some(rng, [0, np.nan])
+    settings = {"linear_before_reset": flag(rng)} if op == "GRU" else {}
+    lengths = rng.integers(5, size=2, dtype=np.int32) if flag(rng) else None
+    states = [rng.normal(size=(count, 2, 2)).astype(np.float32) for _ in range(1 + (op == "LSTM"))]
+    if op == "LSTM":
+        states.append(rng.normal(size=(count, 6)).astype(np.float32))
+        settings["input_forget"] = flag(rng)
+    if flag(rng):
+        settings["clip"] = 0.8
+    if flag(rng):
+        names = ["Relu", "Tanh", "Sigmoid", "Softsign", "Softplus", "HardSigmoid"]
+        settings["activations"] = [
+            some(rng, names[:3] if op == "RNN" else names) for _ in range(count * max(gates - 1, 1))
+        ]
+    weights += [lengths, *states]
+    return one_node(op, x, *weights, hidden_size=2, direction=direction, outputs=2 + (op == "LSTM"), **settings)
 
 
 def large_integers(rng):
@@ -131,7 +184,7 @@ def quantize(rng):
 
 
 FAMILIES = {resize: 150, pool: 100, old_resize: 30, extreme: 60, sample: 50}
-FAMILIES |= dict.fromkeys([fold_columns, large_integers, quantize], 30)
+FAMILIES |= dict.fromkeys([fold_columns, convolve, spoil, recur, large_integers, quantize], 30)
 
 
 def disagreements(family, a, seeds):

@@ -42,6 +42,7 @@ ONNXRUNTIME_IS_WRONG = {
     "pooled -inf": ("GlobalMaxPool", [floats(-INF, -INF).reshape(1, 1, 2)], {}, [-INF]),
     "largest NaN": ("ReduceMax", [HOLED], {}, [NAN]),
     "place of NaN": ("ArgMin", [HOLED], {"axis": 2}, [1]),
+    "dilated block": ("Col2Im", [floats(1, 2).reshape(1, 2, 1), ints(3), ints(2)], {"dilations": [2]}, [1, 0, 2]),
     "negative class": ("OneHot", [ints(-1, 1), 2, floats(0, 1)], {"opset": 9}, [0, 0, 0, 1]),
     "long sum": ("ReduceSum", [ints(2**53, 1)], {}, [2**53 + 1]),
     "wrapped sum": ("ReduceSum", [np.int32([2**31 - 1, 1])], {}, [-(2**31)]),

@@ -51,6 +51,10 @@ def _causal_scores(node: Node, *values: Any) -> Any:
     return node.attributes.get("is_causal") and any(node.outputs[3:])
 
 
+def _is_empty(node: Node, x: Array, *others: Any) -> bool:
+    return not x.size
+
+
 def _has_nan(node: Node, x: Array, *others: Any) -> Any:
     return is_float(x.dtype) and np.isnan(x).any()
 
@@ -67,13 +71,13 @@ def _negative_classes(node: Node, indices: Array, *others: Any) -> Any:
     return node.opset < 11 and (indices < 0).any()
 
 
-def _padded_volume(node: Node, x: Array, image: Array, block: Array) -> bool:
-    return image.size > 2 and any(node.attributes.get("pads", ()))
+def _dilated_but_not_planar(node: Node, x: Array, image: Array, block: Array) -> bool:
+    return image.size != 2 and any(dilation > 1 for dilation in node.attributes.get("dilations", ()))
 
 
 def _far_from_zero(node: Node, x: Array, *others: Any) -> Any:
     groups = x.reshape(len(x), node.attributes["num_groups"], -1).astype(np.float32, copy=False)
-    return (np.abs(groups.mean(-1)) > _FAR_FROM_ZERO * np.sqrt(groups.var(-1) + 1e-5)).any()
+    return x.size and (np.abs(groups.mean(-1)) > _FAR_FROM_ZERO * np.sqrt(groups.var(-1) + 1e-5)).any()
 
 
 def _too_large(bound: Callable[..., Any]) -> Callable[..., Any]:
@@ -127,10 +131,14 @@ ERRATA = (
     Erratum(_EXTREMES, _has_nan, "it skips a NaN or not, depending on where it stands"),
     Erratum(("DynamicQuantizeLinear",), _has_non_finite, "it hides NaN and inf in the range that it finds"),
     Erratum(_MAX_POOLS, _has_minus_infinity, "it turns -inf into the lowest finite number"),
-    Erratum(("Col2Im",), _padded_volume, "it misplaces padded blocks in three or more dimensions"),
+    Erratum(("Col2Im",), _dilated_but_not_planar, "it misplaces dilated blocks except in two dimensions"),
     Erratum(("DFT", "STFT"), _always, "its transforms lose two digits to their twiddle factors"),
     Erratum(("GroupNormalization",), _far_from_zero, "its variance cancels when the mean is far from zero"),
     Erratum(("LogSoftmax", "SoftmaxCrossEntropyLoss"), _always, "it rounds log-probabilities near zero to zero"),
+    Erratum(("LRN",), _has_non_finite, "its running sum carries NaN and inf to channels outside the window"),
+    Erratum(("GRU", "LSTM", "RNN"), _has_nan, "its activations turn a NaN into a number"),
+    Erratum(("Unique",), _has_nan, "it takes a NaN as equal to any number"),
+    Erratum(("ConvTranspose", "TopK"), _is_empty, "version 1.30 can crash the process on an empty input"),
     Erratum(("OneHot",), _negative_classes, "it counts negative indices from the end before opset 11"),
     Erratum(("Pow",), _too_large(np.power), _THROUGH_DOUBLES),
     Erratum(("ReduceL1", "ReduceMean", "ReduceSum"), _too_large(lambda x, *_: x.sum()), _THROUGH_DOUBLES),

@@ -88,7 +88,8 @@ def lines(node: Node, x: Array, *operands: Array | None) -> list[Line]:
     """The axes that the node changes."""
     get, old = node.attributes.get, node.op == "Upsample" or node.opset < 11
     given = (None, *(operands or [np.array(get("scales"), np.float32)])) if old else operands
-    roi, scales, sizes = ([] if value is None else value.ravel().tolist() for value in (*given, None, None, None)[:3])
+    lists: list[list[Any]] = [[] if value is None else value.ravel().tolist() for value in (*given, None, None, None)]
+    roi, scales, sizes = lists[:3]
     if bool(scales) == bool(sizes):
         raise ValueError("it needs either `scales` or `sizes`")
     if not all(0 < scale < math.inf for scale in scales) or min(sizes, default=0) < 0:

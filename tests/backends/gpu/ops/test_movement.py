@@ -180,7 +180,7 @@ def test_blocks_move_to_space_and_back(size, mode):
 
 @pytest.mark.parametrize(("rank", "oracle"), [(2, on_onnxruntime), (3, on_reference), (4, on_reference)])
 def test_col2im_in_any_rank(rank, oracle):
-    """Past two axes, onnxruntime misplaces padded blocks."""
+    """Except with two axes, onnxruntime misplaces dilated blocks."""
     rng = np.random.default_rng(rank)
     for _ in range(8):
         block, dilations, strides = rng.integers(1, 4, (3, rank))

@@ -39,6 +39,11 @@ def reduce_l2(node: Node, x: Array, *axes: Array | None) -> Any:
     return evaluate(node, [x.astype(np.float64), *axes])[0].astype(x.dtype)
 
 
+@corrects("ReduceLogSumExp")
+def reduce_log_sum_exp(node: Node, x: Array, *axes: Array | None) -> Any:
+    return evaluate(node, [x, *axes])[0] if x.ndim else x
+
+
 @corrects("ReduceSumSquare")
 def reduce_sum_square(node: Node, x: Array, *axes: Array | None) -> Any:
     """numpy widens int32 as it sums."""

@@ -73,5 +73,5 @@ def _spread(node: Node, parameter: Array, x: Array) -> Array:
     if parameter.size == 1:
         return parameter.reshape(())
     if block:
-        return parameter.take(np.arange(x.shape[axis]) // block, axis)
+        return np.asarray(parameter.take(np.arange(x.shape[axis]) // block, axis))
     return parameter.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis % x.ndim))

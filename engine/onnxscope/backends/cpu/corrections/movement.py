@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from onnxscope.backends.cpu.corrections.table import corrects
-from onnxscope.backends.cpu.evaluator import evaluate, evaluate_as
+from onnxscope.backends.cpu.evaluator import evaluate_as
 from onnxscope.model import Node
 from onnxscope.tensors import Array
 
@@ -21,12 +21,6 @@ def one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Any:
     axis = node.attributes.get("axis", -1)
     hot = indices.astype(np.int64)[..., None] == np.arange(int(depth.item()))
     return values[np.moveaxis(hot, -1, axis).astype(int)]
-
-
-@corrects("STFT")
-def stft(node: Node, signal: Array, *values: Array | None) -> Any:
-    """PyTorch exports a real signal without the last axis."""
-    return evaluate(node, [signal[..., None] if signal.ndim == 2 else signal, *values])[0]
 
 
 @corrects("Optional")

@@ -71,6 +71,17 @@ def average_pool(node: Node, x: Array) -> Array:
     return y.astype(x.dtype)
 
 
+@corrects("GlobalAveragePool")
+def global_average_pool(node: Node, x: Array) -> Array:
+    totals = x.sum(tuple(range(2, x.ndim)), np.float64, keepdims=True)
+    return np.asarray(totals / math.prod(x.shape[2:]), x.dtype)
+
+
+@corrects("GlobalMaxPool")
+def global_max_pool(node: Node, x: Array) -> Array:
+    return np.asarray(x.max(tuple(range(2, x.ndim)), keepdims=True, initial=-np.inf))
+
+
 @corrects("LpPool")
 def lp_pool(node: Node, x: Array) -> Array:
     p = node.attributes.get("p", 2)

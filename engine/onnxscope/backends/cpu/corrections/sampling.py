@@ -37,7 +37,7 @@ def resize(node: Node, x: Array, *operands: Array | None) -> Array:
 
 def _filter(node: Node, x: Array, line: resampling.Line, at: Array, radius: int) -> Array:
     get = node.attributes.get
-    stretch = float(max(1, 1 / line.scale)) if get("antialias") else 1.0
+    stretch = max(1.0, float(1 / line.scale)) if get("antialias") else 1.0
     reach, centres = math.ceil(radius * stretch), at.astype(np.float64)[:, None]
     taps = np.floor(centres).astype(int) + np.arange(1 - reach, 1 + reach)
     weights = _weights(np.abs(taps - centres) / stretch, radius, get("cubic_coeff_a", -0.75))
@@ -47,14 +47,16 @@ def _filter(node: Node, x: Array, line: resampling.Line, at: Array, radius: int)
     weights /= np.where(totals, totals, 1)
     samples = np.moveaxis(x, line.axis, -1).take(taps, -1, mode="clip")
     # A sample with no weight is no part of the result, even if it is infinite.
-    return np.moveaxis((samples * weights).sum(-1, where=weights != 0), -1, line.axis)
+    sums: Array = (samples * weights).sum(-1, where=weights != 0)
+    return np.moveaxis(sums, -1, line.axis)
 
 
 def _weights(d: Array, radius: int, a: float = -0.75) -> Array:
     """The tent, or Keys' cubic, at a distance of d samples."""
     if radius == 1:
         return np.asarray(np.maximum(1 - d, 0))
-    return np.select([d < 1, (d > 1) & (d < 2)], [((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)])
+    near, far = ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+    return np.where(d < 1, near, np.where((d > 1) & (d < 2), far, 0))
 
 
 def _narrow(y: Array, dtype: DType, *, truncate: bool) -> Array:
@@ -96,8 +98,9 @@ def grid_sample(node: Node, x: Array, grid: Array) -> Array:
 def _pixels(taps: Array, n: int, padding: str, corners: int) -> Array:
     """The pixel that stands at each index, or −1 for a zero."""
     there_and_back = np.r_[0:n, n - 1 - corners : corners - 1 : -1]
-    return {
+    pixels: dict[str, Array] = {
         "zeros": np.where((taps >= 0) & (taps < n), taps, -1),
         "border": taps.clip(0, n - 1),
         "reflection": there_and_back[taps % len(there_and_back)],
-    }[padding]
+    }
+    return pixels[padding]
