@@ -23,11 +23,28 @@ def cases():
 
 def check(case, on, strict):
     """Raises OnnxscopeError if the case is refused, and AssertionError if a value is wrong."""
-    for inputs, outputs in case.data_sets:
-        feeds = {info.name: _value(value) for info, value in zip(case.model.graph.input, inputs, strict=False)}
+    for feeds, outputs in data_of(case):
         results = onnxscope.run(case.model, feeds, on=on, strict=strict)
         for info, expected in zip(case.model.graph.output, outputs, strict=True):
-            _compare(results[info.name], _value(expected), case)
+            _compare(results[info.name], expected, case)
+
+
+def outcome(case, on, strict):
+    """`passes`, `refused` or `differs`, and the message."""
+    try:
+        check(case, on, strict)
+    except (onnxscope.OnnxscopeError, AssertionError) as error:
+        return "differs" if isinstance(error, AssertionError) else "refused", " ".join(str(error).split())[:220]
+    return "passes", ""
+
+
+def data_of(case):
+    """Each set of feeds, with the outputs that it should give."""
+    for inputs, outputs in case.data_sets:
+        yield (
+            {info.name: _value(x) for info, x in zip(case.model.graph.input, inputs, strict=False)},
+            _value([*outputs]),
+        )
 
 
 def _value(value):
@@ -60,12 +77,10 @@ def main():
     chosen = [case for name, case in cases().items() if re.search(options.pattern, name)]
     failed = 0
     for case in chosen:
-        try:
-            check(case, options.on, not options.fallback)
-        except Exception as error:
+        verdict, message = outcome(case, options.on, not options.fallback)
+        if verdict != "passes":
             failed += 1
-            verdict = "refused" if isinstance(error, onnxscope.OnnxscopeError) else "WRONG"
-            print(case.name, verdict, " ".join(str(error).split())[:220])
+            print(case.name, verdict, message)
     print(f"{len(chosen) - failed} of {len(chosen)} pass")
 
 
