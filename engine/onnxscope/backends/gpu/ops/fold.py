@@ -16,6 +16,9 @@ from onnxscope.tensors import DType, Shape, is_float
 _CHUNK = 128
 """The most that one invocation folds. It keeps loops short, and a long sum's rounding error nearly that of a tree."""
 
+_GROUP = 128
+_WARP = 32
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -82,19 +85,35 @@ def slide(
     _, length, inner = around(x.shape, axis)
     extras = {f"given{i}": tensor for i, tensor in enumerate(given)} | ({"beside": beside} if beside else {})
     while True:
-        pieces = max(1, -(-window.taps // _CHUNK))
+        team = _team(gpu, window.taps, inner)
+        pieces = max(1, -(-window.taps // (team * _CHUNK)))
         y = gpu.empty((math.prod(shape) * pieces,), x.dtype if dtype is None else dtype)
+        shares = {"pieces": pieces, "team": team, "results": y.size}
         gpu.launch(
             "ops/fold.glsl",
             reads={"x": x, **extras},
             writes={"y": y},
-            threads=y.size,
-            defines={**fold.defines(y), "TERM": term, "FINISH": finish if pieces == 1 else "a", "GIVEN": len(given)},
-            uniforms={**vars(window), "extent": length, "inner": inner, "pieces": pieces, "count": count, "p": params},
+            threads=y.size if team == 1 else None,
+            groups=-(-y.size * team // _GROUP),
+            local_size=_GROUP,
+            defines={
+                **fold.defines(y),
+                "TERM": term,
+                "FINISH": finish if pieces == 1 else "a",
+                "GIVEN": len(given),
+                "TEAMS": team > 1,
+                "AHEAD": 1 if gpu.software or window.taps < 8 else 8,
+            },
+            uniforms={**vars(window), **shares, "extent": length, "inner": inner, "count": count, "p": params},
         )
         if pieces == 1:
             return y.reshape(*shape)
         x, length, window, term = y, pieces, Window(pieces), "a"
+
+
+def _team(gpu: Device, taps: int, inner: int) -> int:
+    """How many invocations fold one row. Barriers are slow in software, and columns lie side by side already."""
+    return 1 if gpu.software or inner > 1 else min(1 << max(taps.bit_length() - 5, 0), _WARP)
 
 
 def reduce(

@@ -9,6 +9,7 @@ from onnxscope import text
 from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.ops.layout import axes_of, choice, integers, runs, strides_of
+from onnxscope.backends.gpu.ops.remap import remap
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
@@ -51,22 +52,18 @@ def pad(
     kept = [_kept(axis, x.shape[axis], *widths[axis], mode) for axis in range(x.rank)]
     strides, groups = strides_of(x.shape), runs(touched)
     cropped = sum(max(-before, 0) * stride for (before, _), stride in zip(widths, strides, strict=True))
-    gpu.launch(
+    return remap(
+        gpu,
         "ops/pad.glsl",
-        reads={"x": bits(x), "fill": bits(fill)},
-        writes={"y": bits(y)},
-        threads=y.size,
-        defines={"RANK": len(groups)},
-        uniforms={
-            "mode": code,
-            "dims": [math.prod(y.shape[group]) for group in groups],
-            "before": [max(widths[group.start][0], 0) if all(kept) else 0 for group in groups],
-            "kept": [math.prod(kept[group]) for group in groups],
-            "strides": [strides[group.stop - 1] for group in groups],
-            "offset": cropped if all(kept) else 0,
-        },
+        x,
+        y,
+        groups,
+        {"fill": bits(fill)},
+        mode=code,
+        before=[max(widths[group.start][0], 0) if all(kept) else 0 for group in groups],
+        kept=[math.prod(kept[group]) for group in groups],
+        offset=cropped if all(kept) else 0,
     )
-    return y
 
 
 def _kept(axis: int, dim: int, before: int, after: int, mode: str) -> int:

@@ -8,6 +8,9 @@ from onnxscope.backends.gpu.ops.layout import broadcast_strides, coalesce, strid
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
 
+_Axis = tuple[int, int, int]
+"""A length, and the strides of source and target."""
+
 
 def widest(x: GpuTensor, *counts: int) -> tuple[int, str]:
     """How many neighbours one invocation can move, and as what type: 16 bytes if that divides every count."""
@@ -29,22 +32,43 @@ def copy(
     dims, (reads, writes) = coalesce(shape, [source_strides, target_strides])
     offsets = [source_offset, target_offset]
     width, element = 1, source.storage.bits
+    axes, lines = list(zip(dims, reads, writes, strict=True)), None
     if reads[-1] == writes[-1] == 1:
         width, element = widest(source, dims[-1], *offsets, *reads[:-1], *writes[:-1])
-    dims[-1] //= width
-    strides = [(read // width, write // width) for read, write in zip(reads[:-1], writes[:-1], strict=True)]
+        axes = [*((dim, read // width, write // width) for dim, read, write in axes[:-1]), (dims[-1] // width, 1, 1)]
+    elif element == "uint" and math.gcd(*offsets) % 4 == 0 and (turned := _in_blocks(axes)):
+        (axes, lines), width, element = turned, 4, "uvec4"
     gpu.launch(
         "ops/strided.glsl",
         reads={"x": View(source, element)},
         writes={"y": View(target, element)},
-        threads=math.prod(dims),
-        defines={"RANK": len(dims)},
+        threads=math.prod(dim for dim, _, _ in axes),
+        defines={"RANK": len(axes), "TURN": lines is not None},
         uniforms={
-            "dims": dims,
-            "strides": [*strides, (reads[-1], writes[-1])],
+            "dims": [axis[0] for axis in axes],
+            "strides": [axis[1:] for axis in axes],
             "offsets": [offset // width for offset in offsets],
+            "lines": lines or (0, 0),
         },
     )
+
+
+def _in_blocks(axes: Sequence[_Axis]) -> tuple[list[_Axis], tuple[int, int]] | None:
+    """The walk over 4 × 4 blocks, counted in vectors, if source and target run along different axes that allow it.
+
+    Neighbouring invocations step along both, so that a GPU's loads and its stores each fill whole cache sectors.
+    """
+    *others, (columns, column_read, column_write) = axes
+    along = next((axis for axis in others if axis[1] == 1), None)
+    if column_write != 1 or not along:
+        return None
+    others.remove(along)
+    rows, _, row_write = along
+    if math.gcd(columns, column_read, rows, row_write, *(stride for axis in others for stride in axis[1:])) % 4:
+        return None
+    near = math.gcd(columns // 4, 4)
+    blocks = [(columns // (4 * near), near * column_read, near), (rows // 4, 1, row_write), (near, column_read, 1)]
+    return [*((dim, read // 4, write // 4) for dim, read, write in others), *blocks], (column_read // 4, row_write // 4)
 
 
 def gather(gpu: Device, x: GpuTensor, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> GpuTensor:

@@ -1,12 +1,12 @@
 """Applies the tables on the GPU."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
 
-from onnxscope.backends.gpu.device import Device, View, bits
-from onnxscope.backends.gpu.ops.layout import around, runs, strides_of, with_dim
+from onnxscope.backends.gpu.device import Bindings, Device, View, bits
+from onnxscope.backends.gpu.ops.layout import around, runs, with_dim
+from onnxscope.backends.gpu.ops.remap import remap
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
 
@@ -18,24 +18,11 @@ def pick(gpu: Device, x: GpuTensor, picks: Mapping[int, Array], fill: Array) -> 
     """Takes the given indices along each of some axes, bit for bit. An index of -1 gives `fill`."""
     y = gpu.empty((len(picks[axis]) if axis in picks else dim for axis, dim in enumerate(x.shape)), x.dtype)
     starts = dict(zip(picks, np.cumsum([0, *map(len, picks.values())]), strict=False))
-    strides, groups = strides_of(x.shape), runs([axis in picks for axis in range(x.rank)])
-    gpu.launch(
-        "ops/resize/pick.glsl",
-        reads={
-            "x": bits(x),
-            "picks": gpu.tensor(np.concatenate([*picks.values()]).astype(np.int32)),
-            "fill": bits(gpu.tensor(fill)),
-        },
-        writes={"y": bits(y)},
-        threads=y.size,
-        defines={"RANK": len(groups)},
-        uniforms={
-            "dims": [math.prod(y.shape[group]) for group in groups],
-            "strides": [strides[group.stop - 1] for group in groups],
-            "tables": [starts.get(group.start, -1) for group in groups],
-        },
-    )
-    return y
+    groups = runs([axis in picks for axis in range(x.rank)])
+    table = gpu.tensor(np.concatenate([*picks.values()]).astype(np.int32))
+    tables = [starts.get(group.start, -1) for group in groups]
+    reads: Bindings = {"picks": table, "fill": bits(gpu.tensor(fill))}
+    return remap(gpu, "ops/resize/pick.glsl", x, y, groups, reads, tables=tables, offset=0)
 
 
 def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) -> GpuTensor:
@@ -48,16 +35,22 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
         return blend(gpu, blend(gpu, x, axis, indices, weights), axis, parts, np.ones(parts.shape))
     y = gpu.empty(with_dim(x.shape, axis, target), x.dtype)
     _, source, inner = around(x.shape, axis)
-    width, element = (4, "vec4") if x.storage.glsl == "float" and inner % 4 == 0 else (1, x.storage.glsl)
+    floats = x.storage.glsl == "float"
+    width = 4 if floats and inner % 4 == 0 else 1
+    along = floats and inner == 1 and target % 4 == 0
+    if along:  # A tap of four neighbouring results is one vector of each table.
+        indices, weights = (table.reshape(-1, 4, taps).swapaxes(1, 2) for table in (indices, weights))
     gpu.launch(
         "ops/resize/blend.glsl",
         reads={
-            "x": View(x, element),
-            "indices": gpu.tensor(indices.astype(np.int32)),
-            "weights": gpu.tensor(weights.astype(x.storage.dtype)),
+            "x": View(x, "vec4" if width == 4 else x.storage.glsl),
+            "indices": View(gpu.tensor(indices.astype(np.int32)), "ivec4" if along else "int"),
+            "weights": View(gpu.tensor(weights.astype(x.storage.dtype)), "vec4" if along else x.storage.glsl),
         },
-        writes={"y": View(y, element)},
-        threads=y.size // width,
-        uniforms={"source": source, "target": target, "inner": inner // width, "taps": taps},
+        writes={"y": View(y, "vec4" if along or width == 4 else x.storage.glsl)},
+        threads=y.size // (4 if along else width),
+        local_size=256,
+        defines={"ALONG": along},
+        uniforms={"source": source, "target": len(indices), "inner": inner // width, "taps": taps},
     )
     return y
