@@ -182,3 +182,9 @@ def test_tolerances_can_be_set(monkeypatch):
 def test_weights_that_hold_nan_are_warned_of():
     model = model_of([node("Add", ["x", "w"], ["y"])], {"x": ramp(2)}, ["y"], {"w": np.float32([1, np.nan])})
     assert "Constants that hold NaN or inf: w (NaN)." in onnxscope.compare(model, {"x": ramp(2)}).notes
+
+
+def test_rounding_that_only_builds_up_is_reported_where_it_passes_the_tolerance(monkeypatch):
+    plant(monkeypatch, scaled(**{f"n{i}": 9e-6 for i in range(20)}))
+    report = onnxscope.compare(*chain(20), tolerance=1e-4)
+    assert (report.blame, report.amplified.nodes[0].name) == ([], "n11") and "builds up" in report.headline

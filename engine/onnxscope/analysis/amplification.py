@@ -11,6 +11,8 @@ from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.debugger.history import Slot
 from onnxscope.tensors import Difference, to_host
 
+_STEEP = 10
+"""A node that multiplies the error by less than this is only one of many."""
 _RANKINGS = {"ArgMax", "ArgMin", "TopK"}
 _DECISIONS = _RANKINGS | operands.ROUNDINGS - {"Cast"} | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
@@ -25,10 +27,16 @@ def locate(stepper: Stepper) -> Finding | None:
         cause = f"{record.node.name} is flipped by a near tie: {_tie(stepper, record)}."
         remedy = "No precision is safe from a tie. Compare the tensors before this node, or try other inputs."
     else:
-        record = max(path, key=_gain)
-        cause = f"{record.node.name} amplifies rounding: the error is {record.incoming} in its inputs and "
-        cause += f"{record.accumulated} in its result."
+        record, doing = max(path, key=_gain), "amplifies rounding"
         remedy = f"Keep the nodes that feed {record.node.name} in a higher precision, or try real inputs."
+        if _gain(record) < (False, _STEEP):
+            record = next(
+                (step for step in path if not step.incoming or step.incoming.within(stepper.tolerance)), record
+            )
+            doing = "is where rounding, which builds up over many nodes, passes the tolerance"
+            remedy = "Allow for it with --tolerance, or keep more of the model in a higher precision."
+        growth = f"the error is {record.incoming} in its inputs and {record.accumulated} in its result"
+        cause = f"{record.node.name} {doing}: {growth}."
     return Finding((record.node,), record.index, cause, remedy)
 
 
