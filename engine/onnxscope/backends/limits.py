@@ -73,6 +73,8 @@ def _excess(
             for name, (dtype, shape, data) in named.items()
             if data is not None
         }
+        if any(np.isnan(numpy_helper.to_array(value)).any() for value in values.values()):
+            return ""  # Inference would turn the NaN into a huge size.
         schema = onnx.defs.get_schema(op, opset, domain)
         results = onnx.shape_inference.infer_node_outputs(schema, proto, types, values).values()
     except Exception:  # its errors share no narrower base
