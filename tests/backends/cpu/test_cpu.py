@@ -121,3 +121,11 @@ def test_random_operators_have_their_distribution_and_are_the_same_in_every_lane
     drawn = onnxscope.run(model, feeds, on="cpu")["y0"]
     assert (drawn.mean(), drawn.std()) == pytest.approx((mean, deviation), abs=0.03 * deviation)
     assert_same(onnxscope.run(model, feeds, on="gpu")["y0"], drawn, rtol=0, atol=0)
+
+
+@both
+@pytest.mark.parametrize(("opset", "dtype"), [(7, np.float32), (10, bool), (13, bool)])
+def test_dropout_keeps_every_element_in_inference(on, opset, dtype):
+    kept, mask = run_node("Dropout", ramp(3), opset=opset, outputs=2, on=on)
+    assert_same(kept, ramp(3))
+    assert_same(mask, np.ones(3, dtype))

@@ -36,6 +36,10 @@ def _backwards_from_the_far_end(node: Node, *values: Any) -> Any:
     return np.any((values[4] < 0) & (values[2] >= np.iinfo(np.int32).max))
 
 
+def _early_mask(node: Node, *values: Any) -> bool:
+    return node.opset < 12 and any(node.outputs[1:])
+
+
 def _dilated_same_padding(node: Node, x: Array) -> bool:
     get = node.attributes.get
     return get("auto_pad", "").startswith("SAME") and any(dilation > 1 for dilation in get("dilations", ()))
@@ -133,6 +137,7 @@ ERRATA = (
     Erratum(_MAX_POOLS, _has_minus_infinity, "it turns -inf into the lowest finite number"),
     Erratum(("Col2Im",), _dilated_but_not_planar, "it misplaces dilated blocks except in two dimensions"),
     Erratum(("DFT", "STFT"), _always, "its transforms lose two digits to their twiddle factors"),
+    Erratum(("Dropout",), _early_mask, "before opset 12 its mask says that every element was dropped"),
     Erratum(("GroupNormalization",), _far_from_zero, "its variance cancels when the mean is far from zero"),
     Erratum(("LogSoftmax", "SoftmaxCrossEntropyLoss"), _always, "it rounds log-probabilities near zero to zero"),
     Erratum(("LRN",), _has_non_finite, "its running sum carries NaN and inf to channels outside the window"),

@@ -23,6 +23,12 @@ def one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Any:
     return values[np.moveaxis(hot, -1, axis).astype(int)]
 
 
+@corrects("Dropout", before=12)
+def dropout(node: Node, x: Array) -> Any:
+    """Nothing is dropped in inference. Before opset 10 the mask has the input's type."""
+    return x, np.ones(x.shape, bool if node.opset >= 10 else x.dtype)
+
+
 @corrects("Optional")
 def optional(node: Node, value: Any = None) -> Any:
     return (value,)
