@@ -39,7 +39,7 @@ class Files(QObject):
 
     def open(self, model: str = DEMO) -> None:
         """With the same lanes and limits. The last model's inputs would not fit."""
-        self._session.open(replace(self._session.job, model=model, inputs_file=None, inputs={}, dims={}))
+        self._session.open(replace(self._session.job, model=model, model_b=None, inputs_file=None, inputs={}, dims={}))
 
     def reload(self) -> None:
         self._session.open(self._session.job)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QMenu
 
@@ -46,6 +47,7 @@ class LanePicker(Chip):
 
     def _refresh(self) -> None:
         name = getattr(self._session.job, self._lane)
-        self.setText(caption(f"{self._lane.upper()}  {backend_label(name)}"))
+        label = self.fontMetrics().elidedText(backend_label(name), Qt.TextElideMode.ElideMiddle, 130)
+        self.setText(caption(f"{self._lane.upper()}  {label}"))
         for action in self.choices.actions():
             action.setChecked(action.data() == name)

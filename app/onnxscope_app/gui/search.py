@@ -27,7 +27,9 @@ class SearchBox(QLineEdit):
         self._completer.setCompletionMode(QCompleter.CompletionMode.UnfilteredPopupCompletion)
         self._completer.setMaxVisibleItems(14)
         self._completer.setWidget(self)
-        self._popup = QListView(objectName="matches", textElideMode=Qt.TextElideMode.ElideMiddle)
+        self._popup = QListView()
+        self._popup.setObjectName("matches")
+        self._popup.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._completer.setPopup(self._popup)
         self._popup.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._popup.ensurePolished()  # its height is taken from its rows before it is first shown

@@ -50,7 +50,8 @@ class StatusBar(QStatusBar):
             position = session.position
             total = len(session.records) if position.finished else self._total
             parts.append(f"Step {position.cursor:,}{f' of {total:,}' if total else ''}")
-            parts.append(f"history {text.size(position.history_bytes)} of {text.size(setup.memory)}")
+            if setup.memory:
+                parts.append(f"history {text.size(position.history_bytes)} of {text.size(setup.memory)}")
             parts += (f"{lane.upper()}: {device}" for lane, device in setup.devices.items())
         self.summary.setText("  ·  ".join(filter(None, [*parts, opengl.unavailable()])))
         on_gpu = setup and any((name or "").startswith("gpu") for name in (session.job.a, session.job.b))

@@ -252,16 +252,11 @@ class Window(QMainWindow):
         self.commands.refresh()
 
     def _show_tensor(self) -> None:
-        """With no node selected, the model's first input."""
-        if not (self.session.model and self.session.setup):
-            return
-        readers = self.session.model.graph.consumers
-        first = next((name for name in self.session.setup.inputs if name in readers), None)
-        if self.selection.node or not first or self.tensor.state.pinned:
-            self.tensor.show_node(self.selection.node, self.selection.step)
-        else:
-            self.tensor.show_node(readers[first][0], None)
-            self.tensor.state.choose(first)
+        """With no node selected, what the first reader of the model's inputs is given."""
+        if self.session.model and (setup := self.session.setup):
+            readers = (self.session.model.graph.consumers.get(name, ()) for name in setup.inputs)
+            first = next((node for nodes in readers for node in nodes), None)
+            self.tensor.show_node(self.selection.node or first, self.selection.step)
 
     def _show_breakpoints(self) -> None:
         armed = self.breakpoints.armed
