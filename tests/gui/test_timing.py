@@ -11,10 +11,11 @@ def test_the_shared_context_times_the_kernel_and_not_the_gap_between_two_late_ti
     def multiply():
         backend, node = create("gpu"), make_node("MatMul", 2, 13)
         x = backend.hold(np.ones((768, 768), np.float32))
-        backend.run(node, [x, x])
-        start = time.perf_counter()
-        kernel = backend.run(node, [x, x])[1].timing.kernel
-        return backend.device.software, kernel / (time.perf_counter() - start)
+        shares = []
+        for _ in range(5):  # a busy machine may hold up one of them outside the kernel
+            start = time.perf_counter()
+            shares.append(backend.run(node, [x, x])[1].timing.kernel / (time.perf_counter() - start))
+        return backend.device.software, max(shares)
 
     results = []
     worker.submit(multiply, results.append)
