@@ -64,10 +64,10 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
     for parameter in module.parameters():
         if parameter.ndim == 1:  # The exporter would merge biases that are all alike.
             parameter += 0.02 * torch.randn_like(parameter)
-    ours, cold = exported(module, inputs), not current_device().programs
-    first = ours.time()
+    cold, ours = not current_device().programs, exported(module, inputs)
     if cold:
-        row(f"first pass of {work}, no shader cache", f"{first:.2f} s", "", *judged("", "3 s", first <= 3))
+        spent = f"{ours.first_wall:.2f} s (compiling {ours.first.compile:.2f})"
+        row(f"first pass of {work}, no shader cache", spent, "", *judged("", "3 s", ours.first_wall <= 3))
     module, inputs = module.to(PLACE), [tensor.to(PLACE) for tensor in inputs]
 
     def theirs() -> torch.Tensor:
@@ -77,11 +77,12 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
         return result
 
     # One after the other: OpenGL and CUDA are two contexts, and switching between them takes the GPU a while.
-    (mine,), (peer,) = in_turn(repeats, ours.time), in_turn(repeats, partial(seconds, theirs))
-    require_agreement(work, to_host(next(iter(ours.outputs.values()))), theirs().cpu())
+    walked, mine = in_turn(repeats, ours.walked, ours.repeated)
+    (peer,) = in_turn(repeats, partial(seconds, theirs))
+    require_agreement(work, ours.output, theirs().cpu())
     row(
-        f"{work}: {len(ours.model.nodes)} nodes, {ours.kept >> 20:,} MB kept",
-        f"{mine * 1e3:.2f} ms (kernels {ours.kernel * 1e3:.2f})",
+        f"{work}: {len(ours.model.nodes)} nodes, {ours.lane.history.nbytes >> 20:,} MB kept",
+        f"{mine * 1e3:.2f} ms (kernels {ours.kernel * 1e3:.2f}; walked {walked * 1e3:.2f})",
         f"PyTorch eager {peer * 1e3:.2f} ms",
         *judged(f"{mine / peer:.2f}×", f"{target}×", mine <= target * peer),
     )

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from onnxscope import backends
-from onnxscope.backends import Execution
+from onnxscope.backends import Execution, Timing
 from onnxscope.debugger import Lane
 from onnxscope.debugger.history import History
+from onnxscope.debugger.repeat import Repeat
 from onnxscope.inputs import prepare
 from onnxscope.model import ModelSource, load
-from onnxscope.tensors import Value
+from onnxscope.tensors import to_host
 
 ROOM = 16 << 30
 """A memory budget that no benchmark reaches."""
@@ -51,25 +52,39 @@ def require_agreement(work: str, ours: Any, theirs: Any, tolerance: float = 1e-4
 
 
 class Passes:
-    """Runs one lane again and again as `onnxscope profile` does, but keeps every tensor of each run."""
+    """Runs one lane again and again, and keeps every tensor of each run."""
 
     def __init__(self, source: ModelSource, inputs: Mapping[str, Any], backend: str) -> None:
         self.model = load(source)
-        self.lane = Lane(self.model, backends.create(backend, idle_bytes=ROOM), prepare(self.model, inputs), History(0))
-        self.outputs: dict[str, Value] = {}
+        feeds, engine = prepare(self.model, inputs), backends.create(backend, idle_bytes=ROOM)
+        self.lane = Lane(self.model, engine, feeds, History(ROOM))
+        executions: list[Execution] = []
+        start = time.perf_counter()
+        self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
+        self.first = sum((execution.timing for execution in executions), Timing())
+        self.first_wall = time.perf_counter() - start
         self.kernel = 0.0
         """The sum of the nodes' times in the last run."""
-        self.kept = 0
-        """Its bytes of tensors."""
+        self._repeat = Repeat(self.lane, keep=True)
 
-    def time(self) -> float:
-        """Until every node's kernels have ended and their times are read."""
+    @property
+    def output(self) -> Any:
+        """The model's first, as the last `repeated` run gave it."""
+        return to_host(self._repeat.values[next(iter(self.lane.outputs.values()))])
+
+    def repeated(self) -> float:
+        """As a timed run of `onnxscope profile`, until every node's kernels have ended and their times are read."""
+        start = time.perf_counter()
+        self.kernel = sum(execution.timing.kernel for _, execution in list(self._repeat.run()))
+        return time.perf_counter() - start
+
+    def walked(self) -> float:
+        """Through the graph and into a history, as `onnxscope run` does."""
         executions: list[Execution] = []
         start = time.perf_counter()
         lane = self.lane.fork((), self.lane, ROOM)
-        self.outputs = lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
+        lane.run(observe=lambda _, execution: executions.append(execution))
         self.kernel = sum(execution.timing.kernel for execution in executions)
         wall = time.perf_counter() - start
-        self.kept = lane.history.nbytes
         lane.history.clear()
         return wall

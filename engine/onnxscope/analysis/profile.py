@@ -8,6 +8,7 @@ from time import perf_counter
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import Lane
 from onnxscope.debugger.flow import Task
+from onnxscope.debugger.repeat import Repeat
 from onnxscope.errors import InputError
 from onnxscope.model import Node
 
@@ -58,23 +59,45 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
     """Leaves `lane` as it is. `progress` is called after every node, and may raise to cancel."""
     if warmup < 0 or repeats < 1:
         raise InputError("A profile needs at least one timed run, and no fewer than zero warm-up runs.")
-    runs: list[dict[Node, Timing]] = []
-    placements: dict[Node, Placement] = {}
-    walls = []
+    runs: list[list[tuple[Node, Execution]]] = []
+    walls, nodes_of = [], {}
 
-    def observe(task: Task, execution: Execution) -> None:
-        runs[-1][task.node] = runs[-1].get(task.node, Timing()) + execution.timing
-        if placements.get(task.node) is not Placement.FALLBACK:
-            placements[task.node] = execution.placement
+    def note(node: Node, execution: Execution) -> None:
+        runs[-1].append((node, execution))
         progress("Warming up" if len(runs) <= warmup else f"Timing run {len(runs) - warmup} of {repeats}")
 
+    def observe(task: Task, execution: Execution) -> None:
+        nodes_of[task.call] = task.node
+        note(task.node, execution)
+
+    walked, again = lane.fork((), lane), None
+    totals: list[dict[Node, Timing]] = []
     for _ in range(warmup + repeats):
-        runs.append({})
+        if runs and not again:
+            again = Repeat(walked)
+        runs.append([])
         start = perf_counter()
-        lane.fork((), lane).run(observe=observe)
+        if again:
+            for call, execution in again.run():
+                if call in nodes_of:
+                    note(nodes_of[call], execution)
+        else:
+            walked.run(observe=observe)
+        totals.append(_totals(runs[-1]))
         walls.append(perf_counter() - start)
+    placements = {node: execution.placement for node, execution in runs[0]}
+    placements |= {node: ran.placement for run in runs for node, ran in run if ran.placement is Placement.FALLBACK}
     nodes = tuple(
-        NodeProfile(node, placements[node], tuple(run[node].kernel for run in runs[warmup:]), first)
-        for node, first in runs[0].items()
+        NodeProfile(node, placements[node], tuple(run.get(node, Timing()).kernel for run in totals[warmup:]), first)
+        for node, first in totals[0].items()
     )
     return Profile(lane.model.name, lane.backend.name, lane.backend.description, warmup, nodes, tuple(walls[warmup:]))
+
+
+def _totals(run: list[tuple[Node, Execution]]) -> dict[Node, Timing]:
+    """Times are read only once a run is over, so that the host need not wait for the GPU between nodes."""
+    totals: dict[Node, Timing] = {}
+    for node, execution in run:
+        timing = execution.timing.settled()
+        totals[node] = totals[node] + timing if node in totals else timing
+    return totals

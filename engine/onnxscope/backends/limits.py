@@ -34,11 +34,11 @@ Operand = tuple[DType, Shape, bytes | None]
 
 def check(node: Node, inputs: Sequence[Value]) -> None:
     """Most operators give no more elements than the product of their operands' counts, and cost nothing here."""
+    sizing = _SIZING_OPERANDS.get(node.kind)
+    if sizing is None and 0 < math.prod([getattr(value, "size", 1) for value in inputs]) <= MAX_ELEMENTS:
+        return
     tensors = {i: value for i, value in enumerate(inputs) if isinstance(value, np.ndarray | DeviceTensor)}
     sizes = {i: math.prod(tensor.shape) for i, tensor in tensors.items()}
-    sizing = _SIZING_OPERANDS.get(node.kind)
-    if sizing is None and 0 < math.prod(sizes.values()) <= MAX_ELEMENTS:
-        return
     known = [i for i in sizing or () if i in tensors and sizes[i] <= _LONGEST_SIZING and tensors[i].dtype != object]
     operands = tuple(
         (i, (tensor.dtype, tensor.shape, to_host(tensor).tobytes() if i in known else None))

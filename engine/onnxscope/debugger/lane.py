@@ -129,6 +129,11 @@ class Lane:
         finally:
             lane.stop()
 
+    @property
+    def calls(self) -> list[Call]:
+        """Those that have run, in their order."""
+        return sorted((call for call in self._calls.values() if call.execution), key=lambda call: call.serial)
+
     def covers(self, node: Node) -> bool:
         return self.coverage is None or node in self.coverage.nodes
 

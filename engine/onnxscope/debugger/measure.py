@@ -51,6 +51,8 @@ class Measurer:
         if self._coverage and task.node not in self._coverage.nodes:
             b = failed = None
         b = b and (self._matched(b[0]), b[1])
+        if a and b:
+            self._share_summaries(_pairs(task.outputs, b[0].outputs))
         precision = self._precision_of(task)
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         record = StepRecord(
@@ -117,6 +119,14 @@ class Measurer:
             except NodeError:
                 self._locals[key] = Difference(1.0, incomparable="fails")
         return self._locals[key]
+
+    def _share_summaries(self, pairs: Iterable[tuple[Slot, Slot]]) -> None:
+        """Two host arrays that hold the same are measured once."""
+        for a, b in pairs:
+            if self.difference(a, b).identical and isinstance(b.value, np.ndarray):
+                summary = self.summary(a)
+                if summary.dtype == b.value.dtype:
+                    self._summaries[b] = summary
 
     def _matched(self, task: Task) -> Task:
         """B's task without the outputs that it only borrowed."""

@@ -1,6 +1,7 @@
 """Kinds of element type, and the precisions that set the default tolerances."""
 
 from enum import Enum
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from onnxscope.tensors.value import Array, DType
 HALF_MAX = 65504.0
 
 
+@cache
 def is_float(dtype: DType) -> bool:
     """True for bfloat16 and the 8-, 6- and 4-bit floats too, which numpy's own test misses."""
     return "float" in dtype.name

@@ -24,6 +24,7 @@ class DeviceTensor(ABC):
 
     shape: Shape
     dtype: DType
+    size: int
 
     @abstractmethod
     def numpy(self) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import onnx
 
 from onnxscope.backends import limits
@@ -16,6 +17,9 @@ from onnxscope.errors import NodeError
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value, to_host
 from onnxscope.tensors.summary import describe
+
+_UNTIMED = Execution(Placement.CPU)
+_AT_HAND = frozenset({np.ndarray, type(None)})
 
 
 class CpuBackend:
@@ -35,8 +39,10 @@ class CpuBackend:
 
     def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
         if node.is_constant:
-            return [node.attributes["value"]], Execution(Placement.CPU)
+            return [node.attributes["value"]], _UNTIMED
         limits.check(node, inputs)
+        if _AT_HAND.issuperset(map(type, inputs)):
+            return self._compute(node, inputs)
         start = perf_counter()
         values = [to_host(value) for value in inputs]
         transfer = Timing(transfer=perf_counter() - start)
@@ -47,7 +53,7 @@ class CpuBackend:
         if self._runtime:
             self._runtime.close()
 
-    def _compute(self, node: Node, values: list[Any]) -> tuple[Sequence[Value], Execution]:
+    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution]:
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:

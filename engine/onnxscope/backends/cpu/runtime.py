@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from time import perf_counter
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -54,12 +54,42 @@ def provider(name: str) -> str:
     raise InputError(f"This onnxruntime has no provider {name!r}. Those installed are: {', '.join(installed)}.")
 
 
+class _Prepared(NamedTuple):
+    run: Callable[..., list[Any]]
+    inputs: list[tuple[str, int]]
+    """The name and the position of each input that is not omitted."""
+    outputs: list[str]
+
+
 class Runtime:
     def __init__(self, provider: str = CPU) -> None:
         self._provider = provider
-        self._models: dict[Hashable, Any] = {}
+        self._models: dict[Hashable, _Prepared | str] = {}
+        """By all that decides a model, so that nodes share them. Text is a refusal."""
+        self._by_node: dict[Hashable, _Prepared | str] = {}
 
     def run(self, node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
+        key = node, *map(_type_key, values)
+        model, compile_time = self._by_node.get(key), 0.0
+        if model is None:
+            model, compile_time = self._prepare(node, values)
+            self._by_node[key] = model
+        if isinstance(model, str):
+            raise Refused(model)
+        feeds = {name: values[position] for name, position in model.inputs}
+        start = perf_counter()
+        try:
+            results = model.run(model.outputs, feeds, None)
+        except Exception as error:
+            raise Refused(explain(error)) from error
+        timing = Timing(perf_counter() - start, compile_time)
+        return results if len(results) == len(node.outputs) else single.outputs_of(node, results), timing
+
+    def close(self) -> None:
+        self._models.clear()
+        self._by_node.clear()
+
+    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[_Prepared | str, float]:
         feeds = single.feeds_of(node, values)
         key = (
             node.kind,
@@ -68,33 +98,26 @@ class Runtime:
             tuple((name, _type_key(value)) for name, value in feeds.items()),
             tuple(map(bool, node.outputs)),
         )
-        compile_time = 0.0
-        if key not in self._models:
-            runtime, start = library(), perf_counter()
-            try:
-                self._models[key] = _compile(runtime, self._provider, node, feeds)
-            except Exception as error:  # onnxruntime's errors share no narrower base
-                self._models[key] = explain(error)
-            compile_time = perf_counter() - start
-        model = self._models[key]
-        if isinstance(model, str):
-            raise Refused(model)
-        start = perf_counter()
+        if key in self._models:
+            return self._models[key], 0.0
+        runtime, start = library(), perf_counter()
         try:
-            results = model.run(None, feeds)
-        except Exception as error:
-            raise Refused(explain(error)) from error
-        timing = Timing(perf_counter() - start, compile_time)
-        return single.outputs_of(node, results), timing
-
-    def close(self) -> None:
-        self._models.clear()
+            session = _compile(runtime, self._provider, node, feeds)
+        except Exception as error:  # onnxruntime's errors share no narrower base
+            self._models[key] = explain(error)
+        else:
+            inputs = list(zip(feeds, (i for i, name in enumerate(node.inputs) if name), strict=True))
+            # The public `run` checks its arguments in Python, which would be most of a small node's time.
+            self._models[key] = _Prepared(session._sess.run, inputs, [y.name for y in session.get_outputs()])
+        return self._models[key], perf_counter() - start
 
 
 def _type_key(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.dtype
     if isinstance(value, list):
         return "sequence", _type_key(value[0]) if value else None
-    return value.dtype if isinstance(value, np.ndarray) else type(value).__name__
+    return type(value).__name__
 
 
 def _type_proto(value: Any) -> onnx.TypeProto:

@@ -137,7 +137,7 @@ class Device:
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
         if (program := self.programs.get(variant)) is None:
             with self.timer.apart("compile"):
-                program = Program(self.context, variant)
+                program = Program(self.context, self.gl, variant)
                 # Drivers generate code at the first dispatch, so make that an idle one.
                 idle = Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1)
                 self.prepare(idle, memories)

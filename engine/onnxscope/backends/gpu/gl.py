@@ -6,6 +6,7 @@ ctypes releases the GIL around a call, so the window keeps drawing while a dispa
 import ctypes
 from collections.abc import Callable
 from ctypes import c_int, c_ssize_t, c_uint, c_uint64, c_void_p
+from functools import cache
 from typing import Any
 
 BUFFER_TEXTURE = 0x8C2A
@@ -25,30 +26,35 @@ class Functions:
     """Valid in the context whose loader made it."""
 
     def __init__(self, address_of: Callable[[str], int]) -> None:
-        convention = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)
-
         def load(name: str, *arguments: Any, result: Any = None) -> Any:
-            return convention(result, *arguments)(address_of(f"gl{name}"))
+            """Without `arguments`, it takes 32-bit integers and ctypes references as they come."""
+            return ctypes.CFUNCTYPE(result, *arguments)(address_of(f"gl{name}"))
 
-        self.active_texture = load("ActiveTexture", c_uint)
+        @cache
+        def quick(name: str) -> Any:
+            """The same for a call that only sets state, and so can keep the GIL."""
+            return ctypes.PYFUNCTYPE(None)(address_of(f"gl{name}"))
+
+        self.quick = quick
+        self.active_texture = quick("ActiveTexture")
         self.bind_buffer = load("BindBuffer", c_uint, c_uint)
-        self.bind_buffer_base = load("BindBufferBase", c_uint, c_uint, c_uint)
-        self.bind_texture = load("BindTexture", c_uint, c_uint)
+        self.bind_buffer_base = quick("BindBufferBase")
+        self.bind_texture = quick("BindTexture")
         self.buffer_sub_data = load("BufferSubData", c_uint, c_ssize_t, c_ssize_t, c_void_p)
         self.client_wait_sync = load("ClientWaitSync", c_void_p, c_uint, c_uint64, result=c_uint)
         self.delete_sync = load("DeleteSync", c_void_p)
-        self.dispatch_compute = load("DispatchCompute", c_uint, c_uint, c_uint)
+        self.dispatch_compute = load("DispatchCompute")
         self.fence_sync = load("FenceSync", c_uint, c_uint, result=c_void_p)
         self.finish = load("Finish")
         self.flush = load("Flush")
         self.gen_queries = load("GenQueries", c_int, c_void_p)
         self.gen_textures = load("GenTextures", c_int, c_void_p)
         self.get_buffer_sub_data = load("GetBufferSubData", c_uint, c_ssize_t, c_ssize_t, c_void_p)
-        self.get_query = load("GetQueryObjectui64v", c_uint, c_uint, c_void_p)
-        self.memory_barrier = load("MemoryBarrier", c_uint)
-        self.query_counter = load("QueryCounter", c_uint, c_uint)
-        self.tex_buffer = load("TexBuffer", c_uint, c_uint, c_uint)
-        self.use_program = load("UseProgram", c_uint)
+        self.get_query = load("GetQueryObjectui64v")
+        self.memory_barrier = load("MemoryBarrier")
+        self.query_counter = load("QueryCounter")
+        self.tex_buffer = quick("TexBuffer")
+        self.use_program = quick("UseProgram")
         self.wait_sync = load("WaitSync", c_void_p, c_uint, c_uint64)
 
 

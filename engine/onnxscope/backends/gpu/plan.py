@@ -84,7 +84,8 @@ class Plan:
                     gpu.submit(dispatch)
                 timer.stamp()
                 gpu.check()
-            check_flags(self.checks)
+            if self.checks:
+                check_flags(self.checks)
         finally:
             timing = timer.stop()
         outputs = [made and GpuTensor(memories[made[0]], made[1], made[2]) for made in self.outputs]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import moderngl
 import numpy as np
 
 from onnxscope.backends.gpu.errors import Unsupported
+from onnxscope.backends.gpu.gl import Functions
 
 TEXELS = "samplerBuffer"
 """As a binding's type: read as RGBA32F texels, which is the fast way to load on llvmpipe."""
@@ -49,7 +50,7 @@ class Variant:
 
 
 class Program:
-    def __init__(self, context: moderngl.Context, variant: Variant) -> None:
+    def __init__(self, context: moderngl.Context, functions: Functions, variant: Variant) -> None:
         self.source = variant.source()
         self.written = [written for _, _, written in variant.bindings]
         self.texels = [element == TEXELS for _, element, _ in variant.bindings]
@@ -68,7 +69,10 @@ class Program:
             if hasattr(member, "fmt")
         }
         self.name: int = self.linked.glo
-        self._writers = [uniform.write for uniform, _, _ in self._uniforms.values()]
+        self._writers = [
+            partial(functions.quick(f"Uniform{u.fmt.replace('I', 'ui')}v"), u.location, u.array_length)
+            for u, _, _ in self._uniforms.values()
+        ]
         self._loaded = (b"",) * len(self._writers)
 
     def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
@@ -79,6 +83,7 @@ class Program:
         )
 
     def load(self, packed: tuple[bytes, ...]) -> None:
+        """The program must be in use."""
         if packed != self._loaded:
             for write, new, old in zip(self._writers, packed, self._loaded, strict=True):
                 if new != old:

@@ -25,6 +25,7 @@ class LateTiming(Timing):
 
     compile = transfer = 0.0
     seconds: float | None = None
+    __setattr__ = object.__setattr__
 
     def __init__(self, timer: Timer) -> None:
         self._timer = timer
@@ -54,7 +55,7 @@ class Timer:
         self._unflushed = 0
         self._apart: dict[str, float] = {}
         self._value = ctypes.c_uint64()
-        self._address = ctypes.addressof(self._value)
+        self._address = ctypes.byref(self._value)
 
     def start(self) -> None:
         self._apart, self.running = {}, True

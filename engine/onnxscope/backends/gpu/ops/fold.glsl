@@ -34,6 +34,10 @@ y_t fold(int item, int member) {
     int start = outer * extent * inner + column, step = pieces * team;
     y_t a = identity();
     for (int tap = piece * team + member; tap < taps; tap += AHEAD * step) {
+#if AHEAD == 1
+        int index = position * stride - pad + tap * dilation, at = start + index * inner;
+        if (index >= 0 && index < extent) a = combine(a, term(x[at], index, at));
+#else
         // Loading AHEAD elements before using any keeps enough loads in flight to fill a GPU's bus.
         int indices[AHEAD];
         x_t values[AHEAD];
@@ -45,6 +49,7 @@ y_t fold(int item, int member) {
         for (int k = 0; k < AHEAD; k++) {
             if (indices[k] >= 0) a = combine(a, term(values[k], indices[k], start + indices[k] * inner));
         }
+#endif
     }
     return a;
 }

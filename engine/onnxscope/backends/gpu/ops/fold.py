@@ -88,6 +88,8 @@ def slide(
         team = _team(gpu, window.taps, inner)
         pieces = max(1, -(-window.taps // (team * _CHUNK)))
         y = gpu.empty((math.prod(shape) * pieces,), x.dtype if dtype is None else dtype)
+        # NVIDIA's compiler fails on a local array of 64-bit elements.
+        ahead = not gpu.software and window.taps >= 8 and x.storage.bits == "uint"
         shares = {"pieces": pieces, "team": team, "results": y.size}
         gpu.launch(
             "ops/fold.glsl",
@@ -102,7 +104,7 @@ def slide(
                 "FINISH": finish if pieces == 1 else "a",
                 "GIVEN": len(given),
                 "TEAMS": team > 1,
-                "AHEAD": 1 if gpu.software or window.taps < 8 else 8,
+                "AHEAD": 8 if ahead else 1,
             },
             uniforms={**vars(window), **shares, "extent": length, "inner": inner, "count": count, "p": params},
         )

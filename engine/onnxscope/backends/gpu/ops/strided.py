@@ -11,6 +11,9 @@ from onnxscope.tensors import Array
 _Axis = tuple[int, int, int]
 """A length, and the strides of source and target."""
 
+_ABREAST = 8
+"""How many neighbouring invocations of a transposition store side by side: a cache line's worth."""
+
 
 def widest(x: GpuTensor, *counts: int) -> tuple[int, str]:
     """How many neighbours one invocation can move, and as what type: 16 bytes if that divides every count."""
@@ -66,7 +69,7 @@ def _in_blocks(axes: Sequence[_Axis]) -> tuple[list[_Axis], tuple[int, int]] | N
     rows, _, row_write = along
     if math.gcd(columns, column_read, rows, row_write, *(stride for axis in others for stride in axis[1:])) % 4:
         return None
-    near = math.gcd(columns // 4, 4)
+    near = math.gcd(columns // 4, _ABREAST)
     blocks = [(columns // (4 * near), near * column_read, near), (rows // 4, 1, row_write), (near, column_read, 1)]
     return [*((dim, read // 4, write // 4) for dim, read, write in others), *blocks], (column_read // 4, row_write // 4)
 

@@ -1,0 +1,142 @@
+"""`compare` beside Polygraphy, a warm pass beside onnxruntime, and growth, with no GPU. Prints a markdown table.
+
+python benchmarks/laptop.py --polygraphy PATH
+
+Needs the development install. PATH is the `polygraphy` command, in an environment with onnx and onnxruntime.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper
+from peers import Passes, header, in_turn, judged, require_agreement, row, seconds
+
+from onnxscope.backends.cpu.runtime import library
+
+sys.path.append(str(Path(__file__).parents[1]))
+from tests.support import real_models
+
+ONNXSCOPE = Path(sys.executable).with_name("onnxscope")
+
+# A process starts with its parent's peak memory as its own, so a small one goes in between.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+sys.exit(done.stdout[-2000:] if done.returncode else 0)
+"""
+_LOADER = "import numpy\ndef load_data():\n    yield dict(numpy.load({!r}))\n"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def process(*command: object, runs: int = 1) -> Cost:
+    """The quickest of some runs. Each must exit with 0, by which both tools say that the tensors match."""
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    return min(Cost(*map(float, subprocess.check_output(launch).split())) for _ in range(runs))
+
+
+def quiet_piper(folder: Path) -> tuple[Path, Mapping[str, Any]]:
+    """With seeds, so that Polygraphy's two runs draw the same numbers, and no noise, since ours are others."""
+    path, feeds = real_models.piper(noise=False)
+    model = onnx.load(path)
+    for node in model.graph.node:
+        if node.op_type.startswith("Random"):
+            node.attribute.append(helper.make_attribute("seed", 1.0))
+    onnx.save(model, folder / "piper.onnx")
+    return folder / "piper.onnx", feeds
+
+
+def comparisons(name: str, model: Path, feeds: Mapping[str, Any], polygraphy: str, folder: Path) -> None:
+    inputs, loader, saved = folder / "inputs.npz", folder / "loader.py", folder / "saved.json"
+    np.savez(inputs, **feeds)
+    loader.write_text(_LOADER.format(str(inputs)))
+    peer = [polygraphy, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all", "--data-loader-script", loader]
+    process(*peer, "--save-outputs", saved)
+    theirs = process(*peer, "--load-outputs", saved)
+    for lane, target in (("cpu", "5×, in less memory"), ("gpu", "faster")):
+        ours = process(ONNXSCOPE, "compare", model, "--inputs", inputs, "-b", lane, runs=2)
+        lead = theirs.seconds / ours.seconds
+        met = lead > 1 if lane == "gpu" else lead >= 5 and ours.megabytes < theirs.megabytes
+        row(
+            f"`compare -b {lane}`, {name}",
+            str(ours),
+            f"Polygraphy {theirs}",
+            *judged(f"{lead:.1f}× faster", target, met),
+        )
+
+
+def warm_pass(name: str, model: Path, feeds: Mapping[str, Any], target: float) -> None:
+    runtime = library()
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    whole = partial(runtime.InferenceSession(model, options).run, None, feeds)
+    # One after the other: onnxruntime's threads spin for a while after a run, and would take a core from ours.
+    (peer,) = in_turn(15, partial(seconds, whole))
+    ours = Passes(model, feeds, "cpu")
+    walked, mine = in_turn(15, ours.walked, ours.repeated)
+    require_agreement(name, ours.output, whole()[0])
+    row(
+        f"warm `cpu` pass, {name}",
+        f"{mine * 1e3:.1f} ms (kernels {ours.kernel * 1e3:.1f}; walked {walked * 1e3:.1f})",
+        f"onnxruntime {peer * 1e3:.1f} ms",
+        *judged(f"{mine / peer:.2f}×", f"{target}×", mine <= target * peer),
+    )
+
+
+def chain(folder: Path, nodes: int, elements: int) -> Cost:
+    steps = [helper.make_node("Add", [f"t{i}", "t0"], [f"t{i + 1}"]) for i in range(nodes)]
+    ends = [[helper.make_tensor_value_info(f"t{i}", onnx.TensorProto.FLOAT, [elements])] for i in (0, nodes)]
+    model = helper.make_model(helper.make_graph(steps, "chain", *ends), opset_imports=[helper.make_opsetid("", 18)])
+    onnx.save(model, folder / "chain.onnx")
+    return process(ONNXSCOPE, "compare", folder / "chain.onnx", runs=2)
+
+
+def growth(work: str, cost_at: Callable[[int], Cost], floor: Cost) -> None:
+    """Beyond the cost of the smallest model, which would flatter the ratio."""
+    small, large = (Cost(*np.subtract(cost_at(scale), floor)) for scale in (1, 10))
+    time, memory = np.divide(large, small)
+    verdict = judged(f"{time:.1f}× time, {memory:.1f}× memory", "12×", max(time, memory) <= 12)
+    row(work, str(large), f"itself, {small}", *verdict)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--polygraphy", metavar="PATH", help="without it, the rows of `compare` are left out")
+    polygraphy = parser.parse_args().polygraphy
+    header("work", "onnxscope", "peer", "ratio", "target")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        models = {
+            "MiniLM": (*real_models.minilm(), 2.5),
+            "ResNet-50": (*real_models.exported("resnet50"), 1.3),
+            "piper": (*quiet_piper(folder), 2.5),
+        }
+        for name, (path, feeds, _) in models.items() if polygraphy else ():
+            comparisons(name, path, feeds, polygraphy, folder)
+        for name, case in models.items():
+            warm_pass(name, *case)
+        floor = chain(folder, 1, 4096)
+        growth("`compare`, 20,000 nodes against 2,000", lambda scale: chain(folder, 2000 * scale, 4096), floor)
+        growth("`compare`, 160 MB tensors against 16", lambda scale: chain(folder, 4, scale << 22), floor)
+    start = process(ONNXSCOPE, "--help", runs=3).seconds
+    row("`onnxscope --help`", f"{start:.2f} s", "", *judged("", "0.5 s", start <= 0.5))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""A node's second run replays its first run's dispatches, and must not be told apart from a fresh one."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from onnxscope.backends import Placement
+from onnxscope.backends.gpu.backend import GpuBackend
+from onnxscope.errors import NodeError
+from onnxscope.model import make_node
+from onnxscope.tensors import to_host
+
+
+@pytest.fixture(params=[False, True], ids=["gpu", "gpu-fp16"])
+def backend(request):
+    with closing(GpuBackend(half=request.param)) as made:
+        yield made
+
+
+def node_of(op, inputs, **attributes):
+    return replace(make_node(op, inputs, 18, **attributes), id=0)
+
+
+def noise(seed, *shape):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def on_device(backend, array):
+    """As an earlier node leaves it: with no copy on the host."""
+    (tensor,), _ = backend.run(make_node("Concat", 2, 18, axis=0), [backend.hold(array), backend.hold(array[:0])])
+    _, tensor.memory.host = tensor.buffer, None
+    tensor.memory.fixed = False
+    return tensor
+
+
+def assert_as_fresh(backend, node, inputs):
+    (again,), execution = backend.run(node, inputs)
+    (fresh,), expected = backend.run(replace(node, id=-1), inputs)
+    assert (execution.placement, execution.shaders) == (expected.placement, expected.shaders)
+    assert (again.dtype, again.shape, to_host(again).tobytes()) == (fresh.dtype, fresh.shape, to_host(fresh).tobytes())
+    return again, execution
+
+
+@pytest.mark.parametrize(
+    ("op", "fixed", "attributes"),
+    [
+        ("Conv", [noise(1, 4, 3, 3, 3)], {"pads": [1] * 4}),
+        ("Softmax", [], {}),
+        ("Mish", [], {}),
+        ("Reshape", [np.int64([-1, 8])], {}),
+        ("Pad", [np.int64([0, 0, 1, 2] * 2)], {}),
+        ("Resize", [np.float32([]), np.float32([1, 1, 2, 1.5])], {"mode": "linear"}),
+    ],
+)
+def test_new_values_of_one_shape_are_replayed_into_new_buffers(backend, monkeypatch, op, fixed, attributes):
+    node, weights = node_of(op, 1 + len(fixed), **attributes), [backend.hold(w, constant=True) for w in fixed]
+    first, second = (backend.hold(noise(seed, 2, 3, 16, 16)) for seed in (2, 3))
+    (kept,), _ = backend.run(node, [first, *weights])
+    before = to_host(kept).copy()
+    with monkeypatch.context() as patch:
+        patch.setattr(backend, "_compute", None)
+        _, execution = backend.run(node, [second, *weights])
+    assert execution.placement is Placement.GPU and (execution.timing.kernel > 1e-7) == bool(execution.shaders)
+    assert_as_fresh(backend, node, [second, *weights])
+    assert np.array_equal(to_host(kept), before)
+
+
+def test_whatever_a_kernel_can_see_makes_it_plan_again(backend):
+    x = backend.hold(np.abs(noise(0, 40, 50)))
+    power, product, reshape = node_of("Pow", 2), node_of("MatMul", 2), node_of("Reshape", 2)
+    for seed, (exponent, shape) in enumerate([(2, [20, 100]), (3, [100, 20]), (0.5, [10, 200])]):
+        assert_as_fresh(backend, power, [x, backend.hold(np.float32([exponent]))])
+        assert_as_fresh(backend, product, [x, backend.hold(noise(seed, 50, 30), constant=True)])
+        for held in (np.int64(shape), on_device(backend, np.int64(shape))):
+            assert assert_as_fresh(backend, reshape, [x, held])[0].shape == tuple(shape)
+    for shape in ([20, 100], [100, 20]):
+        assert backend.run(reshape, [x, on_device(backend, np.int64(shape))])[0][0].shape == tuple(shape)
+    for array in (noise(0, 2000), noise(0, 3000), np.arange(3000)):
+        assert_as_fresh(backend, power, [backend.hold(array), backend.hold(array)])
+
+
+def test_operands_that_were_one_buffer_may_be_two(backend):
+    node, (a, b) = node_of("Sub", 2), (backend.hold(noise(seed, 2000)) for seed in (0, 1))
+    backend.run(node, [a, a])
+    assert to_host(assert_as_fresh(backend, node, [a, b])[0]).any()
+
+
+def test_a_replay_finds_a_bad_index_and_the_next_run_is_not_blamed_for_it(backend):
+    node, x = node_of("Gather", 2), backend.hold(noise(0, 2000))
+    good, bad = (backend.hold(np.full(2000, index)) for index in (7, 2000))
+    backend.run(node, [x, good])
+    with pytest.raises(NodeError, match="out of range"):
+        backend.run(node, [x, bad])
+    assert_as_fresh(backend, node, [x, good])
+
+
+def test_each_node_keeps_its_own_time_however_late_it_is_read(backend):
+    small, large = (backend.hold(noise(0, size)) for size in (2000, 1 << 23))
+    nodes = {x: node_of("Neg", 1) for x in (small, large)}
+    runs = [backend.run(nodes[x], [x])[1] for x in [large, small] * 3 + [small] * 300]
+    times = [execution.timing.kernel for execution in runs]
+    assert min(times) > 0 and min(times[0:6:2]) > np.median(times)
