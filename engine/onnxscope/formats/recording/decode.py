@@ -26,6 +26,8 @@ def step(index: int, document: schema.Document, model: Model) -> StepRecord:
     lengths = {len(node.outputs), *(len(lane.outputs) for lane in lanes.values())}
     if lanes.keys() - document.lanes.keys() or len(lengths) > 1 or len(entry.differences) not in (0, *lengths):
         raise ValueError(f"step {index} does not fit its node")
+    for position, gap in enumerate(entry.differences):
+        check_worst(gap, [run.outputs[position] for run in entry.lanes.values()])
     return StepRecord(
         index=index,
         node=node,
@@ -99,6 +101,13 @@ def difference(entry: schema.Difference) -> Difference:
         worst_at=entry.worst_at,
         incomparable=entry.incomparable,
     )
+
+
+def check_worst(gap: schema.Difference | None, sides: Sequence[schema.Summary | None]) -> None:
+    """Views go to the worst element, so there must be one."""
+    counts = [math.prod(side.shape) for side in sides if side and side.shape is not None]
+    if gap and gap.worst_at and counts and gap.worst_at >= min(counts):
+        raise ValueError("a difference points outside its tensor")
 
 
 def _lane(run: schema.Run, shaders: Sequence[str]) -> LaneRecord:

@@ -88,6 +88,7 @@ def load_recording(path: Path) -> Recording:
 
 
 def _stored(entry: schema.Tensor, model: Model) -> Stored:
+    decode.check_worst(entry.difference, [side.summary for side in entry.lanes.values()])
     return Stored(
         entry.since,
         decode.frames(entry.stack, model),
