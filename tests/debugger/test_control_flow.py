@@ -104,7 +104,7 @@ def test_lanes_that_loop_for_different_counts_are_reported():
 
 
 def test_a_loop_of_no_iterations_and_one_that_never_ends(monkeypatch):
-    steps = body([node("Identity", ["go"], ["again"]), node("Neg", ["x"], ["row"])], ["i", "go"], ["again", "row"])
+    steps = body([node("Or", ["go", "go"], ["again"]), node("Neg", ["x"], ["row"])], ["i", "go"], ["again", "row"])
     steps.output[1].CopyFrom(helper.make_tensor_value_info("row", 1, [4]))
     feeds = {"x": ramp(4), "yes": np.array(False)}
     model = model_of([node("Loop", ["", "yes"], ["rows"], body=steps)], feeds, ["rows"])

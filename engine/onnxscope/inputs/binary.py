@@ -51,7 +51,7 @@ def read_sound(path: Path, signature: Signature, settings: Mapping[str, Any], no
 def _decode(path: Path) -> tuple[Array, int]:
     """The `wave` module reads neither floats nor, before Python 3.12, the header that 24-bit files have."""
     data = memoryview(path.read_bytes())
-    if (data[:4], data[8:12]) != (b"RIFF", b"WAVE"):
+    if (bytes(data[:4]), bytes(data[8:12])) != (b"RIFF", b"WAVE"):
         raise InputError(f"{path} is not a WAV file. Convert it to one.")
     chunks, at = {}, 12
     while b"data" not in chunks:

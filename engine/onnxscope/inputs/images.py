@@ -75,7 +75,7 @@ def _pixels(
         raise InputError("size is a height and a width, as in size=480x640.")
     height, width = size[0], size[-1]
     resized = _resize(image, width, height, white, settings)
-    pixels = np.atleast_3d(np.asarray(resized, np.float64))
+    pixels: Array = np.atleast_3d(np.asarray(resized, np.float64))
     if pixels.shape[2] != channels:
         pixels = np.dstack([pixels] * 3 + [np.full_like(pixels, white or 1)] * (channels - 3))
     whole = signature.dtype is not None and signature.dtype.kind in "iu"

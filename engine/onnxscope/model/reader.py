@@ -15,13 +15,24 @@ from onnxscope.model.graph import Graph, Node, Signature
 from onnxscope.model.limits import MAX_NESTING, MAX_NODES
 from onnxscope.model.weights import Weights
 
-_CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
+_CONSTANTS: dict[str, tuple[int, Any]] = {
+    "value": (AttributeProto.TENSOR, None),
+    "sparse_value": (AttributeProto.SPARSE_TENSOR, None),
+    **{
+        f"value_{kind}{plural}": (getattr(AttributeProto, (kind + plural).upper()), dtype)
+        for kind, dtype in {"float": np.float32, "int": np.int64, "string": object}.items()
+        for plural in ("", "s")
+    },
+}
 
 Opsets = Mapping[str, int]
 
 
 def opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(entry.domain): entry.version for entry in imports}
+    versions = {_domain(entry.domain): entry.version for entry in imports}
+    if odd := [version for version in versions.values() if not 0 <= version < 1 << 31]:
+        raise ValueError(f"it asks for opset {odd[0]}")
+    return versions
 
 
 def make_node(op: str, inputs: int, opset: int, outputs: int = 1, **attributes: Any) -> Node:
@@ -100,7 +111,10 @@ class Reader:
             if len(attributes) != 1 or len(proto.output) != 1:
                 raise InputError(f"Constant {name!r} must have exactly one value and one output.")
             ((key, value),) = attributes.items()
-            attributes = {"value": np.asarray(value, _CONSTANT_TYPES.get(key.removeprefix("value_").rstrip("s")))}
+            kind, dtype = _CONSTANTS.get(key, (None, None))
+            if proto.attribute[-1].type != kind:
+                raise InputError(f"Constant {name!r} has no value of a kind that ONNX defines, only {key!r}.")
+            attributes = {"value": np.asarray(value, dtype)}
         inputs = tuple(proto.input)
         _check_text(name, domain, proto.op_type, *inputs, *proto.output, *attributes, *bodies)
         reads = dict.fromkeys((*filter(None, inputs), *(name for body in bodies.values() for name in body.captures)))

@@ -1,0 +1,212 @@
+"""Seeded damage to valid models, input files and recordings, each as a command line to try."""
+
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from PIL import Image
+
+from tests.support import control, recordings
+from tests.support.control import node
+from tests.support.feeding import safetensors, wav
+from tests.support.graphs import model_of, ramp
+
+INTEGERS = [0, 1, -1, 2, -2, 3, 5, 7, 16, 25, -100, 2**32 + 1, 2**40, 2**63 - 1, -(2**63)]
+FLOATS = [0.0, -1.0, 0.5, 3.0, 1e-30, 1e12, -3e38, float("inf"), float("nan")]
+WORDS = ["", "x", "y", "Add", "Loop", "If", "Constant", "Reshape", "axis", "body", "../up", "<b>\x1b\n", "é\0"]
+PICTURE = ramp(1, 3, 4, 4)
+
+
+def models(conformance=False):
+    """Their inputs are generated, so the operands that make them valid are weights."""
+    values = numpy_helper.from_array(np.float32([5, 7]), "sparse")
+    nodes = [
+        node("Conv", ["x", "w"], ["a"], pads=[1, 1, 1, 1], strides=[1, 1]),
+        node("Pad", ["a", "pads"], ["b"], mode="reflect"),
+        node("Resize", ["b", "", "scales"], ["c"], mode="linear"),
+        node("MaxPool", ["c"], ["d"], kernel_shape=[2, 2], strides=[2, 2]),
+        node("Constant", [], ["shape"], value_ints=[2, -1]),
+        node("Reshape", ["d", "shape"], ["e"]),
+        node("Gather", ["e", "rows"], ["f"], axis=1),
+        node("Add", ["f", "sparse"], ["g"]),
+        node("Softmax", ["g"], ["y"]),
+    ]
+    weights = {"w": ramp(2, 3, 3, 3), "pads": [0, 0, 1, 1] * 2, "scales": np.float32([1, 1, 2, 2]), "rows": [0, 3, 1]}
+    layers = model_of(nodes, {"x": PICTURE}, ["y"], weights)
+    layers.graph.sparse_initializer.append(
+        helper.make_sparse_tensor(values, numpy_helper.from_array(np.int64([1, 5])), [2, 3])
+    )
+    own = [layers, control.looping()[0], control.deciding()[0], recordings.overflowing()[0]]
+    return own, [_with_weights(case) for case in _node_tests()] if conformance else []
+
+
+def _node_tests():
+    from tests.support.conformance import cases
+
+    return [case for case in cases().values() if len(case.model.graph.node) < 30]
+
+
+def _with_weights(case):
+    model = case.model
+    for info, value in zip(model.graph.input, case.data_sets[0][0], strict=False):
+        if isinstance(value, np.ndarray | np.generic) and value.size <= 16:
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), info.name))
+    return model
+
+
+def input_files():
+    def saved(save):
+        save(file := io.BytesIO())
+        return file.getvalue()
+
+    image = Image.fromarray(np.uint8(PICTURE[0].transpose(1, 2, 0)))
+    (exif := Image.Exif())[0x112] = 6
+    header = '{"x":{"dtype":"F32","shape":[1,3,4,4],"data_offsets":[0,192]}}'
+    return {
+        "npy": saved(lambda file: np.save(file, PICTURE)),
+        "npz": saved(lambda file: np.savez_compressed(file, x=PICTURE)),
+        "pb": numpy_helper.from_array(PICTURE, "x").SerializeToString(),
+        "safetensors": safetensors(header, PICTURE.tobytes()),
+        "json": json.dumps({"x": PICTURE.tolist()}).encode(),
+        "csv": saved(lambda file: np.savetxt(file, PICTURE.reshape(-1, 4), "%.1f", ",", header="a,b,c,d", comments="")),
+        "txt": str(PICTURE).encode(),
+        "bin": PICTURE.tobytes(),
+        "wav": wav(PICTURE.astype(np.int16), 1, 16),
+        **{
+            suffix: saved(lambda file, kind=kind: image.save(file, kind, exif=exif))
+            for suffix, kind in {"png": "PNG", "jpg": "JPEG", "tif": "TIFF", "webp": "WEBP", "gif": "GIF"}.items()
+        },
+    }
+
+
+def damage_bytes(data, random):
+    data = bytearray(data)
+    for _ in range(random.choice([1, 1, 2, 5])):
+        at, length = random.randrange(len(data) + 1), random.choice([1, 1, 2, 8])
+        start, end, replacement = random.choice(
+            [
+                *[(at, at + length, random.randbytes(length))] * 3,
+                (at, at + 1, bytes([random.choice(b'\0\1\2\x7f\xff-9,;[]\n"')])),
+                (at, at + 1, bytes(byte ^ 1 << random.randrange(8) for byte in data[at : at + 1])),
+                (at, at + length, b""),
+                (at, at, data[max(at - length, 0) : at]),
+                (at, len(data), b""),
+            ]
+        )
+        data[start:end] = replacement
+    return bytes(data)
+
+
+def damage_proto(original, random):
+    """Changes a field or two, so that the file still parses."""
+    proto = type(original).FromString(original.SerializeToString())
+    for _ in range(random.choice([1, 1, 2])):
+        message, field = random.choice(list(_fields(proto)) or [(proto, proto.DESCRIPTOR.fields[0])])
+        value = getattr(message, field.name)
+        repeated = hasattr(value, "append")
+        try:
+            if repeated and (field.message_type or random.random() < 0.3):
+                at = random.randrange(len(value))
+                value.append(value[at]) if random.random() < 0.4 else value.pop(at)
+            elif field.message_type or random.random() < 0.1:
+                message.ClearField(field.name)
+            elif field.name == "raw_data":
+                array = numpy_helper.to_array(message).copy()
+                with np.errstate(all="ignore"):
+                    array.flat[random.randrange(array.size)] = _other(array.flat[0].item(), random)
+                message.raw_data = array.tobytes()
+            elif repeated:
+                value[random.randrange(len(value))] = _other(value[0], random)
+            else:
+                setattr(message, field.name, _other(value, random))
+        except (ValueError, OverflowError, TypeError, LookupError):  # the field cannot hold that value
+            message.ClearField(field.name)
+    return proto.SerializeToString()
+
+
+def _fields(message):
+    for field, value in message.ListFields():
+        # What nodes are told, in attributes and weights, reaches further into a run than declarations do.
+        yield from [(message, field)] * (5 if field.name in ("i", "ints", "f", "s", "raw_data", "dim_value") else 1)
+        if field.message_type:
+            for inner in value if hasattr(value, "append") else [value]:
+                yield from _fields(inner)
+
+
+def _other(value, random):
+    if isinstance(value, bytes):
+        return random.choice(WORDS).encode()
+    return random.choice(WORDS if isinstance(value, str) else FLOATS if isinstance(value, float) else INTEGERS)
+
+
+def damage_json(data, random):
+    places, waiting = [], [document := json.loads(data)]
+    for parent in waiting:
+        for key in list(parent) if isinstance(parent, dict) else range(len(parent)):
+            places.append((parent, key))
+            waiting += [parent[key]] if isinstance(parent[key], dict | list) else []
+    parent, key = random.choice(places)
+    if random.random() < 0.2:
+        del parent[key]
+    else:
+        parent[key] = random.choice([None, [], {}]) if random.random() < 0.2 else _other(parent[key], random)
+    return json.dumps(document).encode()
+
+
+def damage_recording(data, random):
+    """Mostly inside one member, with valid checksums, since those would otherwise catch everything."""
+    if random.random() < 0.2:
+        return damage_bytes(data, random)
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        chosen = random.choice([random.choice(old.namelist()), "graph.onnx", *["recording.json"] * 3])
+        for name in old.namelist():
+            member = old.read(name)
+            if name == chosen and member.startswith(b"{"):
+                member = damage_json(member, random)
+            elif name == chosen:
+                kind = onnx.ModelProto if name.endswith(".onnx") else onnx.TensorProto
+                member = damage_proto(kind.FromString(member), random)
+            new.writestr(name, member)
+    return file.getvalue()
+
+
+class Corpus:
+    def __init__(self, folder: Path, conformance=False):
+        self.own, self.others = models(conformance)
+        self.inputs = input_files()
+        onnx.save(model_of([node("Neg", ["x"], ["y"])], {"x": PICTURE}, ["y"]), folder / "sound.onnx")
+        self.recordings = []
+        for model, feeds in (control.looping(), control.deciding()):
+            stepper = recordings.finished(model, feeds, b="numpy")
+            recordings.save_recording(stepper, folder / "sound.onnxscope")
+            stepper.close()
+            self.recordings.append((folder / "sound.onnxscope").read_bytes())
+
+    def case(self, random):
+        """A kind, a file's name and contents, and a command line that reads it."""
+        kind = random.choices(["model", "input", "recording"], [6, 2, 2])[0]
+        if kind == "input":
+            suffix = random.choice(list(self.inputs))
+            data = damage_bytes(self.inputs[suffix], random)
+            return kind, f"case.{suffix}", data, f"run sound.onnx --on numpy --inputs case.{suffix}"
+        if kind == "recording":
+            data = damage_recording(random.choice(self.recordings), random)
+            line = "compare case.onnxscope --json out.json" + random.choice(["", "", " --html out.html"])
+            return kind, "case.onnxscope", data, line
+        model = random.choice(self.others if self.others and random.random() < 0.7 else self.own)
+        structured = random.random() < 0.75
+        data = damage_proto(model, random) if structured else damage_bytes(model.SerializeToString(), random)
+        lines = [
+            *["compare case.onnx -b gpu --json out.json"] * 2,
+            "compare case.onnx -b gpu-fp16",
+            "compare case.onnx -b numpy --record out.onnxscope",
+            "run case.onnx --on gpu --all --save out.npz",
+            "profile case.onnx --on cpu --json out.json",
+            "compare case.onnx -b gpu-fp16 --html out.html",
+            "fix-fp16 case.onnx -o out.onnx",
+        ]
+        return kind, "case.onnx", data, random.choice(lines)
