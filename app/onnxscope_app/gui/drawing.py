@@ -1,5 +1,6 @@
 """Paints thousands of lines or rectangles straight from an array, and the fonts of hand-drawn views."""
 
+import threading
 from functools import cache
 
 import numpy as np
@@ -28,16 +29,28 @@ def fill_rects(painter: QPainter, rects: Floats, colour: str) -> None:
         painter.drawRects(Shiboken.wrapInstance(packed.ctypes.data, QRectF), len(packed))  # type: ignore[call-overload]
 
 
-@cache
 def font(pixels: int, bold: bool = False) -> QFont:
     """Unhinted, so that text keeps its proportions at any zoom."""
+    return _FONTS.of(pixels, bold)[0]
+
+
+def metrics(pixels: int, bold: bool = False) -> QFontMetricsF:
+    return _FONTS.of(pixels, bold)[1]
+
+
+def _make_font(pixels: int, bold: bool) -> tuple[QFont, QFontMetricsF]:
     made = QFont()
     made.setPixelSize(pixels)
     made.setBold(bold)
     made.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)
-    return made
+    return made, QFontMetricsF(made)
 
 
-@cache
-def metrics(pixels: int, bold: bool = False) -> QFontMetricsF:
-    return QFontMetricsF(font(pixels, bold))
+class _Fonts(threading.local):
+    """A font keeps the glyphs of the thread that uses it, so an export must not share the window's."""
+
+    def __init__(self) -> None:
+        self.of = cache(_make_font)
+
+
+_FONTS = _Fonts()

@@ -2,6 +2,7 @@
 
 A full collection holds the GIL while it walks every object: a third of a second with 50,000 nodes and their records.
 Those live as long as their run, so they are put out of its reach as they come, and are collected when the run ends.
+That is the only full collection: reading and laying out a large model would set off several.
 """
 
 import gc
@@ -10,6 +11,8 @@ from PySide6.QtCore import QObject
 
 from onnxscope_app.gui.session import PREPARING, Session
 
+_NEVER = 2**31 - 1
+
 
 class Collector(QObject):
     def __init__(self, session: Session) -> None:
@@ -17,6 +20,7 @@ class Collector(QObject):
         self._session = session
         self._run: object = None
         gc.freeze()
+        gc.set_threshold(2000, 5, _NEVER)
         session.loaded.connect(gc.freeze)
         session.moved.connect(self._set_aside)
         session.changed.connect(self._collect_last_run)

@@ -92,10 +92,22 @@ class Session(QObject):
         return self.setup is not None and all(activity in (STEPPING, BLAMING) for activity in self._queue)
 
     @property
+    def recorded(self) -> bool:
+        return self.model is not None and self.model.recorded
+
+    @property
+    def can_compute(self) -> bool:
+        return self.can_move and not self.recorded
+
+    @property
     def findings(self) -> list[Finding]:
         """The blame first."""
         report = self.report
         return [*report.findings, *filter(None, [report.amplified]), *report.harmless] if report else []
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.report.notes if self.report else (*self.setup.notes, *self.setup.warnings) if self.setup else ()
 
     @property
     def verdict_due(self) -> bool:
@@ -114,6 +126,8 @@ class Session(QObject):
 
         def load() -> Model:
             model = job.load()
+            # Cached at first use, which must not be on the GUI thread.
+            _ = model.nodes, model.graph.producers, model.graph.consumers, model.graph.constants
             self.worker.checkpoint()
             return model
 
@@ -123,7 +137,7 @@ class Session(QObject):
     def close(self) -> None:
         self._show(None, self.job)
 
-    def restart(self, job: Job | None = None) -> None:
+    def restart(self, job: Job | None = None, *, run: bool = False) -> None:
         """From the first node, with the inputs read again and no edits."""
         self.job = job = _runnable(job or self.job)
         model = self.model
@@ -139,9 +153,9 @@ class Session(QObject):
                 if model is None:
                     return None
                 self.worker.adopt(stepper := job.stepper(model))
-                return Setup.of(stepper), Position.of(stepper)
+                return Setup.of(stepper, job.model_b), Position.of(stepper)
 
-        self._perform(PREPARING, start, self._start)
+        self._perform(PREPARING, start, lambda started: self._start(started, run))
         if model and model is not self._inferred and len(model.nodes) <= _INFERRED_NODES:
             self._inferred = model
             self.worker.submit(model.infer_signatures, lambda found: self._infer(model, found))
@@ -158,7 +172,12 @@ class Session(QObject):
         self._perform(EDITING, lambda: self._replay(change, generation), self._conclude_if_due)
 
     def conclude(self) -> None:
-        self._perform(BLAMING, lambda: conclude(self.worker.require(), self._reporter()), self._conclude)
+        def blame() -> Report:
+            report = conclude(self.worker.require(), self._reporter())
+            _ = report.fallbacks  # cached, as the banner asks at every change
+            return report
+
+        self._perform(BLAMING, blame, self._conclude)
 
     def start_profile(self, lane: LaneName, warmup: int, repeats: int) -> None:
         def measure() -> Profile:
@@ -195,7 +214,7 @@ class Session(QObject):
             self.worker.interrupt()
 
     def _perform(
-        self, activity: Activity, work: Callable[[], T], done: Callable[[T], None], *, lasting: bool = False
+        self, activity: Activity, work: Callable[[], T], done: Callable[[T], object], *, lasting: bool = False
     ) -> None:
         """Unless it is `lasting`, its answer is ignored after a restart."""
         generation = self._generation
@@ -240,10 +259,12 @@ class Session(QObject):
         if model is self.model:
             self.inferred.emit(signatures)
 
-    def _start(self, start: tuple[Setup, Position] | None) -> None:
+    def _start(self, start: tuple[Setup, Position] | None, run: bool) -> None:
         if start:
             self.setup, self.position = start
             self.started.emit()
+            if run:
+                self.move(Stepper.run, RUNNING)
 
     def _if_current(self, generation: int, receiver: Callable[..., None], *arguments: object) -> None:
         if generation == self._generation:
@@ -345,9 +366,9 @@ def _every(seconds: float) -> Callable[[], bool]:
 
 
 def _runnable(job: Job) -> Job:
-    """Without OpenGL 4.3 the CPU takes lane A, and a GPU lane B is left out."""
+    """Without OpenGL 4.3 the CPU takes lane A, and a GPU lane B is left out unless it has a second model."""
     a, b = (None if needs_missing_opengl(name) else name for name in (job.a, job.b))
-    return replace(job, a=a or "cpu", b=b)
+    return replace(job, a=a or "cpu", b=b or ("cpu" if job.model_b else None))
 
 
 def needs_missing_opengl(backend: str | None) -> bool:

@@ -64,7 +64,8 @@ class StepLog(QObject):
         known = len(self.records)
         self._given, self._cursor = records, cursor
         if known and (len(records) < known or records[known - 1] is not self.records[-1]):
-            self.records = []
+            # A new table too, since an export may still be drawing from the old one.
+            self.records, self._table = [], np.zeros(0, _COLUMNS)
             self.replaced.emit()
         self._take()
 
@@ -86,12 +87,18 @@ def tested(record: StepRecord) -> LaneRecord | None:
     return record.b or record.a
 
 
+def kernel_time(lane: LaneRecord | None) -> float:
+    """NaN where the lane did not run the step here."""
+    return lane.execution.timing.kernel if lane and lane.execution.placement is not Placement.SUPPLIED else math.nan
+
+
 def describe(record: StepRecord) -> list[str]:
     """Lines for a tooltip."""
     lines = []
     for name, lane in record.lanes.items():
         ran = lane.execution
-        lines.append(f"{name.upper()}: {text.duration(ran.timing.kernel)}, {ran.placement}")
+        time = "not timed" if math.isnan(kernel_time(lane)) else text.duration(ran.timing.kernel)
+        lines.append(f"{name.upper()}: {time}, {ran.placement}")
         lines[-1] += f" ({ran.reason})" if ran.reason else ""
     if record.local:
         lines.append(f"Local error: {record.local}{', past tolerance' if record.suspect else ''}")
@@ -115,8 +122,8 @@ def _row(record: StepRecord) -> tuple[float, ...]:
         placement,
         record.suspect,
         record.node.static,
-        record.a.execution.timing.kernel if record.a else math.nan,
-        record.b.execution.timing.kernel if record.b else math.nan,
+        kernel_time(record.a),
+        kernel_time(record.b),
         _magnitude(record.local),
         _magnitude(record.accumulated),
         record.tolerance,

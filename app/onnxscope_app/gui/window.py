@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QMainWindow, QMessageBox
 
 import onnxscope
 from onnxscope.debugger import LaneName, breakpoints
-from onnxscope.errors import InputError
 from onnxscope.model import Node
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.actions import Actions, Item
@@ -20,6 +19,7 @@ from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.dialogs.inputs import InputsDialog
 from onnxscope_app.gui.dialogs.profile import ProfileDialog
 from onnxscope_app.gui.docks import GRIP, Docks
+from onnxscope_app.gui.exports import Exports
 from onnxscope_app.gui.files import Files, dropped_path
 from onnxscope_app.gui.graph.panel import GraphPanel
 from onnxscope_app.gui.inspector.panel import Inspector
@@ -31,8 +31,10 @@ from onnxscope_app.gui.search import SearchBox
 from onnxscope_app.gui.selection import Selection
 from onnxscope_app.gui.session import RUNNING, Session
 from onnxscope_app.gui.settings import Settings
+from onnxscope_app.gui.state import DUMP
 from onnxscope_app.gui.status import StatusBar
 from onnxscope_app.gui.tensor.panel import TensorPanel
+from onnxscope_app.gui.tensor.subject import find_peak
 from onnxscope_app.gui.tensor.thumbnails import read_thumbnails
 from onnxscope_app.gui.timeline.panel import TimelinePanel
 from onnxscope_app.gui.timeline.table import NodeTable
@@ -46,6 +48,7 @@ class Window(QMainWindow):
     session: Session
     selection: Selection
     files: Files
+    exports: Exports
     docks: Docks
     toolbar: ToolBar
     tensor: TensorPanel
@@ -70,6 +73,7 @@ class Window(QMainWindow):
         self._feed_views()
         self.selection = selection = Selection(session)
         self.files = Files(self, session, settings)
+        self.exports = Exports(self, session)
         self.commands = commands = Actions(self)
         self.inspector = Inspector(session, selection, (commands["edit"], commands["save"]))
         self.suspects = SuspectsPanel(session, selection)
@@ -77,7 +81,7 @@ class Window(QMainWindow):
         self.stack = StackPanel(session, selection)
         self.edits = EditsPanel(session)
         self.toolbar = ToolBar(session, commands, SearchBox(self.graph.search))
-        self.banner = Banner(session, selection)
+        self.banner = Banner(session, selection, commands)
         self.status = StatusBar(session)
 
         self.addToolBar(self.toolbar)
@@ -97,6 +101,8 @@ class Window(QMainWindow):
             "Edits": self.edits,
         }
         self.docks = Docks(self, panels, settings)
+        # To Qt, a panel behind another tab is still visible, and the table would go on adding up its rows.
+        self.docks["Node table"].visibilityChanged.connect(self.nodes.setVisible)
         self._make_menus()
         self._listen()
         self.set_theme(settings.theme)
@@ -139,7 +145,7 @@ class Window(QMainWindow):
 
     def choose_inputs(self) -> None:
         if self.session.model:
-            InputsDialog(self, self.session, self.session.model).open()
+            InputsDialog(self, self.session, self.session.model, self.files.feed).open()
 
     def edit_tensor(self) -> None:
         self._edit_dialog(self.tensor.tensor_name).open()
@@ -149,13 +155,19 @@ class Window(QMainWindow):
         choose_file(self, "Save the tensor", kinds, lambda path: self.tensor.save(Path(path)), suffix="npy")
 
     def export_graph(self) -> None:
-        def export(path: str) -> None:
-            try:
-                self.graph.export(path)
-            except InputError as error:
-                self.report("Cannot export the graph", error)
+        choose_file(self, "Export the graph", "Pictures (*.png *.svg)", self.graph.export, suffix="png")
 
-        choose_file(self, "Export the graph", "Pictures (*.png *.svg)", export, suffix="png")
+    def show_notes(self) -> None:
+        tell(self, "Notes", "\n\n".join(self.session.notes), QMessageBox.Icon.NoIcon)
+
+    def show_outliers(self) -> None:
+        def show(peak: tuple[str, int]) -> None:
+            if record is self.selection.record:
+                self.tensor.state.choose(peak[0], at=peak[1])
+
+        if record := self.selection.record:
+            complain = partial(tell, self, "Cannot show the input")
+            self.session.worker.view("peak", partial(find_peak, record=record), show, complain)
 
     def about(self) -> None:
         setup = self.session.setup
@@ -186,10 +198,11 @@ class Window(QMainWindow):
         pickers = [picker.choices for picker in self.toolbar.lanes]
         tables = [*self.timeline.commands(), *self.nodes.commands()]
         steps = ["over", "into", "out", "back", "run_to", "jump"]
+        opening: list[Item] = ["open", self.files.recent_menu, "demo", "reload", "close"]
         menus: dict[str, Sequence[Item]] = {
-            "&File": ["open", self.files.recent_menu, "demo", "reload", "close", "|", "inputs", "save", "|", "quit"],
-            "&Edit": ["edit", "undo", "|", "find", "find_next", "cursor", "suspect"],
-            "&Debug": ["run", "pause", "restart", "|", *steps, "|", *pickers, "|", "profile"],
+            "&File": [*opening, "|", "inputs", "|", "save", "record", "html", "trace", "case", "fix", "|", "quit"],
+            "&Edit": ["edit", "undo", "|", "find", "find_next", "cursor", "suspect", "outliers"],
+            "&Debug": ["run", "pause", "restart", "|", *steps, "|", *pickers, "|", "profile", "notes"],
             "&Breakpoints": BREAK_ITEMS,
             "&Graph": [*self.graph.commands(), "|", "export"],
             "&Tensor": self.tensor.commands(),
@@ -214,24 +227,32 @@ class Window(QMainWindow):
         session.profiled.connect(self.nodes.set_profile)
         session.profiled.connect(lambda: self.docks.reveal("Node table"))
         self.selection.changed.connect(self._show_selection)
+        self.selection.repeated.connect(self._reveal_selection)
         for view in (self.graph, self.timeline, self.nodes):
             view.selected.connect(self.selection.choose)
         self.toolbar.search.found.connect(self.selection.choose)
         self.graph.breakpoint_toggled.connect(self.toggle_breakpoint)
         self.graph.run_to_requested.connect(self.run_to)
         self.graph.thumbnails_wanted.connect(self._fetch_thumbnails)
+        self.graph.export_failed.connect(partial(self.report, "Cannot export the graph"))
         self.breakpoints.changed.connect(self._show_breakpoints)
         self.tensor.tensor_changed.connect(self.inspector.show_tensor)
         self.tensor.tensor_changed.connect(self.commands.refresh)
         self.tensor.element_edit_requested.connect(self._edit_element)
 
     def _show_model(self) -> None:
-        model = self.session.model
-        self.setWindowTitle(f"{model.name} – onnxscope" if model else "onnxscope")
+        self._name()
         for view in (self.graph, self.timeline, self.nodes):
-            view.set_model(model)
+            view.set_model(self.session.model)
+
+    def _name(self) -> None:
+        model, job = self.session.model, self.session.job
+        other = job.model_b or (job.b if job.b and job.b.startswith(DUMP) else "").removeprefix(DUMP)
+        detail = " (recorded)" if self.session.recorded else f" against {Path(other).name}" if other else ""
+        self.setWindowTitle(f"{model.name}{detail} – onnxscope" if model else "onnxscope")
 
     def _show_lanes(self) -> None:
+        self._name()
         self.tensor.clear()
         if setup := self.session.setup:
             for panel in (self.timeline, self.nodes, self.tensor):
@@ -245,9 +266,12 @@ class Window(QMainWindow):
         for view in (self.graph, self.timeline, self.nodes):
             view.set_records(self.session.records, self.session.position.cursor)
 
-    def _show_selection(self) -> None:
+    def _reveal_selection(self) -> None:
         for view in (self.graph, self.timeline, self.nodes):
             view.select(self.selection.node, self.selection.step)
+
+    def _show_selection(self) -> None:
+        self._reveal_selection()
         self._show_tensor()
         self.commands.refresh()
 
@@ -283,7 +307,7 @@ class Window(QMainWindow):
         return EditDialog(self, self.session, name, max(steps, default=None))
 
     def _edit_element(self, name: str, lane: LaneName, index: Sequence[int]) -> None:
-        if self.session.can_move:
+        if self.session.can_compute:
             dialog = self._edit_dialog(name)
             dialog.start_at(lane, index)
             dialog.open()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from typing import Literal
 
 from onnxscope import text
@@ -71,7 +71,7 @@ class Report:
     def suspects(self) -> list[NodeReport]:
         return [node for node in self.nodes if node.suspect]
 
-    @property
+    @cached_property
     def fallbacks(self) -> list[NodeReport]:
         return [node for node in self.nodes if "fallback" in node.placement.values()]
 

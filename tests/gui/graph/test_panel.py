@@ -259,17 +259,28 @@ def test_a_fault_in_hidden_shape_arithmetic_is_still_marked(graph):
     assert graph.chosen == [("Shape", 0)]
 
 
-def test_export_has_the_whole_graph_with_names_as_text(graph, tmp_path):
+def test_export_has_the_whole_graph_with_names_as_text(graph, tmp_path, qtbot):
     name = "<b>a&b"
     graph.open(views.model(*(n.proto for n in views.chain(20).graph.nodes), node(f"{name}", "x", domain="custom")))
-    graph.panel.export(tmp_path / "graph.svg")
+    for suffix in ("svg", "png"):
+        graph.panel.export(tmp_path / f"graph.{suffix}")
+    assert graph.panel.busy
+    qtbot.waitUntil(lambda: not graph.panel.busy)
     words = [element.text for element in ElementTree.parse(tmp_path / "graph.svg").findall(".//{*}text")]
     assert (words.count("Relu"), words.count(name)) == (10, 2)
-    graph.panel.export(tmp_path / "graph.png")
     assert QImage(str(tmp_path / "graph.png")).height() > 2 * 20 * 50
     for path in (tmp_path / "graph.pdf", tmp_path / "missing" / "graph.png"):
-        with pytest.raises(InputError, match=path.name):
+        with qtbot.waitSignal(graph.panel.export_failed) as failure:
             graph.panel.export(path)
+        assert isinstance(failure.args[0], InputError)
+        assert path.name in str(failure.args[0])
+
+
+def test_an_export_waits_for_the_layout(graph, tmp_path, qtbot):
+    graph.panel.set_model(views.chain(20))
+    graph.panel.export(tmp_path / "graph.svg")
+    qtbot.waitUntil(lambda: not graph.panel.busy)
+    assert (tmp_path / "graph.svg").read_text().count(">Relu<") == 10
 
 
 def test_a_model_without_nodes(graph, qtbot):

@@ -10,7 +10,7 @@ from onnxscope_app.gui.drawing import fill_rects
 from onnxscope_app.gui.graph.canvas import Canvas
 from onnxscope_app.gui.graph.layout.routes import GAP
 from onnxscope_app.gui.graph.picture import Picture
-from onnxscope_app.gui.graph.scene import CARD
+from onnxscope_app.gui.graph.scene import CARD, Scene
 from onnxscope_app.gui.widgets import blend
 
 WIDTH = 28
@@ -24,6 +24,7 @@ class Minimap(QWidget):
         super().__init__()
         self._canvas = canvas
         self._marks: tuple[Picture, int, Ints] | None = None
+        self._rows: tuple[Scene, int, Ints] | None = None
         self.setFixedWidth(WIDTH)
         self.setAccessibleName("Overview of the graph")
         canvas.moved.connect(self.update)
@@ -97,6 +98,8 @@ class Minimap(QWidget):
             grades = np.where(picture.lit, picture.colouring.shades + 1, 0)
             grades[progress.fell_back], grades[progress.suspect] = legend + 1, legend + 2
             ticks = np.full(self.height() + 2 * INSET, -1)
-            np.maximum.at(ticks, self.y_of(picture, np.arange(len(grades))), grades)
+            if self._rows is None or self._rows[:2] != (picture.scene, self.height()):
+                self._rows = picture.scene, self.height(), self.y_of(picture, np.arange(len(grades)))
+            np.maximum.at(ticks, self._rows[2], grades)
             self._marks = picture, self.height(), ticks
         return self._marks[2]

@@ -1,7 +1,7 @@
 """The graph with its controls, minimap and legend."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,12 @@ from onnxscope.debugger import StepRecord
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Array
 from onnxscope_app.gui.graph import folding
+from onnxscope_app.gui.graph.background import in_background
 from onnxscope_app.gui.graph.canvas import Canvas
 from onnxscope_app.gui.graph.colouring import KIND, LOCAL_ERROR
 from onnxscope_app.gui.graph.controls import Controls, Legend
 from onnxscope_app.gui.graph.diagram import Folding, Role, scopes_of
-from onnxscope_app.gui.graph.export import export
+from onnxscope_app.gui.graph.export import Exporter
 from onnxscope_app.gui.graph.minimap import Minimap
 from onnxscope_app.gui.graph.picture import Picture
 from onnxscope_app.gui.graph.progress import Progress
@@ -37,6 +38,7 @@ class GraphPanel(QWidget):
     breakpoint_toggled = Signal(object)
     run_to_requested = Signal(object)
     thumbnails_wanted = Signal(list)
+    export_failed = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
@@ -46,6 +48,7 @@ class GraphPanel(QWidget):
         self._controls = Controls(self.canvas)
         self._log = StepLog(self)
         self._layout: Future[Scene] | None = None
+        self._exporter = Exporter(self)
         self._polling = QTimer(self, interval=10)
         self._settled = QTimer(self, interval=60, singleShot=True)
         self._chosen_mode: str | None = None
@@ -64,6 +67,7 @@ class GraphPanel(QWidget):
         self._controls.depth_chosen.connect(self._collapse_to)
         self._controls.hide_static.triggered.connect(self._hide_static)
         self._polling.timeout.connect(self._adopt_layout)
+        self._exporter.failed.connect(self.export_failed)
         self._settled.timeout.connect(self._ask_for_thumbnails)
         self._log.changed.connect(self._follow_steps)
         self._log.replaced.connect(self._forget_thumbnails)
@@ -76,7 +80,7 @@ class GraphPanel(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._layout is not None or self._log.busy or self._settled.isActive()
+        return self._layout is not None or self._log.busy or self._settled.isActive() or self._exporter.busy
 
     def commands(self) -> list[QAction]:
         return self._controls.actions()
@@ -97,6 +101,7 @@ class GraphPanel(QWidget):
         self._signatures: Mapping[str, Signature] = {}
         self._inputs: Mapping[str, Array] = {}
         self._thumbnails = Thumbnails()
+        self._to_export: list[Path] = []
         self.canvas.picture = None
         self.canvas.message = f"Laying out {text.count(len(model.graph.nodes), 'node')}…" if model else ""
         self._log.update((), 0)
@@ -141,23 +146,22 @@ class GraphPanel(QWidget):
         return self._index.search(text)
 
     def export(self, path: Path | str) -> None:
-        """As PNG or SVG, by the suffix. Raises InputError."""
-        if self._layout:
-            self._layout.result()
-            self._adopt_layout()
-        if picture := self.canvas.picture:
-            export(picture, Path(path))
+        """As PNG or SVG, by the suffix, once the layout is there. It returns at once, and may emit `export_failed`."""
+        self._to_export.append(Path(path))
+        self._start_exports()
+
+    def _start_exports(self) -> None:
+        while self._to_export and self.canvas.picture and not self._layout:
+            self._exporter.start(self.canvas.picture, self._to_export.pop(0))
 
     # Drawing
 
     def _fold(self, wanted: Folding, anchor: Node | None = None) -> None:
-        """Lays the model out anew, on a thread that ends with the work. `anchor` keeps its place on the screen."""
+        """Lays the model out anew, off the GUI thread. `anchor` keeps its place on the screen."""
         self._folding, self._anchor, self._layout = wanted, anchor, None
         self._controls.hide_static.setChecked(wanted.hide_static)
         if self._model:
-            pool = ThreadPoolExecutor(1, "layout")
-            self._layout = pool.submit(compose, self._model, wanted)
-            pool.shutdown(wait=False)
+            self._layout = in_background("layout", partial(compose, self._model, wanted))
             self._polling.start()
 
     def _adopt_layout(self) -> None:
@@ -180,6 +184,7 @@ class GraphPanel(QWidget):
             canvas.go_to_start()
         if self._selection and not self._anchor:
             canvas.reveal(scene.home[self._selection.id], readable=True)
+        self._start_exports()
 
     def _redraw(self) -> None:
         compared = bool(self._log.records and self._log.records[0].b)

@@ -68,9 +68,7 @@ class NodeTable(QWidget):
 
     def set_model(self, model: Model | None) -> None:
         self._model = model
-        # Listed by id. An id that no node has gets no steps, so that any node can stand in for it.
-        nodes = model.nodes if model else {}
-        self._nodes = [nodes.get(number) or nodes[0] for number in range(max(nodes, default=-1) + 1)]
+        self._listed: list[Node] | None = None
         self._groups: dict[str, Groups] = {}
         self._wanted: Flags | None = None
         self._within: tuple[str, int] | None = None
@@ -164,6 +162,14 @@ class NodeTable(QWidget):
         layout.addWidget(self.view)
 
     # From steps to rows
+
+    @property
+    def _nodes(self) -> list[Node]:
+        """Listed by id. An id that no node has gets no steps, so that any node can stand in for it."""
+        if self._listed is None:
+            nodes = self._model.nodes if self._model else {}
+            self._listed = [nodes.get(number) or nodes[0] for number in range(max(nodes, default=-1) + 1)]
+        return self._listed
 
     def _forget_costs(self) -> None:
         self._coster = Costs(self._model, self._inputs) if self._model else None
