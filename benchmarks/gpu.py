@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 import torch
 import transformers
-from peers import Passes, header, in_turn, judged, require_agreement, row, seconds
+from peers import Passes, header, in_turn, judged, median, require_agreement, row, seconds
 from torch.nn import functional
 
 from onnxscope.backends.gpu.backend import GpuBackend
@@ -76,9 +76,7 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
         getattr(torch, PLACE).synchronize()
         return result
 
-    # One after the other: OpenGL and CUDA are two contexts, and switching between them takes the GPU a while.
-    walked, mine = in_turn(repeats, ours.walked, ours.repeated)
-    (peer,) = in_turn(repeats, partial(seconds, theirs))
+    walked, mine, peer = in_turn(repeats, ours.walked, ours.repeated, partial(seconds, theirs))
     require_agreement(work, ours.output, theirs().cpu())
     row(
         f"{work}: {len(ours.model.nodes)} nodes, {ours.lane.history.nbytes >> 20:,} MB kept",
@@ -127,7 +125,7 @@ def bandwidth(x: torch.Tensor) -> None:
         run = partial(backend.run, make_node(op, len(inputs), 18, **attributes), [*map(backend.hold, arrays)])
         result = to_host(run()[0][0])
         require_agreement(name, result, theirs().cpu())
-        (time,) = in_turn(10, lambda run=run: run()[1].timing.kernel)
+        time = median(20, lambda run=run: run()[1].timing.kernel)
         rate = (result.nbytes + sum(array.nbytes for array in arrays)) / time
         verdict = judged(f"{rate / copy:.0%}", "60%", rate >= 0.6 * copy)
         row(f"{name}, {x.nbytes >> 20} MB", f"{rate / 1e9:,.0f} GB/s", f"a copy {copy / 1e9:,.0f} GB/s", *verdict)
@@ -149,7 +147,7 @@ def measures(a: np.ndarray) -> None:
 
     for mine, peer in zip(ours(), theirs(), strict=True):
         require_agreement("Statistics", mine, peer)
-    (mine,), (peer,) = in_turn(10, partial(seconds, ours)), in_turn(3, partial(seconds, theirs))
+    mine, peer = median(10, partial(seconds, ours)), median(3, partial(seconds, theirs))
     verdict = judged(f"{peer / mine:.0f}× faster", "50×", peer >= 50 * mine)
     row(f"statistics and error, {a.nbytes >> 20} MB", f"{mine * 1e3:.2f} ms", f"numpy {peer * 1e3:.0f} ms", *verdict)
 
@@ -164,7 +162,7 @@ def main() -> None:
     torch.manual_seed(0)
     print(f"{current_device().description}, PyTorch {torch.__version__} on {PLACE}\n")
     header("work", "onnxscope", "peer", "ratio", "target")
-    size, tokens, repeats = (32, 16, 1) if small else (224, 128, 30)
+    size, tokens, repeats = (32, 16, 1) if small else (224, 128, 15)
     whole_model("ResNet-50, batch 1", *resnet(1, size), 1.0, repeats)
     whole_model("ResNet-50, batch 16", *resnet(16, size), 1.5, repeats)
     whole_model(f"MiniLM, 8 × {tokens} tokens", *minilm(8, tokens), 1.5, repeats)

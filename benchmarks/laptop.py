@@ -86,10 +86,8 @@ def warm_pass(name: str, model: Path, feeds: Mapping[str, Any], target: float) -
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     whole = partial(runtime.InferenceSession(model, options).run, None, feeds)
-    # One after the other: onnxruntime's threads spin for a while after a run, and would take a core from ours.
-    (peer,) = in_turn(15, partial(seconds, whole))
     ours = Passes(model, feeds, "cpu")
-    walked, mine = in_turn(15, ours.walked, ours.repeated)
+    walked, mine, peer = in_turn(5, ours.walked, ours.repeated, partial(seconds, whole))
     require_agreement(name, ours.output, whole()[0])
     row(
         f"warm `cpu` pass, {name}",

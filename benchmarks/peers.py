@@ -39,10 +39,15 @@ def seconds(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def in_turn(repeats: int, *timers: Callable[[], float]) -> list[float]:
-    """The median of each after two warm-up rounds. They take turns, so that a busy moment slows them all."""
-    rounds = [[timer() for timer in timers] for _ in range(2 + repeats)]
-    return [statistics.median(times) for times in zip(*rounds[2:], strict=True)]
+def median(repeats: int, timer: Callable[[], float]) -> float:
+    """After one more run, which warms the caches and outlasts any threads that a peer has left spinning."""
+    return statistics.median([timer() for _ in range(1 + repeats)][1:])
+
+
+def in_turn(rounds: int, *timers: Callable[[], float]) -> list[float]:
+    """The median of each. They take turns of a few runs, so that a busy spell slows them all."""
+    times = [[median(3, timer) for timer in timers] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
 
 
 def require_agreement(work: str, ours: Any, theirs: Any, tolerance: float = 1e-4) -> None:

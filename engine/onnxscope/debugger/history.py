@@ -85,7 +85,7 @@ class History:
         if call.execution is None:
             values: list[Value] = []
             for slot in call.inputs:
-                values.append(slot and (slot.value if slot.present else self.value(slot)))
+                values.append(slot.value if slot and slot.present else self.value(slot))
                 if slot:
                     slot.last_read = call.serial
             outputs, call.execution = call.run(values)

@@ -167,7 +167,9 @@ class Lane:
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         key = op, *inputs, repr(attributes)
         if key not in self._calls:
-            self._calls[key] = Call(self.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
+            # It only moves data, and must not round what a repaired node has made.
+            owner = next(iter(self._repairs.values()), self)
+            self._calls[key] = Call(owner.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
         (slot,) = filter(None, self._calls[key].outputs)
         self.history.retain(slot)
         self.history.execute(self._calls[key])

@@ -42,11 +42,14 @@ def version() -> str:
     return str(library().__version__)
 
 
+def providers() -> dict[str, str]:
+    """The full names of the installed execution providers, by their short ones."""
+    return {full.removesuffix("ExecutionProvider"): full for full in library().get_available_providers()}
+
+
 def provider(name: str) -> str:
     """The full name of an installed execution provider, from `CUDA`, `cuda` or `CUDAExecutionProvider`."""
-    installed: dict[str, str] = {
-        full.removesuffix("ExecutionProvider"): full for full in library().get_available_providers()
-    }
+    installed = providers()
     wanted = name.lower().removesuffix("executionprovider").replace("directml", "dml")
     for short, full in installed.items():
         if short.lower() == wanted:
@@ -68,7 +71,7 @@ class Runtime:
         """By all that decides a model, so that nodes share them. Text is a refusal."""
         self._by_node: dict[Hashable, _Prepared | str] = {}
 
-    def run(self, node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
+    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing]:
         key = node, *map(_type_key, values)
         model, compile_time = self._by_node.get(key), 0.0
         if model is None:
@@ -112,7 +115,7 @@ class Runtime:
         return self._models[key], perf_counter() - start
 
 
-def _type_key(value: Any) -> Hashable:
+def _type_key(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.dtype
     if isinstance(value, list):

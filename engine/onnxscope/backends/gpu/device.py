@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -156,7 +156,7 @@ class Device:
         if self.recorder and self.timer.running and not self.recorder.note(dispatch, memories, flags):
             self.recorder = None
 
-    def prepare(self, dispatch: Dispatch, memories: Sequence[Memory]) -> None:
+    def prepare(self, dispatch: Dispatch, memories: Iterable[Memory]) -> None:
         """Each memory must have its buffer."""
         program, bind = dispatch.program, self.gl.bind_buffer_base
         self.gl.use_program(program.name)

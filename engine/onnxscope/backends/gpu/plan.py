@@ -7,15 +7,15 @@ read-back. Both are in `signature`. A node that reads anything back leaves no pl
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.shader import Program
 from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor, Memory
-from onnxscope.backends.protocol import Execution, Placement
+from onnxscope.backends.protocol import Execution, Placement, Timing
 from onnxscope.model import Node
 from onnxscope.tensors import DType, Shape, Value
 
@@ -66,30 +66,33 @@ class Plan:
 
     def run(self, gpu: Device, inputs: Sequence[Value]) -> Result:
         """A plan that has raised an error must not run again, as its fault flags are no longer zero."""
-        timer, memories = gpu.timer, self.shared.copy()
-        gpu.activate()
-        timer.start()
-        try:
-            for position in self.operands:
-                tensor: GpuTensor = inputs[position]  # type: ignore[assignment]
-                memories.append(tensor.memory)
-                _ = tensor.buffer
-            for nbytes in self.fresh:
-                memories.append(memory := Memory(gpu, nbytes))
-                memory.buffer, memory.sealed = gpu.pool.take(nbytes), True
-            if self.dispatches:
-                timer.stamp()
-                for dispatch, numbers in self.dispatches:
-                    gpu.prepare(dispatch, [memories[number] for number in numbers])
-                    gpu.submit(dispatch)
-                timer.stamp()
-                gpu.check()
-            if self.checks:
-                check_flags(self.checks)
-        finally:
-            timing = timer.stop()
-        outputs = [made and GpuTensor(memories[made[0]], made[1], made[2]) for made in self.outputs]
-        return outputs, Execution(Placement.GPU, timing, self.execution.reason, self.execution.shaders)
+        tensors: Any = inputs
+        memories, execution = self.shared.copy(), self.execution
+        for position in self.operands:
+            memories.append(tensors[position].memory)
+        if self.dispatches:
+            gpu.activate()
+            gpu.timer.start()
+            try:
+                self._dispatch(gpu, tensors, memories)
+            finally:
+                execution = Execution(Placement.GPU, gpu.timer.stop(), execution.reason, execution.shaders)
+        return [made and GpuTensor(memories[made[0]], made[1], made[2]) for made in self.outputs], execution
+
+    def _dispatch(self, gpu: Device, inputs: Sequence[GpuTensor], memories: list[Memory]) -> None:
+        for position in self.operands:
+            _ = inputs[position].buffer
+        for nbytes in self.fresh:
+            memories.append(memory := Memory(gpu, nbytes))
+            memory.buffer, memory.sealed = gpu.pool.take(nbytes), True
+        gpu.timer.stamp()
+        for dispatch, numbers in self.dispatches:
+            gpu.prepare(dispatch, map(memories.__getitem__, numbers))
+            gpu.submit(dispatch)
+        gpu.timer.stamp()
+        gpu.check()
+        if self.checks:
+            check_flags(self.checks)
 
 
 class Recorder:
@@ -135,9 +138,9 @@ class Recorder:
             list(self._operands.values()),
             [memory.nbytes for memory in self._fresh],
             [(dispatch, [numbers[memory] for memory in memories]) for dispatch, memories in self._dispatches],
-            [y and (numbers[y.memory], y.shape, y.dtype) for y in outputs],
+            [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
             checks,
-            execution,
+            replace(execution, timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})),
         )
 
     def _read(self, memory: Memory) -> bool:

@@ -31,7 +31,7 @@ class LateTiming(Timing):
         self._timer = timer
 
     @property
-    def kernel(self) -> float:  # type: ignore[override]
+    def kernel(self) -> float:
         if self.seconds is None:
             self._timer.settle()
         return self.seconds or 0.0

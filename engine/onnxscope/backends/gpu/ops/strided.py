@@ -11,8 +11,8 @@ from onnxscope.tensors import Array
 _Axis = tuple[int, int, int]
 """A length, and the strides of source and target."""
 
-_ABREAST = 8
-"""How many neighbouring invocations of a transposition store side by side: a cache line's worth."""
+_ABREAST = 16
+"""How many neighbouring invocations of a transposition store side by side. Of 4 to 64, the quickest on an H200."""
 
 
 def widest(x: GpuTensor, *counts: int) -> tuple[int, str]:
@@ -46,6 +46,7 @@ def copy(
         reads={"x": View(source, element)},
         writes={"y": View(target, element)},
         threads=math.prod(dim for dim, _, _ in axes),
+        local_size=512 if lines else 128,
         defines={"RANK": len(axes), "TURN": lines is not None},
         uniforms={
             "dims": [axis[0] for axis in axes],
