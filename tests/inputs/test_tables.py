@@ -102,7 +102,7 @@ def test_bad_tables_say_where(table, content, message):
 
 def test_large_ids_stay_exact_and_lines_of_text_stay_text(table):
     assert table(f"{2**62 + 1},1,2", element=TensorProto.INT64).tolist() == [[2**62 + 1, 1, 2]]
-    assert table("Été, 1\nb\n", ["n", 1], TensorProto.STRING).tolist() == [["Été, 1"], ["b"]]
+    assert table("Été, 1\r\nb\r\n \r\n", ["n", 1], TensorProto.STRING).tolist() == [["Été, 1"], ["b"]]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,14 @@ def find_samples(model: Model, folder: Path) -> list[Path]:
     """What to pass to `read_inputs` for each sample, where this is a folder of samples; otherwise nothing."""
     source, names = Source.parse(folder), [signature.name for signature in model.graph.inputs]
     return [replace(source, path=path).spelled for path in folders.samples(source.path, names, SUFFIXES)]
+
+
+def options_of(path: Path) -> Collection[str]:
+    """Those that may follow its name. A folder takes those of its first file that takes any."""
+    with suppress(OSError):
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        return next((_SHAPELESS[kind][1] for file in files if (kind := file.suffix.lower()) in _SHAPELESS), ())
+    return ()
 
 
 def _sized(signature: Signature, dims: Mapping[str, int]) -> Signature:

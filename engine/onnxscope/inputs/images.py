@@ -99,7 +99,7 @@ def _pixels(
     advice = "" if settings or whole else " For other values add a preset, as in ,imagenet."
     span = f"{text.number(pixels.min())} to {text.number(pixels.max())}"
     note(f"{path.name}: {height}×{width}{fit}, {order.upper() if channels > 1 else order}, values {span}.{advice}")
-    return pixels if signature.dtype is not None else pixels.astype(np.float32)
+    return np.asarray(pixels, np.float32 if signature.dtype is None else np.float64)
 
 
 def _open(path: Path, channels: int) -> tuple[Image.Image, int]:

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,7 @@ _VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
     "dtype": (_dtype, "float16"),
     "skip": (int, "1"),
 }
+EXAMPLES = {name: example for name, (_, example) in _VALUES.items()}
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,21 @@ class Source:
         """What `parse` turns into this."""
         return Path(f"{self.path},{self.options}") if self.options else self.path
 
-    def settings(self, allowed: Collection[str]) -> Mapping[str, Any]:
-        """The options by name. A preset gives way to those that are stated."""
-        found: dict[str, Any] = {}
+    def stated(self) -> dict[str, str]:
+        """The options by name, as text and unchecked."""
+        return {name: value for _, name, value in self._items()}
+
+    def _items(self) -> Iterator[tuple[str, str, str]]:
         for item in filter(None, re.split(r",\s*(?=[^\W\d]|$)", self.options.strip().lower())):
             name, equals, value = (part.strip() for part in item.partition("="))
             if not equals:
                 name, value = next(((key, name) for key in CHOICES if name in CHOICES[key]), (name, ""))
+            yield item, name, value
+
+    def settings(self, allowed: Collection[str]) -> Mapping[str, Any]:
+        """The options by name. A preset gives way to those that are stated."""
+        found: dict[str, Any] = {}
+        for item, name, value in self._items():
             if name not in allowed:
                 known = f"Its options are: {', '.join(allowed)}" if allowed else "It takes none"
                 raise InputError(f"{item!r} is no option for {self.path.name}. {known}.")

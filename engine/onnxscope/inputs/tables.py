@@ -39,7 +39,9 @@ def read_table(path: Path, signature: Signature, settings: Mapping[str, Any], no
     with reading(path, "text"):
         content = path.read_text(encoding="utf-8-sig")
     if signature.dtype == object:
-        return arrange(np.array(content.splitlines(), object), signature, str(path))
+        if not (strings := [line for line in content.split("\n") if line.strip()]):
+            raise InputError(f"{path} has no text.")
+        return arrange(np.array(strings, object), signature, str(path))
     if content.lstrip().startswith("["):
         return _nested(content, str(path))
     return _table(content, signature, settings, str(path), note)
