@@ -9,9 +9,8 @@ int start_of(int row) {
     int start = offset;
     bool filled = false;
     for (int axis = RANK - 2; axis >= 0; axis--) {
-        // The last invocation may run on into the padding of y's buffer, and so past the last row.
-        int outer = axis > 0 ? row / dims[axis] : 0;
-        int at = source_of(axis, axis > 0 ? row - outer * dims[axis] : min(row, dims[0] - 1));
+        int outer = row / dims[axis];
+        int at = source_of(axis, row - outer * dims[axis]);
         row = outer;
         filled = filled || at < 0;
         start += at * strides[axis];
@@ -24,6 +23,7 @@ void kernel(int i) {
     int row = i * WIDTH / dims[LAST], column = i * WIDTH - row * dims[LAST];
     int start = start_of(row), sources[WIDTH];
     for (int k = 0; k < WIDTH; k++, column++) {
+        // Past the end of y, in its buffer's padding, rows wrap round to the first.
         if (column == dims[LAST]) {
             column = 0;
             start = start_of(++row);

@@ -20,6 +20,7 @@ def remap(
         reads={"x": bits(x), **reads},
         writes={"y": View(y, element)},
         threads=-(-y.size // width),
+        local_size=256,
         defines={"RANK": len(groups), "WIDTH": width},
         uniforms={
             "dims": [math.prod(y.shape[group]) for group in groups],

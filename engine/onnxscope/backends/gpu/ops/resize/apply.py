@@ -49,7 +49,8 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
         },
         writes={"y": View(y, "vec4" if along or width == 4 else x.storage.glsl)},
         threads=y.size // (4 if along else width),
-        defines={"ALONG": along, "TAPS": taps if taps in (2, 4) and not gpu.software else "taps"},
+        local_size=256,
+        defines={"ALONG": along},
         uniforms={"source": source, "target": len(indices), "inner": inner // width, "taps": taps},
     )
     return y

@@ -4,23 +4,22 @@
 uniform int source;
 uniform int target;
 uniform int inner;
-uniform int taps;  // TAPS is this, or its value where a GPU gains by making all the loads at once.
+uniform int taps;
 
 void kernel(int i) {
     int row = i / inner;
     int outer = row / target;
-    int first = (row - outer * target) * TAPS;
+    int first = (row - outer * target) * taps;
     int line = outer * source * inner + i - row * inner;
     y_t sum = y_t(0);
-    for (int k = 0, tap = first; k < TAPS; k++, tap++) {
+    for (int tap = first; tap < first + taps; tap++) {
         // A sample with no weight is left out: 0 * inf would be a NaN that is not in the data.
         weights_t weight = weights[tap];
 #if ALONG
         ivec4 at = line + indices[tap];
         sum += weight * mix(vec4(x[at.x], x[at.y], x[at.z], x[at.w]), vec4(0), equal(weight, vec4(0)));
 #else
-        x_t value = x[line + indices[tap] * inner];
-        sum += weight * (weight == weights_t(0) ? x_t(0) : value);
+        if (weight != weights_t(0)) sum += weight * x[line + indices[tap] * inner];
 #endif
     }
     y[i] = sum;
