@@ -99,7 +99,7 @@ def _names(stepper: Stepper) -> Iterator[tuple[str, Frames, int, int, bool, list
     for record in stepper.records:
         frames, lanes = record.frames, list(record.lanes)
         for depth in range(len(frames)):
-            entered.setdefault(frames[: depth + 1], record.index + 1)
+            entered.setdefault(frames[: depth + 1], record.index)
         # A body's names are read at a step of its own, where no deeper body can hide them.
         if frames not in listed:
             listed.add(frames)
