@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from collections import deque
 from collections.abc import Mapping
@@ -120,7 +121,7 @@ class Debugger:
 
     def jump(self, cursor: int) -> NodeReport | None:
         """Goes, forwards or back, to where this many steps are done."""
-        return self._follow(self._stepper.jump(cursor))
+        return self._follow(self._stepper.jump(operator.index(cursor)))
 
     def run_to(self, node: str) -> NodeReport | None:
         """Stops when the node, given by name or as `#id`, has run; or earlier, at a breakpoint."""
@@ -196,6 +197,8 @@ class Debugger:
 
 
 def _open(model: ModelSource, inputs: Inputs) -> tuple[Model, Feeds]:
+    if not isinstance(inputs, Mapping | None):
+        raise InputError(f"The inputs must be a dict of arrays by name, not a {type(inputs).__name__}.")
     loaded = load(model)
     feeds = prepare(loaded, inputs)
     if inputs and feeds.generated:

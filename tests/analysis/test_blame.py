@@ -7,7 +7,7 @@ import onnxscope
 from onnxscope.backends.gpu import registry
 from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope_resources import demo
-from tests.support.control import node
+from tests.support.control import body, node
 from tests.support.graphs import model_of, one_node, ramp
 from tests.support.planting import plant
 
@@ -188,3 +188,37 @@ def test_rounding_that_only_builds_up_is_reported_where_it_passes_the_tolerance(
     plant(monkeypatch, scaled(**{f"n{i}": 9e-6 for i in range(20)}))
     report = onnxscope.compare(*chain(20), tolerance=1e-4)
     assert (report.blame, report.amplified.nodes[0].name) == ([], "n11") and "builds up" in report.headline
+
+
+@pytest.mark.parametrize("op", ["Loop", "Scan"])
+def test_an_overflow_in_a_body_is_blamed_though_its_results_are_stacked(op):
+    steps = [node("Mul", ["state", "k"], ["next"], "grow"), node("Neg", ["next"], ["row"])]
+    if op == "Loop":
+        inner = body([*steps, node("Identity", ["go"], ["again"])], ["i", "go", "state"], ["again", "next", "row"])
+        outer = node(op, ["five", "", "x"], ["y", "rows"], body=inner)
+    else:
+        inner = body(steps, ["state", "item"], ["next", "row"])
+        outer = node(op, ["x", "items"], ["y", "rows"], body=inner, num_scan_inputs=1)
+    feeds, weights = {"x": ramp(4)}, {"k": np.float32(20), "five": np.int64(5), "items": ramp(5)}
+    report = onnxscope.compare(model_of([outer], feeds, ["y", "rows"], weights), feeds, b="gpu-fp16")
+    assert (report.blame, report.amplified) == (["grow"], None)
+
+
+@pytest.mark.parametrize("after", [1, 8])
+def test_the_nodes_that_pass_an_overflow_on_are_not_amplified_rounding(after):
+    nodes = [node("Mul", ["x", "x"], ["t0"], "square"), *chain(after)[0].graph.node]
+    report = in_half(nodes, {"x": [1, 400]}, outputs=[f"t{after}"])
+    assert (report.blame, report.amplified) == (["square"], None)
+
+
+@pytest.mark.parametrize("weight", [300, 1e9, 1e-12])
+def test_the_sentence_is_the_same_with_half_precision_in_lane_a(weight):
+    feeds = {"x": np.float32([1, 300])}
+    model = model_of([node("Mul", ["x", "w"], ["y"], "it")], feeds, ["y"], {"w": np.float32(weight)})
+    usual, reversed_ = (onnxscope.compare(model, feeds, *pair) for pair in [("cpu", "gpu-fp16"), ("gpu-fp16", "cpu")])
+    assert (reversed_.blame, reversed_.headline) == (["it"], usual.headline)
+
+
+def test_an_output_that_is_a_constant_is_named_as_the_cause():
+    report = in_half([node("Neg", ["x"], ["y"])], {"x": [0.1]}, {"w": [1e9]}, outputs=["y", "w"])
+    assert report.headline.endswith("The cause: output w is a constant that differs between the lanes.")

@@ -6,7 +6,7 @@ import pytest
 
 import onnxscope
 from onnxscope_resources import demo
-from tests.support.control import node
+from tests.support.control import body, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 
 WRONG = "/up/Resize"
@@ -128,3 +128,45 @@ def test_a_fused_run_keeps_its_own_result_and_is_narrowed_to_the_fusion():
     report = onnxscope.compare(model, feeds, b="ort-fused")
     assert (report.verdict, report.blame, [n.name for n in report.unmatched]) == ("mismatch", ["after"], ["project"])
     assert "Observing changes the result, since it stops a fusion: c must stay hidden." in report.notes
+
+
+def test_a_match_says_which_output_a_dump_lacks(tmp_path):
+    name = "/head/Conv_output_0"
+    report = against({name: dumped(wrong=False)[name]}, tmp_path)
+    assert report.verdict == "match" and "but stylised is not lane B's own" in report.summary
+
+
+def test_a_dump_that_mismatches_on_generated_inputs_asks_for_its_own(tmp_path):
+    np.savez(tmp_path / "dump.npz", y=ramp(3))
+    model = model_of([node("Neg", ["x"], ["y"])], {"x": ramp(3)}, ["y"])
+    assert "--inputs" in onnxscope.compare(model, b=f"file:{tmp_path / 'dump.npz'}").findings[0].remedy
+
+
+def test_a_fused_runs_sequence_output_is_its_own():
+    feeds = {"x": ramp(3)}
+    model, other = (model_of([node("SequenceConstruct", list(xs), ["y"], "it")], feeds, ["y"]) for xs in ("x", "xx"))
+    assert onnxscope.compare(model, feeds, b="ort-fused").headline == "The outputs are identical."
+    assert onnxscope.compare(model, feeds, b="ort-fused", model_b=other).blame == ["it"]
+
+
+def test_a_fused_quantised_twin_is_judged_as_quantised():
+    feeds, weights = {"x": ramp(64)}, {"scale": np.float32(0.7)}
+    pair = [node("QuantizeLinear", ["x", "scale"], ["q"]), node("DequantizeLinear", ["q", "scale"], ["d"])]
+    twin = model_of([*pair, node("Neg", ["d"], ["y"])], feeds, ["y"], weights)
+    report = onnxscope.compare(model_of([node("Neg", ["x"], ["y"])], feeds, ["y"]), feeds, b="ort-fused", model_b=twin)
+    assert (report.verdict, report.suspects) == ("match", []) and report.output_error.error > 1e-3
+
+
+@pytest.mark.parametrize(("t", "y", "blame"), [(2, -2, ["before"]), (1, -2, ["branch"])])
+def test_a_dump_blames_a_body_only_for_its_own_fault(tmp_path, t, y, blame):
+    branch = body([node("Neg", ["t"], ["u"])], [], ["u"])
+    nodes = [node("Abs", ["x"], ["t"], "before")]
+    nodes += [node("If", ["yes"], ["y"], "branch", then_branch=branch, else_branch=branch)]
+    model = model_of(nodes, {"x": ramp(3)}, ["y"], {"yes": np.bool_(True)})
+    np.savez(tmp_path / "dump.npz", x=ramp(3), t=t * ramp(3), y=y * ramp(3))
+    assert onnxscope.compare(model, b=f"file:{tmp_path / 'dump.npz'}").blame == blame
+
+
+def test_a_fused_runs_random_numbers_are_not_called_a_wrong_kernel():
+    model = model_of([node("RandomNormalLike", ["x"], ["y"], "noise")], {"x": ramp(8)}, ["y"])
+    assert "noise is random, and lane B drew its own numbers" in onnxscope.compare(model, b="ort-fused").headline

@@ -8,7 +8,7 @@ from onnxscope.debugger import edits
 from onnxscope.tensors import to_host
 from onnxscope_app.job import Job
 from onnxscope_resources import demo
-from tests.support.control import node
+from tests.support.control import looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 
 POWER = "/norm1/Pow_output_0"
@@ -116,3 +116,21 @@ def test_a_failing_node_stops_the_cursor_with_its_inputs_on_show():
             debugger.set_tensor("j", [2, 0], lane)
         debugger.run()
         assert debugger.tensor("y").tolist() == [2, 0]
+
+
+def test_run_to_goes_back_into_a_loop_that_has_ended():
+    with onnxscope.Debugger(*looping(), b=None) as debugger:
+        debugger.run()
+        assert (debugger.run_to("test").name, debugger.call_stack) == ("test", ["loop iteration 2"])
+
+
+def test_bad_arguments_leave_the_debugger_working():
+    with pytest.raises(onnxscope.InputError, match="dict of arrays by name, not a list"):
+        onnxscope.run(looping()[0], [np.zeros(4)])
+    with onnxscope.Debugger(*looping(), b=None) as debugger:
+        debugger.run()
+        with pytest.raises(TypeError):
+            debugger.jump(1.5)
+        with pytest.raises(onnxscope.InputError, match="not a rectangular array"):
+            debugger.set_tensor("t", [[1], [1, 2]])
+        assert debugger.step_back().name == "loop"

@@ -12,7 +12,7 @@ from onnxruntime import quantization
 import onnxscope
 from onnxscope.analysis.half.convert import to_half
 from onnxscope_resources import demo
-from tests.support.control import looping, node
+from tests.support.control import body, looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 from tests.support.twins import renamed, reweighted
 
@@ -160,3 +160,37 @@ def test_models_that_do_not_correspond_are_refused():
     other.graph.input.append(onnx.helper.make_tensor_value_info("extra", TensorProto.FLOAT, [1]))
     with pytest.raises(onnxscope.InputError, match="needs the input 'extra'"):
         onnxscope.compare(model, feeds, model_b=other)
+
+
+@pytest.mark.parametrize("outputs", [["P", "Q"], ["Q", "P"], ["Q"]])
+def test_renamed_outputs_pair_by_value_in_any_order(outputs):
+    feeds = {"x": ramp(8)}
+    model = model_of([node("Neg", ["x"], ["p"]), node("Sqrt", ["x"], ["q"])], feeds, ["p", "q"])
+    twin = model_of([node("Neg", ["x"], ["P"]), node("Sqrt", ["x"], ["Q"])], feeds, outputs)
+    report = onnxscope.compare(model, feeds, model_b=twin)
+    assert (report.verdict, report.suspects, report.unmatched) == ("match", [], ())
+
+
+def test_an_input_that_the_twin_cannot_hold_is_named():
+    feeds = {"x": np.float32([1, 1e6])}
+    model = model_of([node("Sqrt", ["x"], ["y"], "root")], feeds, ["y"])
+    report = onnxscope.compare(model, feeds, model_b=to_half(model))
+    assert report.headline == "root reads x, whose 1000000 at [1] is inf in float16."
+
+
+def test_the_less_precise_model_is_refused_as_the_reference():
+    feeds = {"x": np.float32([1, 400])}
+    model = model_of([node("Mul", ["x", "x"], ["t"]), node("Sqrt", ["t"], ["y"])], feeds, ["y"])
+    with pytest.raises(onnxscope.InputError, match="Swap them"):
+        onnxscope.compare(to_half(model), feeds, model_b=model)
+
+
+def test_a_loop_whose_trip_count_differs_is_blamed():
+    steps = [node("Neg", ["state"], ["next"]), node("Identity", ["go"], ["again"])]
+    loop = node("Loop", ["n", "", "x"], ["y"], "loop", body=body(steps, ["i", "go", "state"], ["again", "next"]))
+    feeds = {"x": ramp(4)}
+    model, twin = (model_of([loop], feeds, ["y"], {"n": np.int64(n)}) for n in (2, 3))
+    with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
+        assert debugger.report().blame == ["loop"]
+        with pytest.raises(onnxscope.InputError, match="no tensor that matches 'next'"):
+            debugger.tensor("next", "b")

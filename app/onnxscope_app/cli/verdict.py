@@ -53,9 +53,8 @@ def show(report: Report) -> None:
 
 def timing(total: Timing) -> str:
     parts = {"kernels": total.kernel, "compiling": total.compile, "transfers": total.transfer}
-    return ", ".join(
-        f"{name} {text.duration(seconds)}" for name, seconds in parts.items() if seconds >= 1e-3 * total.kernel
-    )
+    shown = [f"{name} {text.duration(seconds)}" for name, seconds in parts.items() if seconds > 1e-3 * total.kernel]
+    return ", ".join(shown) or "not timed"
 
 
 def listing(counts: Counter[str], most: int = 3) -> str:
@@ -94,9 +93,5 @@ def _table(report: Report) -> None:
     header = ["id", "node", "op", "B on", "local", "accumulated", *(["by itself"] if effects else ["A time", "B time"])]
     table(header, rows, left=4, names=1)
     counts = f"{text.count(len(report.nodes), 'node')} and {text.count(len(report.suspects), 'suspect')}"
-    say(
-        (
-            f"{report.model} has {counts}; these have the largest {'effect on the outputs' if effects else 'local errors'}.",
-            "dim",
-        )
-    )
+    measure = "effect on the outputs" if effects else "local errors"
+    say((f"{report.model} has {counts}; these have the largest {measure}.", "dim"))

@@ -5,7 +5,7 @@ node. If the last two disagree the kernel is at fault; if the first two do, a we
 the result is left.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any
 
@@ -15,8 +15,9 @@ from onnxscope import text
 from onnxscope.analysis import operands, outliers
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.debugger.flow import Task
 from onnxscope.errors import NodeError
-from onnxscope.tensors import Array, Difference, Precision, difference, to_host
+from onnxscope.tensors import Array, Difference, Precision, Value, difference, to_host
 from onnxscope.tensors.dtypes import HALF_MAX, round_to_half
 
 Words = tuple[str, str]
@@ -34,6 +35,10 @@ class _Case:
     actual: Array
     gap: Difference
     index: operands.Index
+
+    def swapped(self) -> "_Case":
+        """The sentences on rounding take A to be the precise lane."""
+        return replace(self, a_inputs=self.b_inputs, b_inputs=self.a_inputs, expected=self.actual, actual=self.expected)
 
     def computation(self, inputs: list[Any]) -> str:
         return operands.formula(self.record.node, inputs, self.expected, self.index)
@@ -62,16 +67,21 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     a, b = tasks.get("a"), tasks.get("b")
     if not (a and b and b.call):
         return "runs in only one lane, on a path that the other does not take.", ""
+    if record.node.is_random and stepper.coverage and not stepper.coverage.reruns:
+        return "is random, and lane B drew its own numbers.", "Turn the model's noise off, or make it an input."
     for_a, for_b = stepper.measurer.local_inputs(a, b)
     try:
         expected, actual = to_host(list(stepper.measurer.expected(a, for_a))), to_host(list(b.call.run(for_b)[0]))
-        reweighted = to_host(list(a.call.run(for_b)[0])) if a.call else expected
+        call, weights = (b.call, for_a) if _only_a_rounds(stepper) else (a.call, for_b)
+        reweighted = to_host(list(call.run(weights)[0])) if call else expected
     except NodeError as error:
         return f"fails on A's inputs. {error}", ""
     gaps = list(map(difference, expected, actual))
     output = max(range(len(gaps)), key=lambda i: (not gaps[i].within(record.tolerance), gaps[i].severity))
     gap = gaps[output]
     kernel = _where_to_look(stepper, record)
+    if record.suspect and gap.within(record.tolerance) and (words := _input(stepper, a, for_a)):
+        return words
     if gap.incomparable or gap.worst_at is None or not isinstance(expected[output], np.ndarray):
         return f"disagrees on equal inputs: {gap}.", kernel
 
@@ -85,27 +95,47 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
         named = zip((*record.node.inputs, *stepper.coverage.context[record.node]), for_a, a.inputs, strict=True)
         activations = {name: to_host(value) for name, value, slot in named if slot and slot.constant is None}
         return outliers.explain(record.node, activations, gap)
-    half = record.precision is Precision.FP16 and not record.node.sizing
+    half = Precision.FP16 in (record.precision, stepper.precision) and not record.node.sizing
     stored = round_to_half if half else np.asarray
     # An error within tolerance is explained too, by whichever cause accounts for most of it.
     bound = min(record.tolerance, gap.error / 2) if gap.within(record.tolerance) else record.tolerance
-    if not difference(stored(reweighted[output]), stored(case.actual)).within(bound):
+    rounding = case.swapped() if _only_a_rounds(stepper) else case
+    if not difference(stored(reweighted[output]), stored(rounding.actual)).within(bound):
         return _kernel(case), kernel
-    if constants and not difference(case.expected, reweighted[output]).within(bound):
-        return _constant(case, half)
-    return _result(case)
+    if constants and not difference(rounding.expected, reweighted[output]).within(bound):
+        return _constant(rounding, half)
+    return _result(rounding)
+
+
+def _only_a_rounds(stepper: Stepper) -> bool:
+    a, b = stepper.lanes["a"], stepper.lanes["b"]
+    return not b.coverage and (a.backend.precision, b.backend.precision) == (Precision.FP16, Precision.FP32)
 
 
 def _where_to_look(stepper: Stepper, record: StepRecord) -> str:
     lane = stepper.lanes["b"]
     if not lane.coverage:
         return f"Check the {record.node.op} kernel of {lane.backend.name}."
+    if stepper.feeds.generated and lane.backend.name.startswith("file:"):
+        return "The inputs were generated. Unless the dump was made from them, first give its own with --inputs."
     producers = filter(None, map(stepper.model.graph.producers.get, record.node.inputs))
     hidden = [str(node) for node in producers if not lane.covers(node) and not node.static]
     before = f", and the unmatched nodes before it, from {text.some(hidden, 2)} back" if hidden else ""
     return (
         f"Check how {'model B' if lane.coverage.reruns else lane.backend.name} computes this {record.node.op}{before}."
     )
+
+
+def _input(stepper: Stepper, task: Task, rounded: list[Value]) -> Words | None:
+    """A twin in half precision rounds the model's input at the node that reads it."""
+    for name, slot, theirs in zip(task.node.inputs, task.inputs, rounded, strict=False):
+        mine = to_host(stepper.history.value(slot))
+        if isinstance(mine, np.ndarray) and not (gap := difference(mine, theirs)).identical:
+            at = operands.locate(mine, gap.worst_at)
+            before, after = (operands.element(to_host(value), at, 7) for value in (mine, theirs))
+            remedy = f"Rescale {name}, or keep it and {task.node.name} in fp32."
+            return f"reads {name}, whose {before}{operands.place(at)} is {after} in float16.", remedy
+    return None
 
 
 def _kernel(case: _Case) -> str:

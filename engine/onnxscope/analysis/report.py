@@ -82,7 +82,9 @@ class Report:
         bound = text.error(self.tolerance)
         if self.verdict == "match":
             closeness = "identical" if gap.identical else f"within {text.error(gap.error)} (tolerance {bound})"
-            return f"The outputs are {closeness}."
+            missing = [name for node in self.unmatched for name in node.outputs if name in self.outputs]
+            caveat = f", but {text.some(missing)} is not lane B's own" if missing else ""
+            return f"The outputs are {closeness}{caveat}."
         if gap.incomparable:
             return f"Output {name} in B: {gap.incomparable}."
         if gap.nonfinite:
@@ -138,7 +140,9 @@ def _with_coverage(report: Report, stepper: Stepper) -> Report:
     lane, notes = stepper.lanes["b"], list(stepper.coverage.notes)
     nodes = [node for node in stepper.model.graph.nodes if not node.is_constant]
     unmatched = tuple(node for node in nodes if not lane.covers(node))
-    if unmatched:
+    if unmatched and all(node.static for node in unmatched):
+        notes.append(f"Not matched: only shape and constant arithmetic, in {text.count(len(unmatched), 'node')}.")
+    elif unmatched:
         names = text.some(node.name for node in sorted(unmatched, key=lambda node: node.static))
         notes.append(f"Not matched: {len(unmatched):,} of {len(nodes):,} nodes, judged with the next that is: {names}.")
     if missing := [name for name in report.outputs if not lane.has(name)]:
@@ -192,15 +196,30 @@ def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None
         worst_few = f"{found.enough:,} of the {text.count(len(found.ranking), 'quantised node')}"
         advice = f"With the worst {worst_few} in float, the outputs match."
         report = replace(report, ranking=found.ranking, notes=(advice, *report.notes))
-    return replace(report, findings=tuple(findings), amplified=amplification.locate(stepper) if amplifies else None)
+    amplified = amplification.locate(stepper) if amplifies else None
+    # The nodes after an overflow cannot hold its repaired result either, which is no second fault.
+    if amplified and any(amplified.nodes[0] in finding.nodes for finding in findings):
+        amplified = None
+    return replace(report, findings=tuple(findings), amplified=amplified)
 
 
 def _inputs_differ(stepper: Stepper) -> str:
-    causes = [f"the edit of {edit.name}" for edit in stepper.edits if edit.original is None]
-    for name in stepper.feeds.values:
-        if not (gap := stepper.difference(name, -1)).identical and not causes:
-            causes.append(f"input {name} {'does not fit float16' if gap.nonfinite else 'is rounded to float16'}")
-    return f"No node is at fault: the outputs mismatch with every node repaired. The cause: {', '.join(causes)}."
+    """Names what no repair reaches. Of the kinds of cause, the likeliest comes first."""
+    outputs = stepper.lanes["a"].outputs
+    inputs = {name: stepper.difference(name, -1) for name in stepper.feeds.values}
+    kinds = (
+        [f"the edit of {edit.name}" for edit in stepper.edits if edit.original is None],
+        [
+            f"output {name} is a constant that differs between the lanes"
+            for name, gap in stepper.output_differences().items()
+            if outputs[name].constant is not None and not gap.within(stepper.tolerance)
+        ],
+        [f"input {name} does not fit float16" for name, gap in inputs.items() if gap.nonfinite],
+        [f"the edit of {edit.name}" for edit in stepper.edits],
+        [f"input {name} is rounded to float16" for name, gap in inputs.items() if not gap.identical],
+    )
+    cause = next((f" The cause: {text.some(dict.fromkeys(causes))}." for causes in kinds if causes), "")
+    return f"No node is at fault: the outputs mismatch with every node repaired.{cause}"
 
 
 def _remarks(stepper: Stepper) -> list[str]:

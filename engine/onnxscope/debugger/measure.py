@@ -74,6 +74,9 @@ class Measurer:
         fell_back = record.fell_back
         if not other.call or task.node.is_constant or (fell_back and precision is Precision.FP32):
             return record
+        # A's bodies are not run again on B's inputs, so error that came in cannot be told from their own.
+        if not (task.call or self._reruns or all(incoming.within(tolerance) for incoming in inputs)):
+            return record
         if b and all(incoming.identical for incoming in inputs):
             local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:

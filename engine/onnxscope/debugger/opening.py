@@ -29,8 +29,12 @@ def open_lanes(
     elif b.partition(":")[0] == "ort-fused":
         from onnxscope.backends.supplied.fused import open_fused
         from onnxscope.debugger.twin.backend import twin_feeds
+        from onnxscope.debugger.twin.matching import pair_by_name_or_position
 
-        other = open_fused(b, model, model_b or model, twin_feeds(model, model_b or model, feeds)[1].values)
+        deployed = model_b or model
+        mine, theirs = ([output.name for output in each.graph.outputs] for each in (model, deployed))
+        outputs = pair_by_name_or_position(mine, theirs, "outputs")
+        other = open_fused(b, model, deployed, twin_feeds(model, deployed, feeds)[1].values, outputs)
     elif model_b:
         from onnxscope.debugger.twin.backend import TwinBackend
 

@@ -122,8 +122,10 @@ class Stepper:
     def run_to(self, node: Node) -> Motion:
         """Until the node's next step is done, or back to its last one if it has no more."""
         done = [record.index for record in self.records[: self.cursor] if record.node is node]
-        if done and not self.records[done[-1]].frames:
-            return self.jump(done[-1] + 1)
+        if done:
+            outermost = next((frame.node for frame in self.records[done[-1]].frames), node)
+            if any(record.node is outermost for record in self.records[done[-1] : self.cursor]):
+                return self.jump(done[-1] + 1)
         return self._until(lambda record: record.node is node)
 
     def jump(self, cursor: int) -> Motion:
@@ -184,7 +186,7 @@ class Stepper:
         if lane == "b" and self.coverage and not self.coverage.reruns:
             raise InputError(f"Lane B ({self.lanes[lane].backend.name}) cannot run again, so it cannot be edited.")
         old = self.measurer.summary(binding.slot)
-        if old.shape is not None and np.ndim(value) == 0:
+        if old.shape is not None and not isinstance(value, list | tuple) and np.ndim(value) == 0:
             value = np.broadcast_to(value, old.shape)
         array = convert(Signature(name, old.dtype, old.shape), value)
         if binding.slot.constant is not None and isinstance(array, np.ndarray):
@@ -296,10 +298,12 @@ class Stepper:
             raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
         cursor = self.cursor if step is None else step + 1
         done = self._done[cursor - 1][lane] if cursor else 0
-        if binding := self.lanes[lane].find(name, done, self._frames(cursor)):
-            if self.lanes[lane].coverage and (binding.frames or not self.lanes[lane].has(name)):
-                raise InputError(f"Lane B has no tensor that matches {name!r}.")
-            return binding
-        if producer := next((node for node in self.model.nodes.values() if name in node.outputs), None):
+        binding = self.lanes[lane].find(name, done, self._frames(cursor))
+        producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
+        if not (binding or producer):
+            raise InputError(f"{self.model.name} has no tensor {name!r}.")
+        if self.lanes[lane].coverage and ((binding and binding.frames) or not self.lanes[lane].has(name)):
+            raise InputError(f"Lane B has no tensor that matches {name!r}.")
+        if not binding:
             raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet: it comes from {producer}.")
-        raise InputError(f"{self.model.name} has no tensor {name!r}.")
+        return binding

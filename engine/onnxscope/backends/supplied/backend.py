@@ -15,16 +15,24 @@ from onnxscope.tensors.dtypes import round_to_half
 
 class SuppliedBackend(PartialBackend):
     def __init__(
-        self, name: str, description: str, model: Model, tensors: Mapping[str, Array], notes: list[str]
+        self,
+        name: str,
+        description: str,
+        model: Model,
+        tensors: Mapping[str, Value],
+        notes: list[str],
+        precision: Precision = Precision.FP32,
     ) -> None:
-        """`tensors` goes by the names of the model's results."""
+        """`tensors` goes by the names of the model's results. `precision` is the highest that they can have."""
         producers = model.graph.producers
         self._tensors = {name: value for name, value in tensors.items() if not producers[name].is_constant}
         nodes = frozenset(producers[name] for name in self._tensors)
-        precisions = dict.fromkeys(nodes, _precision(list(self._tensors.values())))
+        arrays = [value for value in self._tensors.values() if isinstance(value, np.ndarray)]
+        precisions = dict.fromkeys(nodes, precision.lower(_precision(arrays)))
         inputs = (signature.name for signature in model.graph.inputs if signature.name not in model.graph.weights)
         known = frozenset((*self._tensors, *inputs))
-        super().__init__(model, Coverage(known, nodes, reruns=False, precisions=precisions, notes=tuple(notes)))
+        captured = {node: tuple(n for n in node.reads if n not in node.inputs) for node in nodes if node.bodies}
+        super().__init__(model, Coverage(known, nodes, False, captured, precisions, tuple(notes)))
         self.name = name
         self.description = description
 
@@ -50,9 +58,11 @@ def _precision(arrays: Sequence[Array]) -> Precision:
     )
 
 
-def _as_like(array: Array, like: Value) -> Array:
+def _as_like(array: Value, like: Value) -> Value:
     """In the type that the model's next node expects. Engines drop axes of length one, or dump a flat buffer."""
-    if not isinstance(like, np.ndarray) or not (is_numeric(array.dtype) and is_numeric(like.dtype)):
+    if not (isinstance(array, np.ndarray) and isinstance(like, np.ndarray)):
+        return array
+    if not (is_numeric(array.dtype) and is_numeric(like.dtype)):
         return array
     if array.size == like.size and (array.ndim == 1 or array.squeeze().shape == like.squeeze().shape):
         array = array.reshape(like.shape)

@@ -8,10 +8,10 @@ import json
 import tempfile
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
 from onnxscope import text
@@ -19,15 +19,20 @@ from onnxscope.backends.cpu import runtime
 from onnxscope.backends.supplied.backend import SuppliedBackend
 from onnxscope.errors import InputError
 from onnxscope.model import Model
-from onnxscope.tensors import Array, Precision, Value, difference
+from onnxscope.tensors import Precision, Value, difference, is_float
 
 _MAX_RUNS = 40
 
 Observer = Callable[[Collection[str]], dict[str, Any]]
 
 
-def open_fused(name: str, model: Model, deployed: Model, feeds: Mapping[str, Value]) -> SuppliedBackend:
-    """`deployed` is the model that is run: `model` itself, or its twin, whose tensors are then matched by name."""
+def open_fused(
+    name: str, model: Model, deployed: Model, feeds: Mapping[str, Value], pairs: Mapping[str, str]
+) -> SuppliedBackend:
+    """`deployed` is the model that is run: `model` itself, or its twin, whose tensors are then matched by name.
+
+    `pairs` says which output of `model` is which of `deployed`.
+    """
     provider = runtime.provider(name.partition(":")[2] or "CPU")
     proto = deployed.proto()
     with tempfile.TemporaryDirectory() as folder:
@@ -38,9 +43,7 @@ def open_fused(name: str, model: Model, deployed: Model, feeds: Mapping[str, Val
                 f"onnxruntime cannot run {deployed.name} on {provider}: {runtime.explain(error)}"
             ) from error
         left = _left_to_cpu(Path(folder)) if provider != runtime.CPU else []
-    pairs = zip(model.graph.outputs, deployed.graph.outputs, strict=False)
-    named = {signature.name for signature in model.graph.outputs} <= outputs.keys()
-    tensors = dict(outputs) if named else {mine.name: outputs[theirs.name] for mine, theirs in pairs}
+    tensors = outputs | {mine: outputs[theirs] for mine, theirs in pairs.items()}
 
     wanted = [
         name
@@ -57,12 +60,20 @@ def open_fused(name: str, model: Model, deployed: Model, feeds: Mapping[str, Val
         notes.append("Observing every tensor leaves the result as it is.")
     if left:
         notes.append(f"{provider} left {text.count(len(left), 'node')} to onnxruntime's CPU: {text.some(left)}.")
-    arrays: dict[str, Array] = {
-        name: value
-        for name, value in (seen | tensors).items()
-        if isinstance(value, np.ndarray) and name in model.graph.producers
-    }
-    return SuppliedBackend(name, f"onnxruntime {runtime.version()}, {provider}, optimised", model, arrays, notes)
+    precision = _precision(deployed) if deployed is not model else Precision.FP32
+    if precision is Precision.COARSE:
+        notes.append("Model B is quantised. With -b cpu, its nodes are ranked by their effect on the outputs.")
+    results = {name: value for name, value in (seen | tensors).items() if name in model.graph.producers}
+    description = f"onnxruntime {runtime.version()}, {provider}, optimised"
+    return SuppliedBackend(name, description, model, results, notes, precision)
+
+
+def _precision(twin: Model) -> Precision:
+    """A converted model's tensors need not show it: those that keep their names are often float32."""
+    if any(node.is_quantised for node in twin.nodes.values()):
+        return Precision.COARSE
+    floats = (weight.dtype for weight in twin.graph.constants.values() if is_float(weight.dtype))
+    return reduce(Precision.lower, map(Precision.of, floats), Precision.FP32)
 
 
 def _observe(run: Observer, outputs: Mapping[str, Any], wanted: Sequence[str]) -> tuple[dict[str, Any], list[str], int]:

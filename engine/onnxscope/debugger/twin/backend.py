@@ -18,7 +18,7 @@ from onnxscope.debugger.twin.stretch import cut
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.model import Graph, Model, Node
-from onnxscope.tensors import Array, Precision, Value, is_numeric, to_host
+from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_host
 
 
 def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str], Feeds]:
@@ -28,7 +28,7 @@ def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str],
         [s.name for s in model.graph.inputs if s.name in feeds.values], list(signatures), "inputs"
     )
     if missing := signatures.keys() - pairs.values():
-        raise InputError(f"{twin.name} needs the input {min(missing)!r}, which {model.name} does not have.")
+        raise InputError(f"Model B ({twin.name}) needs the input {min(missing)!r}, which model A does not have.")
     values = {}
     for mine, theirs in pairs.items():
         value, dtype = feeds.values[mine], signatures[theirs].dtype
@@ -40,10 +40,8 @@ def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str],
 class TwinBackend(PartialBackend):
     def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
         inputs, theirs = twin_feeds(model, twin, feeds)
-        names = ([signature.name for signature in each.graph.outputs] for each in (model, twin))
-        outputs = pair_by_name_or_position(next(names), next(names), "outputs")
         prints = probe(twin, theirs)
-        self._matches = Matcher(model.graph, twin.graph, probe(model, feeds), prints).match(outputs | inputs)
+        self._matches = Matcher(model.graph, twin.graph, probe(model, feeds), prints).match(inputs)
         self._stretches = self._cut(model.graph, twin.graph, inputs)
         self._mine = {match.tensor: name for name, match in self._matches.items()}
         quantised = {m.tensor for m in self._matches.values() if m.codec and m.codec.scale is not None}
@@ -54,7 +52,7 @@ class TwinBackend(PartialBackend):
         }
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
         nodes = frozenset((*self._stretches, *constants))
-        notes = (_summary(model.graph, self._matches),)
+        notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
         super().__init__(model, Coverage(frozenset(self._matches), nodes, True, context, precisions, notes))
 
         self.name, self.placement = backend.name, backend.placement
@@ -141,8 +139,18 @@ def _precision(stretch: Graph, prints: Mapping[str, Print], quantised: set[str])
     return reduce(Precision.lower, (Precision.of(dtype) for dtype in dtypes if is_numeric(dtype)), Precision.FP32)
 
 
+def _check_order(matches: Mapping[str, Match]) -> list[str]:
+    """Lane B is held in A's types, so a B that is the more precise would get A's overflows, and seem to agree."""
+    codecs = {name: m.codec for name, m in matches.items() if m.codec and is_float(m.codec.stored)}
+    narrowed = [name for name, c in codecs.items() if c.shown.itemsize < min(c.stored.itemsize, 4)]
+    if narrowed and all(codec.stored.itemsize >= codec.shown.itemsize for codec in codecs.values()):
+        raise InputError("The second model is more precise than the first, which is the reference. Swap them.")
+    return [f"Rounded to model A's lower precision, which can hide a fault: {text.some(narrowed)}."] if narrowed else []
+
+
 def _summary(graph: Graph, matches: Mapping[str, Match]) -> str:
     methods = Counter(
         matches[name].method for name in graph.producers if name in matches and name not in graph.constants
     )
-    return f"Matched by {', '.join(f'{method} ({n:,})' for method, n in methods.most_common())}."
+    counts = ", ".join(f"{method} ({n:,})" for method, n in methods.most_common())
+    return f"Matched by {counts}." if counts else "No computed tensor is matched."

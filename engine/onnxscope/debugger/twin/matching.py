@@ -1,5 +1,6 @@
 """Which tensor of model A is which of model B: by name, then by structure, then by shape and value."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -41,6 +42,26 @@ def pair_by_name_or_position(mine: Sequence[str], theirs: Sequence[str], what: s
     return pairs | dict(zip(left, right, strict=False))
 
 
+def pair_outputs(
+    a: Graph, b: Graph, a_prints: Mapping[str, Print], b_prints: Mapping[str, Print]
+) -> dict[str, tuple[str, Method]]:
+    """By name, then by value, as an exporter that renames outputs may reorder or drop some, and then by position."""
+    mine, theirs = (list(dict.fromkeys(output.name for output in graph.outputs)) for graph in (a, b))
+    pairs: dict[str, tuple[str, Method]] = {name: (name, "name") for name in mine if name in theirs}
+    candidates = sorted(
+        (a_prints[x].distance(b_prints[y]), i != j, x, y)
+        for (i, x), (j, y) in itertools.product(enumerate(mine), enumerate(theirs))
+        if x in a_prints and y in b_prints and a_prints[x].distinctive and x not in pairs and y not in pairs
+    )
+    free = [name for name in theirs if name not in pairs]
+    for distance, moved, x, y in candidates:
+        if distance < _SIMILAR and x not in pairs and y in free:
+            pairs[x] = y, "value" if moved else "position"
+            free.remove(y)
+    rest = pair_by_name_or_position([name for name in mine if name not in pairs], free, "outputs")
+    return pairs | {x: (y, "position") for x, y in rest.items()}
+
+
 class Matcher:
     def __init__(self, a: Graph, b: Graph, a_prints: Mapping[str, Print], b_prints: Mapping[str, Print]) -> None:
         self._a, self._b = a, b
@@ -52,9 +73,11 @@ class Matcher:
         self._both_quantised = any(node.op == "QuantizeLinear" for node in a.nodes)
         self._a_shapes, self._b_shapes = _by_shape(a, a_prints), _by_shape(b, b_prints)
 
-    def match(self, ends: Mapping[str, str]) -> dict[str, Match]:
-        """By the names of A. `ends` pairs the models' inputs and outputs, which match whatever their shapes."""
-        for mine, theirs in ends.items():
+    def match(self, inputs: Mapping[str, str]) -> dict[str, Match]:
+        """By the names of A. The models' inputs and outputs match whatever their shapes."""
+        for mine, (theirs, method) in pair_outputs(self._a, self._b, self._a_prints, self._b_prints).items():
+            self._accept(mine, theirs, method, regardless=True)
+        for mine, theirs in inputs.items():
             self._accept(mine, theirs, "name" if mine == theirs else "position", regardless=True)
         nodes = [node for node in self._a.nodes if not node.is_constant]
         for node in nodes:
@@ -114,8 +137,8 @@ class Matcher:
             self._accept(name, self._quantised(theirs), "value")
 
     def _match_constants(self, node: Node) -> None:
-        """Those in the same place of the same operator."""
-        if not node.outputs or not (match := self._matches.get(node.outputs[0])):
+        """Those in the same place of the same operator. A trip count stays A's, for a repaired Loop to read."""
+        if node.bodies or not node.outputs or not (match := self._matches.get(node.outputs[0])):
             return
         other = self._b.producers.get(match.tensor)
         if other and _family(other) != _family(node):
@@ -172,7 +195,7 @@ class Matcher:
 
     def _quantised(self, theirs: str) -> str:
         """What later nodes get. Quantisers fold a Relu into the range, so the float tensor may be without it."""
-        readers = self._b.consumers.get(theirs, ())
+        readers: Sequence[Node] = self._b.consumers.get(theirs, ())
         quantises = len(readers) == 1 and readers[0].op == "QuantizeLinear" and readers[0].inputs[0] == theirs
         return readers[0].outputs[0] if quantises and not self._both_quantised else theirs
 
