@@ -3,6 +3,7 @@
 Run `xvfb-run -a -s "-screen 0 1600x960x24" python -m benchmarks.screenshots`.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,6 +57,13 @@ def minilm(folder: Path) -> None:
         window.selection.choose(window.session.model.find("/encoder/layer.0/attention/self/Softmax"))
         window.docks.reveal("Timeline")
         shoot(window, "minilm-repaired")
+
+        twin = str(real_models.minilm_int8()[0])
+        window.session.restart(replace(window.session.job, b="cpu", model_b=twin), run=True)
+        settle(window)
+        command(window, "outliers")
+        window.docks.reveal("Suspects")
+        shoot(window, "minilm-int8")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from onnxscope.model import Model
 
 DEMO = "demo"
-_RECORDED = "recorded "
+RECORDED = "recorded "
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Job:
     node_tolerance: float | None = None
     model_b: str | None = None
     """A second model for lane B."""
+    sample: int = 0
+    """Which one to run, where `inputs_file` is a folder of samples."""
 
     def __post_init__(self) -> None:
         """A recording brings its own lanes. Their names say so, since no backend of this machine is needed."""
@@ -40,8 +42,8 @@ class Job:
 
         recorded = recorded_backends(Path(self.model).expanduser()) if self.model != DEMO else {}
         for lane, given in (("a", self.a), ("b", self.b)):
-            name = recorded.get(lane) if recorded else given and given.removeprefix(_RECORDED)
-            object.__setattr__(self, lane, _RECORDED + name if recorded and name else name)
+            name = recorded.get(lane) if recorded else given and given.removeprefix(RECORDED)
+            object.__setattr__(self, lane, RECORDED + name if recorded and name else name)
 
     def load(self) -> Model:
         from onnxscope.formats.recording.container import is_recording
@@ -75,9 +77,11 @@ class Job:
         from onnxscope_resources import demo
 
         model.require_weights()
-        first, *others = self.samples(model)
-        remarks = [f"Used {first.label}, the first of {len(others) + 1:,} samples in {self.label}."] if others else []
-        given = read_inputs(model, first.inputs_file, self.inputs, self.dims, remarks.append)
+        samples = self.samples(model)
+        chosen = samples[place := min(self.sample, len(samples) - 1)]
+        which = f"number {place + 1:,}" if place else "the first"
+        remarks = [f"Used {chosen.label}, {which} of {len(samples):,} samples in {self.label}."] if samples[1:] else []
+        given = read_inputs(model, chosen.inputs_file, self.inputs, self.dims, remarks.append)
         feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
         return replace(feeds, remarks=tuple(remarks))
 

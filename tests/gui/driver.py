@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QImage, QKeySequence
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent, QImage, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QDialog, QMessageBox, QTabBar
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QMessageBox, QTabBar
 
 from onnxscope.tensors import to_host
 from onnxscope_app.gui.session import Session
@@ -72,6 +72,33 @@ class Driver:
         said = box.text()
         self.click(box.button(QMessageBox.StandardButton.Ok))
         return said
+
+    def choose_path(self, path, wait=True):
+        """Answers the file chooser that is on show."""
+        (chooser,) = [each for each in self.window.findChildren(QFileDialog) if each.isVisible()]
+        chooser.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        chooser.accept()
+        if wait:
+            self.settle()
+
+    def pick(self, lane, *path):
+        """Goes down a lane's menu by the starts of its items' words."""
+        menu = self.window.toolbar.lanes["ab".index(lane)].choices
+        menu.aboutToShow.emit()
+        self.settle()
+        for words in path:
+            action = next(each for each in menu.actions() if each.text().replace("&", "").startswith(words))
+            menu = action.menu()
+        action.trigger()
+        self.settle()
+
+    def drop(self, path):
+        data = QMimeData()
+        data.setUrls([QUrl.fromLocalFile(str(path))])
+        how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+        for event in (QDragEnterEvent(QPointF(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+            QApplication.sendEvent(self.window, event)
+        self.settle()
 
     def value(self, name, lane):
         found = []

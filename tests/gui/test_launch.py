@@ -46,6 +46,17 @@ def test_run_select_and_screenshot(shoot):
     assert not picture.isNull()
 
 
+def test_a_screenshot_neither_reads_nor_writes_the_settings(shoot, tmp_path):
+    stored = tmp_path / "onnxscope" / "window.ini"
+    stored.parent.mkdir()
+    stored.write_text("[General]\ntheme=light\n")
+    (scratch := tmp_path / "scratch").mkdir()
+    _, picture = shoot(None, "-b", "none", TMPDIR=str(scratch))
+    assert picture.pixelColor(picture.width() // 2, 3).lightness() < 80
+    assert stored.read_text() == "[General]\ntheme=light\n"
+    assert not list(scratch.glob("*/window.ini"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -4,7 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from onnxscope.debugger import Stepper
+from onnxscope.formats.recording.save import save_recording
+from onnxscope.inputs import prepare
+from onnxscope.model import load
 from onnxscope_app.gui import opengl
+from tests.gui.driver import X, squares
 
 KEPT = Path(__file__).parents[1] / "formats" / "format-1.onnxscope"
 
@@ -17,3 +22,23 @@ def test_it_steps_and_gives_the_stored_verdict(open_window, monkeypatch):
     user.press("F5")
     assert user.banner.startswith("Mismatch: amplify overflows float16") and user.selected == "amplify"
     assert np.isinf(user.value("loud", "b")).any() and "only the statistics" in user.value("table", "b")
+
+
+def test_what_was_left_out_says_so_and_nothing_can_be_recomputed(open_window, tmp_path):
+    model, path = load(squares()), tmp_path / "run.onnxscope"
+    stepper = Stepper(model, prepare(model, {"x": X}), "cpu", "numpy")
+    list(stepper.run())
+    save_recording(stepper, path, limit=2 * X.nbytes)
+    user = open_window(model=str(path))
+    window = user.window
+    user.press("F5")
+    user.find("square")
+    assert window.tensor.tensor_name == "squared" and "only the statistics" in window.tensor.message.text()
+    assert list(window.graph.canvas.picture.thumbnails) == [user.session.model.find("add").id]
+    assert window.commands["inputs"].iconText() == "Inputs: recorded"
+    assert "a recording" in window.status.summary.text() and "history" not in window.status.summary.text()
+    commands = (window.commands[name] for name in ("edit", "profile", "inputs", "case", "fix"))
+    assert not any(part.isEnabled() for part in (*commands, *window.toolbar.lanes))
+    np.save(tmp_path / "x.npy", X)
+    user.drop(tmp_path / "x.npy")
+    assert "keeps the inputs" in user.dismiss()

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx import helper
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
-from PySide6.QtGui import QAction, QDragEnterEvent, QDropEvent, QTextDocumentFragment
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QAction, QTextDocumentFragment
 from PySide6.QtWidgets import QApplication, QLabel, QMenu
 
 from onnxscope.backends.gpu.context import current_device
@@ -20,20 +20,11 @@ from tests.gui.driver import X, doubling, fill, pixels_like, save, squares
 from tests.support.graphs import model_of
 
 
-def drop(user, path):
-    data = QMimeData()
-    data.setUrls([QUrl.fromLocalFile(str(path))])
-    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    for event in (QDragEnterEvent(QPointF(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
-        QApplication.sendEvent(user.window, event)
-    user.settle()
-
-
 def test_a_bad_file_gives_one_dialog_and_leaves_the_open_model(open_window, tmp_path):
     user = open_window(squares())
     user.press("F10")
     (tmp_path / "cut.onnx").write_bytes(squares().SerializeToString()[:40])
-    drop(user, tmp_path / "cut.onnx")
+    user.drop(tmp_path / "cut.onnx")
     assert "truncated" in user.dismiss()
     user.press("F10")
     assert user.cursor == "root"
@@ -77,8 +68,8 @@ def test_dropped_files_become_the_model_or_its_inputs_and_are_listed_as_recent(o
     user = open_window(doubling(2), b=None)
     first, second = user.session.job.model, save(tmp_path, squares(), "second.onnx")
     np.save(tmp_path / "x.npy", X)
-    drop(user, second)
-    drop(user, tmp_path / "x.npy")
+    user.drop(second)
+    user.drop(tmp_path / "x.npy")
     np.testing.assert_array_equal(user.value("x", "a"), X)
     menu = user.window.files.recent_menu
     menu.aboutToShow.emit()
@@ -166,8 +157,56 @@ def test_fifty_open_and_close_rounds_leak_no_buffers_or_threads(open_window):
         user.press("F10", "Ctrl+W")
 
     round_trip()
-    before = holdings()
+    *before, tasks_before = holdings()
     for _ in range(50):
         round_trip()
-    assert holdings() == before
+    *after, tasks_after = holdings()
+    assert after == before
+    assert tasks_after <= tasks_before  # Idle threads of Qt's pools, from earlier tests, may end meanwhile.
     assert user.banner.startswith("No model")
+
+
+def test_the_graph_comes_back_to_a_node_that_is_held_or_chosen_again(open_window):
+    user = open_window(b="gpu-fp16")
+    node, canvas = user.session.model.find("/norm1/Pow"), user.window.graph.canvas
+
+    def in_view():
+        return canvas.rect().contains(canvas.rect_of(canvas.picture.scene.home[node.id]).toRect())
+
+    user.window.selection.hold(node, through_next_stop=True)
+    user.press("F5")
+    assert user.selected == node.name and in_view()
+    canvas.pan(QPointF(0, -5000))
+    assert not in_view()
+    user.click(user.window.banner.go_to)
+    assert in_view()
+
+
+@pytest.mark.parametrize(
+    ("broken", "said"),
+    [
+        (helper.make_node("Mystery", ["squared"], ["size"], "root", domain="com.example"), "Mystery"),
+        (helper.make_node("Mystery", ["squared"], ["size"], "root"), "Mystery"),
+        (helper.make_node("Sqrt", ["squared", "x"], ["size"], "root"), "input"),
+        (helper.make_node("Concat", ["squared"], ["size"], "root"), "axis"),
+    ],
+)
+def test_a_model_with_a_broken_node_is_drawn_and_runs_up_to_it(open_window, broken, said):
+    model = squares()
+    model.graph.node[1].CopyFrom(broken)
+    user = open_window(model, inputs={"x": str(X.tolist())})
+    assert user.window.graph.canvas.picture
+    user.press("F5")
+    assert (user.cursor, user.selected, user.window.tensor.tensor_name) == ("square", "root", "squared")
+    assert user.banner.startswith("Failed") and said in user.banner and said in user.details
+    for tab in (1, 2):
+        user.window.inspector.tabs.chosen.emit(tab)
+
+
+def test_closing_in_the_middle_of_a_run_ends_the_worker(open_window):
+    user = open_window(doubling(500_000))
+    user.press("F5", wait=False)
+    user.until(lambda: user.session.records)
+    user.window.close()
+    assert user.session.worker.isFinished() and user.session.worker.stepper is None
+    assert not user.session.position.finished

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QMenu
 
 from onnxscope.debugger import Breakpoint, Stepper, breakpoints
 from onnxscope_app.gui import motions
-from onnxscope_app.gui.session import RUNNING
+from onnxscope_app.gui.activities import RUNNING
 from onnxscope_app.gui.widgets import icon
 from onnxscope_resources.theme import DARK, LIGHT, Theme
 
@@ -39,6 +39,14 @@ def _loaded(window: Window) -> object:
 
 def _movable(window: Window) -> bool:
     return window.session.can_move
+
+
+def _live(window: Window) -> bool:
+    return window.session.can_compute
+
+
+def _begun(window: Window) -> object:
+    return window.session.can_move and window.session.records
 
 
 def _ahead(window: Window) -> bool:
@@ -68,17 +76,39 @@ COMMANDS = {
     "demo": Command("Open the &demo", lambda w: w.files.open()),
     "reload": Command("Re&load", lambda w: w.files.reload(), "Ctrl+R", _loaded),
     "close": Command("&Close", lambda w: w.session.close(), "Ctrl+W", _loaded),
-    "inputs": Command("&Inputs…", lambda w: w.choose_inputs(), "Ctrl+I", _loaded),
+    "inputs": Command(
+        "&Inputs…", lambda w: w.choose_inputs(), "Ctrl+I", lambda w: _loaded(w) and not w.session.recorded
+    ),
     "save": Command(
         "&Save the tensor…", lambda w: w.save_tensor(), "Ctrl+S", lambda w: w.tensor.tensor_name, short="Save…"
     ),
     "export": Command("&Export as a picture…", lambda w: w.export_graph(), enabled=_loaded),
+    "record": Command("Save a recordin&g…", lambda w: w.exports.recording(), "Ctrl+Shift+S", _begun),
+    "html": Command(
+        "Export the report as &HTML…", lambda w: w.exports.html(), enabled=lambda w: _movable(w) and w.session.report
+    ),
+    "trace": Command("Export a &trace…", lambda w: w.exports.trace(), enabled=_begun),
+    "case": Command(
+        "Export a re&producer…",
+        lambda w: w.exports.reproducer(w.selection.node, w.selection.step),
+        "Ctrl+Shift+E",
+        lambda w: _live(w) and w.selection.node,
+    ),
+    "fix": Command("Write an &fp16 model that works…", lambda w: w.exports.fix(), enabled=_live, short="Fix fp16…"),
+    "notes": Command("Read the n&otes", lambda w: w.show_notes(), enabled=lambda w: w.session.notes, short="Notes"),
+    "outliers": Command(
+        "Show the &largest value of the node's input",
+        lambda w: w.show_outliers(),
+        "Ctrl+Shift+O",
+        lambda w: w.selection.record,
+        short="Show its input",
+    ),
     "quit": Command("&Quit", lambda w: w.close(), "Ctrl+Q"),
     "edit": Command(
         "&Edit the tensor and continue…",
         lambda w: w.edit_tensor(),
         "Ctrl+E",
-        lambda w: _movable(w) and w.tensor.tensor_name,
+        lambda w: _live(w) and w.tensor.tensor_name,
         short="Edit and continue…",
     ),
     "undo": Command(
@@ -117,7 +147,7 @@ COMMANDS = {
         "Ctrl+Shift+F10",
         lambda w: _movable(w) and w.selection.record,
     ),
-    "profile": Command("Pro&file…", lambda w: w.profile(), "Ctrl+Shift+P", _movable),
+    "profile": Command("Pro&file…", lambda w: w.profile(), "Ctrl+Shift+P", _live),
     "break_node": Command(
         "On the selected &node",
         lambda w: w.toggle_breakpoint(w.selection.node),

@@ -1,13 +1,17 @@
 """One line under the toolbar: the verdict, or whatever else the user should know now."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
 
 from onnxscope import text
+from onnxscope.tensors import Precision
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.activities import BLAMING, LOADING, RUNNING
 from onnxscope_app.gui.selection import Selection
-from onnxscope_app.gui.session import BLAMING, LOADING, RUNNING, Session
+from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row, set_tone
 
 
@@ -62,8 +66,15 @@ def _quiet_progress(session: Session) -> str:
     return "No suspect so far. The verdict comes at the end of the run."
 
 
+def _fails_in_half(session: Session) -> bool:
+    if session.recorded or not session.report or session.report.verdict == "match":
+        return False
+    steps = (session.records[finding.step] for finding in session.findings)
+    return session.job.b == "gpu-fp16" or any(step.precision is Precision.FP16 for step in steps)
+
+
 class Banner(QToolBar):
-    def __init__(self, session: Session, selection: Selection) -> None:
+    def __init__(self, session: Session, selection: Selection, actions: Mapping[str, QAction]) -> None:
         super().__init__("Banner")
         self.setObjectName("banner")
         self.setMovable(False)
@@ -79,13 +90,17 @@ class Banner(QToolBar):
         self.sentence.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.blame = Chip("Find the verdict", session.conclude)
         self.go_to = Chip("Go to node", self._go)
+        self.notes, self.fix, self.outliers = (Chip(actions[name]) for name in ("notes", "fix", "outliers"))
         content = QWidget()
-        content.setLayout(layout := row(self.word, self.sentence, self.blame, self.go_to))
+        content.setLayout(
+            layout := row(self.word, self.sentence, self.notes, self.blame, self.go_to, self.outliers, self.fix)
+        )
         layout.setStretch(1, 1)
         content.setMinimumHeight(self.go_to.sizeHint().height())
         content.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         self.addWidget(content)
         session.changed.connect(self._refresh)
+        selection.changed.connect(self._refresh)
 
     def _refresh(self) -> None:
         session = self._session
@@ -96,6 +111,9 @@ class Banner(QToolBar):
         set_tone(self.word, shown.tone)
         self.go_to.setVisible(shown.step is not None)
         self.blame.setVisible(session.verdict_due)
+        self.notes.setVisible(bool(session.report and session.notes))
+        self.fix.setVisible(_fails_in_half(session))
+        self.outliers.setVisible(bool(session.report and self._selection.node in session.report.ranking))
 
     def _go(self) -> None:
         if self.message.step is not None:

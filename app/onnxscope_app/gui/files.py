@@ -7,11 +7,16 @@ from pathlib import Path
 from PySide6.QtCore import QFileSystemWatcher, QMimeData, QObject, QTimer
 from PySide6.QtWidgets import QMenu, QWidget
 
-from onnxscope_app.gui.dialogs.common import choose_file
+from onnxscope.errors import InputError
+from onnxscope.formats.recording.container import SUFFIX
+from onnxscope.inputs.files import SUFFIXES
+from onnxscope_app.gui.dialogs.common import choose_file, file_kinds
+from onnxscope_app.gui.dialogs.source import succeeding
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
+from onnxscope_app.gui.state import DUMP
 from onnxscope_app.gui.widgets import caption
-from onnxscope_app.job import DEMO
+from onnxscope_app.job import DEMO, RECORDED, Job
 
 _SETTLE_MS = 500
 """An exporter writes a file in many pieces. It is reloaded once it has been left alone this long."""
@@ -28,28 +33,55 @@ class Files(QObject):
         self._watcher = QFileSystemWatcher(self)
         self._settled = QTimer(self, singleShot=True, interval=_SETTLE_MS)
         self._stamp: tuple[int, int] | None = None
+        self._trying: Job | None = None
         self._watcher.fileChanged.connect(self._touched)
         self._watcher.directoryChanged.connect(self._touched)
         self._settled.timeout.connect(self._reload_if_changed)
         session.loaded.connect(self._watch)
+        session.started.connect(self._remember_inputs)
 
     def choose(self) -> None:
         folder = str(Path(self._settings.recent[0]).parent) if self._settings.recent else ""
-        choose_file(self._window, "Open a model", "ONNX models (*.onnx);;All files (*)", self.open, folder)
+        kinds = file_kinds("Models and recordings", (".onnx", SUFFIX))
+        choose_file(self._window, "Open a model or a recording", kinds, self.open, folder)
 
     def open(self, model: str = DEMO) -> None:
-        """With the same lanes and limits. The last model's inputs would not fit."""
-        self._session.open(replace(self._session.job, model=model, model_b=None, inputs_file=None, inputs={}, dims={}))
+        """With the same lanes and limits. The last model's inputs, twin or dump would not fit."""
+        last, fresh = self._session.job, Job()
+        lanes = fresh if last.model_b or (last.b or "").startswith(DUMP) or last.a.startswith(RECORDED) else last
+        job = Job(model, lanes.a, lanes.b, memory=last.memory, tolerance=last.tolerance)
+        self._session.open(self._settings.with_inputs(replace(job, node_tolerance=last.node_tolerance)))
+
+    def feed(self, job: Job) -> None:
+        """Restarts with other inputs, and remembers them for this model once they prove to fit."""
+        self._session.restart(job)
+        self._trying = self._session.job
 
     def reload(self) -> None:
         self._session.open(self._session.job)
 
     def drop(self, path: Path) -> None:
-        """Arrays become the inputs of the model that is open, and anything else is taken for a model."""
-        if self._session.model and path.suffix.lower() in (".npy", ".npz"):
-            self._session.restart(replace(self._session.job, inputs_file=path, inputs={}, dims={}))
-        else:
+        """A folder or an input file feeds the open model, and anything else is taken for a model or a recording."""
+        model, job = self._session.model, self._session.job
+        if not (model and (path.is_dir() or path.suffix.lower() in SUFFIXES)):
             self.open(str(path))
+        elif model.recorded:
+            problem = InputError("A recording keeps the inputs that it was made with. Open the model itself.")
+            self._session.failed.emit("Cannot change the inputs", problem)
+        elif (
+            len(names := {each.name for each in model.graph.inputs} - model.graph.weights.keys()) > 1
+            and path.stem in names
+            and path.is_file()
+        ):
+            words = succeeding(job.inputs.get(path.stem, ""), path)
+            self.feed(replace(job, inputs={**job.inputs, path.stem: words}, dims={}))
+        else:
+            words = succeeding(str(job.inputs_file or next(iter(job.inputs.values()), "")), path)
+            self.feed(replace(job, inputs_file=Path(words), inputs={}, dims={}, sample=0))
+
+    def _remember_inputs(self) -> None:
+        if self._session.setup and self._session.job is self._trying:
+            self._settings.remember_inputs(self._session.job)
 
     @property
     def _path(self) -> Path | None:

@@ -1,18 +1,21 @@
-"""The backend picker of a lane, as a menu and as a chip that opens it."""
+"""What a lane runs, as a menu and as a chip that opens it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QActionGroup
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from onnxscope.backends import BACKENDS
 from onnxscope.debugger import LaneName
+from onnxscope.inputs.stored import READERS
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.dialogs.common import MODEL_FILES, choose_file, choose_folder, file_kinds
 from onnxscope_app.gui.session import Session, needs_missing_opengl
-from onnxscope_app.gui.state import backend_label
-from onnxscope_app.gui.widgets import Chip, caption, set_tone
+from onnxscope_app.gui.state import DUMP, backend_label
+from onnxscope_app.gui.widgets import Chip, caption, set_tone, tooltip
 
 _ROLES = {"a": "the reference", "b": "the lane under test"}
 
@@ -24,30 +27,99 @@ class LanePicker(Chip):
         self.choices = choices
         self._lane = lane
         self._session = session
+        self._ticks: dict[QAction, Callable[[], object]] = {}
         set_tone(self, lane)
-        self.setToolTip(f"Lane {lane.upper()}: {_ROLES[lane]}")
-        group = QActionGroup(self)
-        offered: dict[str | None, str] = dict(BACKENDS.items())
+        for name, about in BACKENDS.items():
+            self._offer_backend(choices, f"{backend_label(name)}: {about}", name)
+        self._by_provider = {"ort": choices.addMenu("An onnxruntime &provider, node by node")}
         if lane == "b":
-            offered[None] = "one lane, with nothing compared"
-        for name, about in offered.items():
-            action = self.choices.addAction(f"{backend_label(name)}: {about}", partial(self._choose, name))
-            action.setCheckable(True)
-            action.setData(name)
-            group.addAction(action)
-            if needs_missing_opengl(name):
-                action.setEnabled(False)
-                action.setToolTip(opengl.unavailable())
+            self._by_provider["ort-fused"] = choices.addMenu("onnxruntime as &deployed, with its optimisations")
+            self._offer_backend(choices, "none: one lane, with nothing compared", None)
+            self._offer_sources()
+        choices.aboutToShow.connect(self._find_providers)
+        choices.aboutToShow.connect(self._refresh)
         session.started.connect(self._refresh)
+        self._refresh()
+
+    @property
+    def _backend(self) -> str | None:
+        return self._session.job.a if self._lane == "a" else self._session.job.b
+
+    @property
+    def _dumped(self) -> bool:
+        return (self._backend or "").startswith(DUMP)
+
+    def _offer(self, menu: QMenu, text: str, do: Callable[[], object], ticked: Callable[[], object]) -> QAction:
+        action = menu.addAction(text, do)
+        action.setCheckable(True)
+        self._ticks[action] = ticked
+        return action
+
+    def _offer_backend(self, menu: QMenu, text: str, name: str | None) -> None:
+        action = self._offer(menu, text, partial(self._choose, name), lambda: self._backend == name)
+        action.setData(name)
+        if needs_missing_opengl(name):
+            action.setEnabled(False)
+            action.setToolTip(opengl.unavailable())
+
+    def _offer_sources(self) -> None:
+        menu, session, window = self.choices, self._session, self.window
+        dumps = file_kinds("Tensors by name", READERS)
+        menu.addSeparator()
+        self._offer(menu, "The &same model", self._choose_same, lambda: not (session.job.model_b or self._dumped))
+        self._offer(
+            menu,
+            "A second &model…",
+            lambda: choose_file(window(), "Choose the second model", MODEL_FILES, self._choose_twin),
+            lambda: session.job.model_b,
+        )
+        menu.addAction("A dump in a &file…", lambda: choose_file(window(), "Choose a dump", dumps, self._choose_dump))
+        menu.addAction("A dump in a f&older…", lambda: choose_folder(window(), "Choose a dump", self._choose_dump))
+
+    def _find_providers(self) -> None:
+        """Only the worker may import onnxruntime, which takes longer than a frame."""
+        if self._by_provider["ort"].isEmpty():
+            self._session.worker.ask(f"providers {self._lane}", _providers, self._offer_providers)
+
+    def _offer_providers(self, providers: list[str]) -> None:
+        for kind, menu in self._by_provider.items():
+            for provider in providers if menu.isEmpty() else ():
+                name = kind if (kind, provider) == ("ort-fused", "CPU") else f"{kind}:{provider}"
+                self._offer_backend(menu, provider, name)
         self._refresh()
 
     def _choose(self, name: str | None) -> None:
         job = self._session.job
-        self._session.restart(replace(job, a=name) if name and self._lane == "a" else replace(job, b=name))
+        if self._lane == "a":
+            self._session.restart(replace(job, a=name or job.a))
+        else:
+            self._session.restart(replace(job, b=name, model_b=job.model_b if name else None))
+
+    def _choose_same(self) -> None:
+        job = self._session.job
+        self._session.restart(replace(job, b="gpu" if self._dumped else job.b, model_b=None))
+
+    def _choose_twin(self, path: str) -> None:
+        """On the CPU at first, so that every difference is the model's, unless a runtime was chosen for it."""
+        job = self._session.job
+        chosen = job.model_b or (job.b or "").startswith("ort")
+        self._session.restart(replace(job, b=job.b if chosen else "cpu", model_b=path))
+
+    def _choose_dump(self, path: str) -> None:
+        self._session.restart(replace(self._session.job, b=DUMP + path, model_b=None))
 
     def _refresh(self) -> None:
-        name = getattr(self._session.job, self._lane)
-        label = self.fontMetrics().elidedText(backend_label(name), Qt.TextElideMode.ElideMiddle, 130)
-        self.setText(caption(f"{self._lane.upper()}  {label}"))
-        for action in self.choices.actions():
-            action.setChecked(action.data() == name)
+        session, lane = self._session, self._lane.upper()
+        label = backend_label(self._backend, session.job.model_b if self._lane == "b" else None)
+        self.setText(caption(f"{lane}  {self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideMiddle, 130)}"))
+        self.setToolTip(tooltip(f"Lane {lane}, {_ROLES[self._lane]}: {label}"))
+        for part in (self, self.choices.menuAction()):
+            part.setEnabled(not session.recorded)
+        for action, ticked in self._ticks.items():
+            action.setChecked(bool(ticked()))
+
+
+def _providers() -> list[str]:
+    from onnxscope.backends.cpu import runtime
+
+    return list(runtime.providers())

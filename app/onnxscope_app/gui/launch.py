@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
@@ -12,8 +13,9 @@ from PySide6.QtWidgets import QApplication
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.activities import RUNNING
 from onnxscope_app.gui.garbage import Collector
-from onnxscope_app.gui.session import RUNNING, Session
+from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
 from onnxscope_app.gui.window import Window
 from onnxscope_app.gui.worker import describe
@@ -29,10 +31,22 @@ def launch(job: Job, *, run: bool = False, select: str | None = None, screenshot
     application = create_application()
     # Python would see Ctrl+C only at its next callback, and Qt would swallow the exception.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with opened(job, Settings()) as window:
+    with _settings(private=screenshot is not None) as settings, opened(job, settings) as window:
         script = _Script(window, run, select, screenshot)
         application.exec()
     return script.status
+
+
+@contextmanager
+def _settings(*, private: bool) -> Iterator[Settings]:
+    """A screenshot looks the same for everyone, and leaves no trace."""
+    if not private:
+        yield Settings()
+        return
+    with TemporaryDirectory() as folder:
+        settings = Settings(Path(folder) / "window.ini")
+        yield settings
+        settings.flush()  # or Qt would make the folder anew, to write to it as the program ends
 
 
 @contextmanager
@@ -41,7 +55,7 @@ def opened(job: Job, settings: Settings) -> Iterator[Window]:
     session = Session(job)
     try:
         Collector(session)
-        session.open(job)
+        session.open(settings.with_inputs(job))
         window = Window(session, settings)
         window.show()
         yield window

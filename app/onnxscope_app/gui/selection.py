@@ -9,6 +9,8 @@ from onnxscope_app.gui.session import Session
 
 class Selection(QObject):
     changed = Signal()
+    repeated = Signal()
+    """The same node is wanted again, after the views may have scrolled away from it."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
@@ -33,7 +35,8 @@ class Selection(QObject):
     def choose(self, node: Node | None, step: int | None = None) -> None:
         """With no step, the node's step nearest to the cursor."""
         self._chosen = True
-        self._set(node, self._session.nearest_step(node) if node and step is None else step)
+        if not self._set(node, self._session.nearest_step(node) if node and step is None else step):
+            self.repeated.emit()
 
     def choose_step(self, step: int) -> None:
         self.choose(self._session.records[step].node, step)
@@ -46,11 +49,12 @@ class Selection(QObject):
         steps = [record.index for record in self._session.suspects.values()]
         self.choose_step(next((step for step in steps if self.step is None or step > self.step), steps[0]))
 
-    def _set(self, node: Node | None, step: int | None) -> None:
+    def _set(self, node: Node | None, step: int | None) -> bool:
         record = None if step is None else self._session.records[step]
-        if node is not self.node or record is not self.record:
+        if differs := node is not self.node or record is not self.record:
             self.node, self.record = node, record
             self.changed.emit()
+        return differs
 
     def _catch_up(self) -> None:
         """The selected node may have just run, and an edit makes its record anew or takes it away."""
@@ -64,7 +68,9 @@ class Selection(QObject):
         self._chosen, self._held = self._held, False
         if position.halt and position.upcoming:
             self._set(position.upcoming, None)
-        elif not self._chosen:
+        elif self._chosen:
+            self.repeated.emit()
+        else:
             self._set(current.node if current else None, current.index if current else None)
 
     def _after_edit(self) -> None:

@@ -6,7 +6,7 @@ import time
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from PySide6.QtCore import QObject, Signal
@@ -19,7 +19,9 @@ from onnxscope.debugger.stepper import Motion
 from onnxscope.errors import NodeError
 from onnxscope.model import Model, Node, Signature
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.activities import BLAMING, EDITING, LOADING, PREPARING, PROFILING, RUNNING, STEPPING, Activity
 from onnxscope_app.gui.motions import Move
+from onnxscope_app.gui.record_index import RecordIndex
 from onnxscope_app.gui.state import Position, Setup
 from onnxscope_app.gui.worker import Worker, describe
 from onnxscope_app.job import Job
@@ -29,22 +31,6 @@ T = TypeVar("T")
 _BATCH_SECONDS = 0.05
 _INFERRED_NODES = 10_000
 """Shape inference holds the GIL, and would freeze the window on more. Larger models get their shapes as they run."""
-
-
-@dataclass(frozen=True)
-class Activity:
-    caption: str
-    failure: str
-    """The title of its error message."""
-
-
-LOADING = Activity("Reading the model", "Cannot open the model")
-PREPARING = Activity("Preparing the lanes", "Cannot run the model")
-STEPPING = Activity("Stepping", "The step failed")
-RUNNING = Activity("Running", "The run failed")
-EDITING = Activity("Recomputing", "Cannot edit the tensor")
-BLAMING = Activity("Finding the blame", "Cannot find the blame")
-PROFILING = Activity("Profiling", "Cannot profile the model")
 
 
 class Session(QObject):
@@ -114,7 +100,7 @@ class Session(QObject):
         return self.position.finished and bool(self.job.b) and not self.report and not self._queue
 
     def steps_of(self, node: Node) -> Sequence[int]:
-        return self._steps.get(node, ())
+        return self._index.steps.get(node, ())
 
     def nearest_step(self, node: Node) -> int | None:
         """Its last step up to the cursor, or else its first beyond."""
@@ -179,6 +165,12 @@ class Session(QObject):
 
         self._perform(BLAMING, blame, self._conclude)
 
+    def work(
+        self, activity: Activity, task: Callable[[Stepper, Callable[[str], None]], T], done: Callable[[T], object]
+    ) -> None:
+        """`task` is given a function to report its progress with, which raises once it is cancelled."""
+        self._perform(activity, lambda: task(self.worker.require(), self._reporter()), done)
+
     def start_profile(self, lane: LaneName, warmup: int, repeats: int) -> None:
         def measure() -> Profile:
             return profile(self.worker.require().lanes[lane], warmup, repeats, self._reporter())
@@ -198,15 +190,15 @@ class Session(QObject):
         self.position = Position()
         self.problem = ""
         """Why the model cannot run at all."""
-        self._forget_records()
+        self._start_records([], RecordIndex())
 
-    def _forget_records(self) -> None:
-        self.records: list[StepRecord] = []
-        self.suspects: dict[Node, StepRecord] = {}
+    def _start_records(self, records: list[StepRecord], index: RecordIndex) -> None:
+        self.records: list[StepRecord] = records
+        self.suspects: dict[Node, StepRecord] = index.suspects
         """Each suspect node's first suspect step."""
-        self.fallbacks: set[Node] = set()
+        self.fallbacks: set[Node] = index.fallbacks
         self.report: Report | None = None
-        self._steps: dict[Node, list[int]] = {}
+        self._index: RecordIndex = index
 
     def _yield_to_user(self) -> None:
         """Blame starts by itself, so it gives way to whatever the user asks for."""
@@ -274,21 +266,16 @@ class Session(QObject):
     def _advance(self, records: list[StepRecord], position: Position) -> None:
         self.records += records
         self.position = position
-        for record in records:
-            self._steps.setdefault(record.node, []).append(record.index)
-            if record.fell_back:
-                self.fallbacks.add(record.node)
-            if record.suspect:
-                self.suspects.setdefault(record.node, record)
+        self._index.add(records)
         self.moved.emit()
 
     def _stop(self, records: list[StepRecord], position: Position) -> None:
         self._advance(records, position)
         self.stopped.emit()
 
-    def _replace(self, records: list[StepRecord], position: Position) -> None:
-        self._forget_records()
-        self._advance(records, position)
+    def _replace(self, records: list[StepRecord], index: RecordIndex, position: Position) -> None:
+        self._start_records(records, index)
+        self._advance([], position)
         self.recomputed.emit()
 
     def _conclude_if_due(self, _: None) -> None:
@@ -329,11 +316,12 @@ class Session(QObject):
             halt = str(error)
         finally:
             if stepper.records is not before:
-                position = Position.of(stepper, halt)
-                self.worker.post(self._if_current, generation, self._replace, stepper.records[:], position)
+                records, position = stepper.records[:], Position.of(stepper, halt)
+                self.worker.post(self._if_current, generation, self._replace, records, RecordIndex(records), position)
 
     def _follow(self, stepper: Stepper, motion: Motion, report: Callable[[], None]) -> None:
-        due = _every(_BATCH_SECONDS)
+        # Each report redraws views that cost more on a larger model, and the run waits for the GIL meanwhile.
+        due = _every(_BATCH_SECONDS * min(1 + len(stepper.model.nodes) / 15_000, 4))
         stepper.breakpoints = list(self._breakpoints)
         for _ in motion:
             if due():

@@ -1,9 +1,16 @@
 """What the window remembers between runs."""
 
+import json
+from contextlib import suppress
+from dataclasses import replace
+from hashlib import sha256
+from os import fsencode
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QSettings
 
+from onnxscope.inputs.options import Source
+from onnxscope_app.job import DEMO, Job
 from onnxscope_resources.theme import DARK, LIGHT, Theme
 
 THEMES = {theme.name: theme for theme in (DARK, LIGHT)}
@@ -38,6 +45,40 @@ class Settings:
     def forget_recent(self) -> None:
         self._store.remove("recent")
 
+    def remember_inputs(self, job: Job) -> None:
+        sources = {"": job.inputs_file, **job.inputs}
+        parsed = {name: Source.parse(words) for name, words in sources.items() if words}
+        files = {name: replace(each, path=each.path.absolute()) for name, each in parsed.items() if each.exists}
+        kept = {
+            "files": {name: [str(each.path), each.options] for name, each in files.items()},
+            "literals": {name: words for name, words in job.inputs.items() if name not in files},
+            "dims": dict(job.dims),
+            "seed": job.seed,
+            "sample": job.sample,
+        }
+        self._store.setValue(_inputs_key(job), json.dumps(kept))
+
+    def with_inputs(self, job: Job) -> Job:
+        """Those last chosen for its model, unless it has its own, or one of their files is gone."""
+        if job.inputs_file or job.inputs or job.dims:
+            return job
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            kept = json.loads(str(self._store.value(_inputs_key(job))))
+            files = {name: Source(Path(path), options) for name, (path, options) in kept["files"].items()}
+            if all(each.exists for each in files.values()):
+                return replace(
+                    job,
+                    inputs_file=files.pop("").spelled if "" in files else None,
+                    inputs=kept["literals"] | {name: str(each.spelled) for name, each in files.items()},
+                    dims={name: int(size) for name, size in kept["dims"].items()},
+                    seed=job.seed or int(kept["seed"]),
+                    sample=int(kept["sample"]),
+                )
+        return job
+
+    def flush(self) -> None:
+        self._store.sync()
+
     def state(self, key: str) -> QByteArray:
         """As Qt saved it, or empty."""
         saved = self._store.value(key)
@@ -45,3 +86,9 @@ class Settings:
 
     def save_state(self, key: str, state: QByteArray) -> None:
         self._store.setValue(key, state)
+
+
+def _inputs_key(job: Job) -> str:
+    """A path cannot be a key, as its slashes would make groups."""
+    model = DEMO if job.model == DEMO else Path(job.model).expanduser().absolute()
+    return f"inputs/{sha256(fsencode(model)).hexdigest()[:24]}"

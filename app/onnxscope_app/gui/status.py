@@ -5,8 +5,10 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar, QWidget
 
 from onnxscope import text
 from onnxscope_app.gui import opengl
-from onnxscope_app.gui.session import RUNNING, Session
+from onnxscope_app.gui.activities import RUNNING
+from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row, set_tone
+from onnxscope_app.job import RECORDED
 
 _PATIENCE_MS = 250
 """Work that ends sooner shows no progress, which would only flicker."""
@@ -50,11 +52,14 @@ class StatusBar(QStatusBar):
             position = session.position
             total = len(session.records) if position.finished else self._total
             parts.append(f"Step {position.cursor:,}{f' of {total:,}' if total else ''}")
-            if setup.memory:
+            if session.recorded:
+                parts.append("a recording")
+            elif setup.memory:
                 parts.append(f"history {text.size(position.history_bytes)} of {text.size(setup.memory)}")
             parts += (f"{lane.upper()}: {device}" for lane, device in setup.devices.items())
         self.summary.setText("  ·  ".join(filter(None, [*parts, opengl.unavailable()])))
-        on_gpu = setup and any((name or "").startswith("gpu") for name in (session.job.a, session.job.b))
+        names = ((name or "").removeprefix(RECORDED) for name in (session.job.a, session.job.b))
+        on_gpu = setup and (session.fallbacks or any(name.startswith("gpu") for name in names))
         self.fallbacks.setText(f"{text.count(len(session.fallbacks), 'node')} fell back to the CPU" if on_gpu else "")
         set_tone(self.fallbacks, "warning" if session.fallbacks else "muted")
         self._show_progress()

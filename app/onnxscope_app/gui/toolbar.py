@@ -1,10 +1,9 @@
 """The row of chips at the top: the model and its inputs, the lanes, the motions, breakpoints and search."""
 
-from pathlib import Path
-
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
 
+from onnxscope.inputs.options import Source
 from onnxscope_app.gui.actions import Actions
 from onnxscope_app.gui.lanes import LanePicker
 from onnxscope_app.gui.search import SearchBox
@@ -54,8 +53,8 @@ class ToolBar(QToolBar):
     def _name_inputs(self) -> None:
         job = self._session.job
         sources = [str(source) for source in (job.inputs_file, *job.inputs.values()) if source]
-        name = "picture" if job.model == DEMO else "generated"
+        name = "recorded" if self._session.recorded else "picture" if job.model == DEMO else "generated"
         if sources:
-            name = "given" if sources[1:] else Path(sources[0]).name
+            name = "given" if sources[1:] else Source.parse(sources[0]).path.name
         name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, 110)
         self._actions["inputs"].setIconText(caption(f"Inputs: {name}") if self._session.model else "Inputs")

@@ -13,6 +13,7 @@ from onnxscope.debugger import LaneName, breakpoints
 from onnxscope.model import Node
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.actions import Actions, Item
+from onnxscope_app.gui.activities import RUNNING
 from onnxscope_app.gui.banner import Banner
 from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.dialogs.edit import EditDialog
@@ -29,7 +30,7 @@ from onnxscope_app.gui.lists.stack import StackPanel
 from onnxscope_app.gui.lists.suspects import SuspectsPanel
 from onnxscope_app.gui.search import SearchBox
 from onnxscope_app.gui.selection import Selection
-from onnxscope_app.gui.session import RUNNING, Session
+from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
 from onnxscope_app.gui.state import DUMP
 from onnxscope_app.gui.status import StatusBar
@@ -65,13 +66,10 @@ class Window(QMainWindow):
         self.settings = settings
         self.graph, self.timeline, self.nodes = GraphPanel(), TimelinePanel(), NodeTable()
         self.tensor = TensorPanel(session.worker)
-        # Qt composes all of a native window through OpenGL once it holds a GL widget. With the heatmaps in one of their
-        # own, the other panels repaint at a tenth of the cost on a software renderer.
-        self.tensor.setAttribute(Qt.WidgetAttribute.WA_DontCreateNativeAncestors)
-        self.tensor.setAttribute(Qt.WidgetAttribute.WA_NativeWindow)
         # The views must have a model and its records before the selection can point at them.
         self._feed_views()
         self.selection = selection = Selection(session)
+        selection.changed.connect(self._expect_result)
         self.files = Files(self, session, settings)
         self.exports = Exports(self, session)
         self.commands = commands = Actions(self)
@@ -101,8 +99,7 @@ class Window(QMainWindow):
             "Edits": self.edits,
         }
         self.docks = Docks(self, panels, settings)
-        # To Qt, a panel behind another tab is still visible, and the table would go on adding up its rows.
-        self.docks["Node table"].visibilityChanged.connect(self.nodes.setVisible)
+        self.docks["Node table"].visibilityChanged.connect(self.nodes.set_in_front)
         self._make_menus()
         self._listen()
         self.set_theme(settings.theme)
@@ -269,6 +266,12 @@ class Window(QMainWindow):
     def _reveal_selection(self) -> None:
         for view in (self.graph, self.timeline, self.nodes):
             view.select(self.selection.node, self.selection.step)
+
+    def _expect_result(self) -> None:
+        """Before the inspector redraws, or it would first describe the last step's tensor as this node's input."""
+        state, record = self.tensor.state, self.selection.record
+        if record and record.node is not state.node and not state.pinned:
+            self.inspector.show_tensor(next(iter(record.node.outputs), ""))
 
     def _show_selection(self) -> None:
         self._reveal_selection()

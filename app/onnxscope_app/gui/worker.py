@@ -32,7 +32,7 @@ class Cancelled(Exception):
 class _Request:
     work: Callable[[], Any]
     done: Callable[[Any], None] | None
-    failed: Callable[[Exception], None] | None
+    failed: Callable[[Exception], object] | None
     epoch: int = 0
 
 
@@ -86,7 +86,7 @@ class Worker(QThread):
         key: str,
         read: Callable[[Stepper], T],
         done: Callable[[T], None],
-        failed: Callable[[str], None] | None = None,
+        failed: Callable[[str], object] | None = None,
     ) -> None:
         """Asks the stepper for something to show. It fails if the run that the views know has been replaced."""
         run = self._shown_run
@@ -99,7 +99,7 @@ class Worker(QThread):
         self.ask(key, work, done, failed)
 
     def ask(
-        self, key: str, work: Callable[[], T], done: Callable[[T], None], failed: Callable[[str], None] | None = None
+        self, key: str, work: Callable[[], T], done: Callable[[T], None], failed: Callable[[str], object] | None = None
     ) -> None:
         """Short work, done ahead of the commands and in place of any with the same key that is still waiting."""
         with self._changed:
@@ -128,7 +128,7 @@ class Worker(QThread):
         if not self._stopping:
             call()
 
-    def _answered(self, answer: Callable[[], None] | None) -> None:
+    def _answered(self, answer: Callable[[], object] | None) -> None:
         self._unanswered -= 1
         if answer:
             answer()

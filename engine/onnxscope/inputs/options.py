@@ -91,6 +91,10 @@ class Source:
         return Source(Path(words))
 
     @property
+    def exists(self) -> bool:
+        return os.path.exists(self.path)  # noqa: PTH110  (as in `parse`)
+
+    @property
     def spelled(self) -> Path:
         """What `parse` turns into this."""
         return Path(f"{self.path},{self.options}") if self.options else self.path

@@ -1,6 +1,6 @@
 """A message, a file chooser, and the frame of a form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
@@ -20,14 +20,20 @@ from onnxscope_app.gui.state import Setup
 from onnxscope_app.gui.widgets import Chip, Label, row
 
 ARRAY_FILES = "numpy arrays (*.npy *.npz)"
+MODEL_FILES = "ONNX models (*.onnx);;All files (*)"
 
 
-def tell(parent: QWidget, title: str, message: str, icon: QMessageBox.Icon = QMessageBox.Icon.Warning) -> None:
+def file_kinds(title: str, suffixes: Iterable[str]) -> str:
+    return f"{title} ({' '.join(f'*{suffix}' for suffix in suffixes)});;All files (*)"
+
+
+def tell(parent: QWidget, title: str, message: str, icon: QMessageBox.Icon = QMessageBox.Icon.Warning) -> QMessageBox:
     box = QMessageBox(icon, title, message, QMessageBox.StandardButton.Ok, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     box.open()
+    return box
 
 
 def choose_file(
@@ -40,6 +46,16 @@ def choose_file(
         dialog.setDefaultSuffix(suffix)
     else:
         dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    _ask(dialog, chosen)
+
+
+def choose_folder(parent: QWidget, title: str, chosen: Callable[[str], object]) -> None:
+    dialog = QFileDialog(parent, title)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    _ask(dialog, chosen)
+
+
+def _ask(dialog: QFileDialog, chosen: Callable[[str], object]) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.fileSelected.connect(chosen)
     dialog.open()
@@ -102,10 +118,11 @@ class Form(QDialog):
 
 
 def lane_box(setup: Setup | None) -> QComboBox:
-    """Starts on the lane under test."""
+    """The lanes that can run again, starting on the one under test."""
     box = QComboBox()
     for lane, label in setup.labels.items() if setup else ():
-        box.addItem(f"{lane.upper()}  {label}", lane)
+        if lane == "a" or not (setup and setup.coverage) or setup.coverage.reruns:
+            box.addItem(f"{lane.upper()}  {label}", lane)
     box.setCurrentIndex(box.count() - 1)
     return box
 

@@ -1,5 +1,6 @@
 """Chooses what the model is fed, with a preview of each input as it would be."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -7,14 +8,16 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QImage, QPixmap
-from PySide6.QtWidgets import QGridLayout, QLabel, QScrollArea, QSpinBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGridLayout, QLabel, QScrollArea, QSpinBox, QVBoxLayout, QWidget
 
+from onnxscope.errors import InputError
 from onnxscope.inputs import generate
 from onnxscope.model import Model, Signature
 from onnxscope.tensors import Array, Statistics, summarise
 from onnxscope.tensors.planes import as_real, block_for, planes_of
 from onnxscope.tensors.slicing import Slicing
-from onnxscope_app.gui.dialogs.common import ArrayField, Form
+from onnxscope_app.gui.dialogs.common import Form
+from onnxscope_app.gui.dialogs.source import SourceField
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.tensor.look import Look
 from onnxscope_app.gui.tensor.picture import to_image
@@ -22,6 +25,8 @@ from onnxscope_app.gui.widgets import ElidedLabel, Label, brief
 from onnxscope_app.job import Job
 
 _SIDE = 72
+_OPTIONS_HEIGHT = 100
+"""Room for a picture's options to appear in."""
 _TYPING_MS = 200
 
 
@@ -31,27 +36,46 @@ class Preview:
     image: QImage
 
 
+@dataclass(frozen=True)
+class Previews:
+    samples: list[str]
+    """Empty unless the inputs come from a folder of several."""
+    inputs: dict[str, Preview]
+    notes: tuple[str, ...] = ()
+    problem: str = ""
+
+
 class InputsDialog(Form):
-    def __init__(self, parent: QWidget, session: Session, model: Model) -> None:
+    def __init__(self, parent: QWidget, session: Session, model: Model, feed: Callable[[Job], None]) -> None:
         super().__init__(parent, "Inputs", "Restart with these")
-        self.setMinimumWidth(640)
+        self.setMinimumWidth(780)
         self._session = session
         self._model = model
+        self._feed = feed
         self._asked: Job | None = None
         job = session.job
         required = [signature for signature in model.graph.inputs if signature.name not in model.graph.weights]
         self.rows = {signature.name: _InputRow(signature, job.inputs.get(signature.name, "")) for signature in required}
-        self.file = ArrayField(str(job.inputs_file or ""), "an .npz file with an array for each input")
+        self.file = SourceField(
+            str(job.inputs_file or ""),
+            "inputs by name (.npz, .safetensors, .json), or a folder of samples",
+            folders=True,
+        )
+        self.sample, self._sample = QComboBox(), job.sample
+        self.notes = Label(tone="muted", wrap=True)
         self.dims = {
             name: QSpinBox(maximum=1 << 24, value=job.dims.get(name, 0))
             for name in dict.fromkeys(filter(None, (name for each in required for name in generate.symbols(each))))
         }
         self.seed = QSpinBox(maximum=(1 << 31) - 1, value=min(job.seed, (1 << 31) - 1))
-        self.form.addRow("All from one file", self.file)
+        self.form.addRow("All inputs", self.file)
+        self.form.addRow("Sample", self.sample)
+        self.form.setRowVisible(self.sample, False)
         for name, size in self.dims.items():
             size.setSpecialValueText("automatic")
             self.form.addRow(Label(name), size)
         self.form.addRow("Seed", self.seed)
+        self.form.addRow(self.notes)
         self.body.insertWidget(0, self._list(), 100)
 
         self._typing = QTimer(self, singleShot=True, interval=_TYPING_MS)
@@ -60,21 +84,24 @@ class InputsDialog(Form):
             field.line.textChanged.connect(self._touch)
         for spin in (self.seed, *self.dims.values()):
             spin.valueChanged.connect(self._touch)
+        self.sample.activated.connect(self._choose_sample)
         self._preview()
 
     @property
     def job(self) -> Job:
-        others = {name: source for name, source in self._session.job.inputs.items() if name not in self.rows}
+        given = self._session.job.inputs
+        others = {name: source for name, source in given.items() if name in self._model.graph.weights}
         return replace(
             self._session.job,
             inputs_file=Path(self.file.text()).expanduser() if self.file.text() else None,
             inputs=others | {name: each.field.text() for name, each in self.rows.items() if each.field.text()},
             dims={name: size.value() for name, size in self.dims.items() if size.value()},
             seed=self.seed.value(),
+            sample=self._sample,
         )
 
     def apply(self) -> None:
-        self._session.restart(self.job)
+        self._feed(self.job)
 
     def done(self, result: int) -> None:
         """A preview that comes back later must find nothing to fill."""
@@ -91,8 +118,12 @@ class InputsDialog(Form):
         layout.addStretch()
         area = QScrollArea(widgetResizable=True)
         area.setWidget(content)
-        area.setMinimumHeight(min(content.sizeHint().height(), 330))
+        area.setMinimumHeight(min(content.sizeHint().height() + _OPTIONS_HEIGHT, 330))
         return area
+
+    def _choose_sample(self, index: int) -> None:
+        self._sample = index
+        self._touch()
 
     def _touch(self) -> None:
         self._asked = None
@@ -104,22 +135,28 @@ class InputsDialog(Form):
         work = partial(_previews, job, self._model)
         self._session.worker.ask("inputs", work, partial(self._show, job), partial(self._refuse, job))
 
-    def _show(self, job: Job, previews: dict[str, Preview]) -> None:
-        if job is self._asked:
-            self.problem.clear()
-            for name, each in self.rows.items():
-                each.show_preview(previews[name])
+    def _show(self, job: Job, previews: Previews) -> None:
+        if job is not self._asked:
+            return
+        self.sample.clear()
+        self.sample.addItems(previews.samples)
+        self.sample.setCurrentIndex(min(self._sample, len(previews.samples) - 1))
+        self.form.setRowVisible(self.sample, bool(previews.samples))
+        self.notes.setText(" ".join(previews.notes))
+        self.problem.setText(previews.problem)
+        self.confirm.setEnabled(not previews.problem)
+        for name, each in self.rows.items():
+            each.show_preview(previews.inputs.get(name, Preview("", QImage())))
+        self.resize(self.size().expandedTo(self.minimumSizeHint()))
 
     def _refuse(self, job: Job, message: str) -> None:
-        if job is self._asked:
-            self.problem.setText(message)
-            self.confirm.setEnabled(False)
+        self._show(job, Previews([], {}, problem=message))
 
 
 class _InputRow(QWidget):
     def __init__(self, signature: Signature, source: str) -> None:
         super().__init__()
-        self.field = ArrayField(source, "an .npy or .npz file, or a literal such as [[1, 2]]")
+        self.field = SourceField(source, "an array, picture, table, sound or raw file, or a literal such as [[1, 2]]")
         self.description = ElidedLabel(tone="muted")
         self.image = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
         self.image.setFixedSize(_SIDE, _SIDE)
@@ -128,7 +165,7 @@ class _InputRow(QWidget):
         layout.setContentsMargins(0, 0, 0, 6)
         layout.setHorizontalSpacing(10)
         layout.setVerticalSpacing(3)
-        layout.addWidget(self.image, 0, 0, 3, 1)
+        layout.addWidget(self.image, 0, 0, 3, 1, Qt.AlignmentFlag.AlignTop)
         layout.addWidget(ElidedLabel(signature.name, "heading"), 0, 1)
         layout.addWidget(ElidedLabel(str(signature), "muted"), 0, 2)
         layout.addWidget(self.field, 1, 1, 1, 2)
@@ -140,8 +177,14 @@ class _InputRow(QWidget):
         self.image.setPixmap(QPixmap.fromImage(preview.image))
 
 
-def _previews(job: Job, model: Model) -> dict[str, Preview]:
-    feeds = job.feeds(model)
+def _previews(job: Job, model: Model) -> Previews:
+    """A sample that does not fit still lists the others."""
+    samples = [sample.label for sample in job.samples(model)]
+    samples = samples if samples[1:] else []
+    try:
+        feeds = job.feeds(model)
+    except InputError as error:
+        return Previews(samples, {}, problem=str(error))
     previews = {}
     for name, value in feeds.values.items():
         origin = "generated" if name in (feeds.generated or {}) else "given"
@@ -149,7 +192,7 @@ def _previews(job: Job, model: Model) -> dict[str, Preview]:
         if isinstance(value, np.ndarray) and value.size and summary.statistics:
             image = _picture(value, summary.statistics)
         previews[name] = Preview(f"{origin}: {brief(summary)}", image)
-    return previews
+    return Previews(samples, previews, feeds.remarks)
 
 
 def _picture(array: Array, statistics: Statistics) -> QImage:

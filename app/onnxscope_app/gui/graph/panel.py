@@ -32,6 +32,10 @@ from onnxscope_app.gui.step_log import StepLog
 from onnxscope_app.gui.widgets import caption, row
 from onnxscope_resources.theme import Theme
 
+_SETTLE_MS = 60
+_RACING_STEPS, _RACING_MS = 12, 300
+"""Behind a cursor that jumps this far at a time, thumbnails would slow the run and be out of view when they came."""
+
 
 class GraphPanel(QWidget):
     selected = Signal(object, object)
@@ -50,7 +54,8 @@ class GraphPanel(QWidget):
         self._layout: Future[Scene] | None = None
         self._exporter = Exporter(self)
         self._polling = QTimer(self, interval=10)
-        self._settled = QTimer(self, interval=60, singleShot=True)
+        self._settled = QTimer(self, singleShot=True)
+        self._followed = 0
         self._chosen_mode: str | None = None
         self._choosing = False
         """A click is being reported. Its echo must not scroll the view or open a scope under the pointer."""
@@ -187,7 +192,7 @@ class GraphPanel(QWidget):
         self._start_exports()
 
     def _redraw(self) -> None:
-        compared = bool(self._log.records and self._log.records[0].b)
+        compared = any(record.b for record in self._log.records[:1]) or bool((self._log.columns["local"] >= 0).any())
         mode = self._chosen_mode or (LOCAL_ERROR if compared else KIND)
         self._controls.show_mode(mode)
         entries: Sequence[tuple[str, str]] = ()
@@ -216,11 +221,14 @@ class GraphPanel(QWidget):
         self._redraw()
         if watching and canvas.picture and (now := canvas.picture.cursor) is not None and now != before:
             canvas.reveal(now)
+            if self._log.cursor - self._followed > _RACING_STEPS:
+                self._settled.start(_RACING_MS)
+        self._followed = self._log.cursor
         self._settle()
 
     def _settle(self) -> None:
         if self._log.records and not self._settled.isActive():
-            self._settled.start()
+            self._settled.start(_SETTLE_MS)
 
     def _ask_for_thumbnails(self) -> None:
         if (picture := self.canvas.picture) is None:

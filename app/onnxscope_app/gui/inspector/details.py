@@ -10,10 +10,12 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.report import Report
 from onnxscope.backends import Execution, Placement
 from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Difference, Statistics, Summary
+from onnxscope_app.gui.state import Setup
 from onnxscope_resources.theme import Theme
 
 Cell = tuple[str, str]
@@ -39,12 +41,32 @@ class Reading:
         return Reading(record.node.outputs[position], summaries, difference)
 
 
+def standing(node: Node, setup: Setup | None, report: Report | None) -> Iterator[Cell]:
+    """How a node fares where lane B is another model or another runtime."""
+    if setup and setup.lacks(node):
+        yield "Not matched: lane B has no result for this node, so it is judged with the next that is.", "warning"
+    if report and node in report.ranking:
+        place = (
+            f"number {list(report.ranking).index(node) + 1:,} of {text.count(len(report.ranking), 'quantised node')}"
+        )
+        yield f"Alone it puts the outputs off by {report.ranking[node]}: {place}.", "text"
+    if report and not report.confirmed and any(node in finding.nodes for finding in report.findings):
+        yield "Unconfirmed: lane B cannot run again with this node repaired.", "muted"
+
+
 def describe(
-    node: Node, record: StepRecord | None, reading: Reading, finding: Finding | None, failure: str, theme: Theme
+    node: Node,
+    record: StepRecord | None,
+    reading: Reading,
+    finding: Finding | None,
+    failure: str,
+    others: Iterable[Cell],
+    theme: Theme,
 ) -> str:
     remarks = [(failure, "bad")]
     if finding:
         remarks += [(finding.cause, "bad" if finding.effect else "warning"), (finding.remedy, "text")]
+    remarks += others
     if record:
         remarks += [(record.note, "warning"), ("Its result is edited." if record.edited else "", "warning")]
         remarks += _reasons(record)
@@ -91,6 +113,8 @@ def _reasons(record: StepRecord) -> Iterator[Cell]:
             yield f"{name.upper()} fell back to the CPU: {lane.execution.reason}.", "warning"
         elif lane.execution.placement is Placement.HOST:
             yield f"{name.upper()} ran on the host, as small constants and shape arithmetic do.", "muted"
+        elif lane.execution.placement is Placement.SUPPLIED:
+            yield f"{name.upper()} was computed elsewhere, so it has no time.", "muted"
         elif lane.execution.reason:
             yield f"{name.upper()}: {lane.execution.reason}.", "muted"
 

@@ -12,7 +12,7 @@ from onnxscope.analysis.evidence import explain
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
-from onnxscope_app.gui.inspector.details import Reading, describe, overview
+from onnxscope_app.gui.inspector.details import Reading, describe, overview, standing
 from onnxscope_app.gui.inspector.shader import ShaderView
 from onnxscope_app.gui.inspector.specification import specification
 from onnxscope_app.gui.selection import Selection
@@ -49,7 +49,14 @@ class Inspector(QWidget):
         layout.addLayout(row(*map(Chip, actions), None))
         self.tabs.chosen.connect(self._pages.setCurrentIndex)
         self.tabs.chosen.connect(self.draw)
-        for signal in (selection.changed, session.loaded, session.stopped, session.recomputed, session.concluded):
+        for signal in (
+            selection.changed,
+            session.started,
+            session.loaded,
+            session.stopped,
+            session.recomputed,
+            session.concluded,
+        ):
             signal.connect(self._refresh)
 
     def show_tensor(self, name: str) -> None:
@@ -71,7 +78,8 @@ class Inspector(QWidget):
             self.specification.document().setMarkdown(markdown, _MARKDOWN)
         elif node:
             failure = position.halt if node is position.upcoming else ""
-            self._write(describe(node, record, self._reading, self._finding, failure, current_theme()))
+            remarks = standing(node, self._session.setup, self._session.report)
+            self._write(describe(node, record, self._reading, self._finding, failure, remarks, current_theme()))
         else:
             self._write(overview(model, current_theme()) if model else "")
 

@@ -28,7 +28,7 @@ class SuspectsPanel(LazyPanel):
         self._selection = selection
         self.table = Table[Entry](
             [
-                Column("", lambda entry: entry.kind, 9, lambda entry: entry.tone),
+                Column("", lambda entry: entry.kind, 11, lambda entry: entry.tone),
                 Column("Local error", lambda entry: entry.local, 15, numeric=True),
                 Column("Output error", lambda entry: entry.effect, 15, numeric=True),
                 Column("What happened", lambda entry: entry.sentence),
@@ -57,10 +57,13 @@ class SuspectsPanel(LazyPanel):
             yield from (Entry("Note", "muted", note) for note in setup.notes)
 
     def _concluded(self, report: Report) -> Iterator[Entry]:
-        yield from (self._entry("Blame", "bad", finding) for finding in report.findings)
+        kind = "Blame" if report.confirmed else "Unconfirmed"
+        yield from (self._entry(kind, "bad", finding) for finding in report.findings)
         if report.amplified:
             yield self._entry("Amplified", "bad", report.amplified)
-        yield from (self._entry("Harmless", "warning", finding) for finding in report.harmless)
+        yield from self._ranked(report)
+        harmless = (finding for finding in report.harmless if finding.nodes[0] not in report.ranking)
+        yield from (self._entry("Harmless", "warning", finding) for finding in harmless)
         model = self._session.model
         for name, gap in report.outputs.items():
             within = gap.within(report.tolerance)
@@ -69,6 +72,14 @@ class SuspectsPanel(LazyPanel):
             step = self._session.nearest_step(producer) if producer else None
             yield Entry("Output", "good" if within else "bad", sentence, step, effect=str(gap))
         yield from (Entry("Note", "muted", note) for note in report.notes)
+
+    def _ranked(self, report: Report) -> Iterator[Entry]:
+        blamed = {node for finding in report.findings for node in finding.nodes}
+        for place, (node, effect) in enumerate(report.ranking.items(), 1):
+            if node not in blamed and (step := self._session.nearest_step(node)) is not None:
+                sentence = f"{node} is number {place:,} of {len(report.ranking):,} by its effect on the outputs."
+                local = self._session.records[step].local
+                yield Entry("Quantised", "warning", sentence, step, str(local or ""), str(effect))
 
     def _entry(self, kind: str, tone: str, finding: Finding) -> Entry:
         local = self._session.records[finding.step].local

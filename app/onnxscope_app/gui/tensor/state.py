@@ -81,9 +81,10 @@ class TensorState(QObject):
             self.node, self.step, self.item = node, step, 0
         self.load()
 
-    def choose(self, name: str, item: int = 0) -> None:
+    def choose(self, name: str, item: int = 0, at: int | None = None) -> None:
+        """`at` is the flat index of an element to open on and mark."""
         self.name, self.item = name, item
-        self.load()
+        self.load(at)
 
     def pin(self, pinned: bool) -> None:
         self.pinned = pinned and self.subject is not None
@@ -93,7 +94,7 @@ class TensorState(QObject):
         else:
             self.select(*self._selected)
 
-    def load(self) -> None:
+    def load(self, at: int | None = None) -> None:
         node, name, item, previous, options = self.node, self.name, self.item, self.slicing, self._options
         if node is None:
             self._show_nothing()
@@ -103,7 +104,7 @@ class TensorState(QObject):
         stay = self.pinned
 
         def read(stepper: Stepper) -> tuple[Subject, Scene | None]:
-            subject = read_subject(stepper, node, step, name, item)
+            subject = replace(read_subject(stepper, node, step, name, item), wanted_at=at)
             if not subject.sides:
                 return subject, None
             kept = previous if stay and previous and previous.shape == subject.tested.tensor.shape else None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxscope.debugger import Stepper
+from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
 from onnxscope.model import Node
@@ -56,6 +56,7 @@ class Subject:
     """None unless the lanes can be compared element by element."""
     differs: bool = False
     """By more than the tolerance."""
+    wanted_at: int | None = None
 
     @property
     def tested(self) -> Side:
@@ -71,6 +72,8 @@ class Subject:
     @property
     def fault_at(self) -> int | None:
         """The flat index, in `tested`, of the element to look at first."""
+        if self.wanted_at is not None:
+            return self.wanted_at
         if self.difference and self.differs:
             return self.difference.worst_at
         return self.statistics[0].first_nonfinite_at if self.statistics else None
@@ -84,7 +87,21 @@ def read_subject(stepper: Stepper, node: Node, step: int | None, name: str | Non
     names = [name] if name else [port.name for port in sorted(ports, key=lambda port: port.kind != "out")]
     subjects = (_read(stepper, step, Subject(each, ports, {}, {}), item) for each in names)
     first = next(subjects, Subject("", ports, {}, {"a": "This node has no tensors."}))
-    return first if first.description else next((each for each in subjects if each.description), first)
+    if first.description or (stepper.model.recorded and step is not None):
+        return first
+    return next((each for each in subjects if each.description), first)
+
+
+def find_peak(stepper: Stepper, record: StepRecord) -> tuple[str, int]:
+    """The name and the flat index of the largest magnitude among a step's inputs in lane A, weights aside."""
+    context = stepper.coverage.context.get(record.node, ()) if stepper.coverage else ()
+    peaks: list[tuple[float, str, int | None]] = []
+    for name in filter(None, (*record.node.inputs, *context)):
+        if name not in stepper.model.graph.constants and (of := stepper.summary(name, "a", record.index).statistics):
+            peaks += (abs(of.minimum), name, of.minimum_at), (abs(of.maximum), name, of.maximum_at)
+    if not (found := [(size, name, at) for size, name, at in peaks if at is not None]):
+        raise InputError(f"{record.node} has no computed input with a finite value.")
+    return max(found)[1:]
 
 
 def _read(stepper: Stepper, step: int | None, subject: Subject, item: int) -> Subject:
@@ -92,8 +109,16 @@ def _read(stepper: Stepper, step: int | None, subject: Subject, item: int) -> Su
     values: dict[LaneName, Value] = {}
     absent: dict[LaneName, str] = {}
     for lane in stepper.lanes:
+        if (
+            lane == "b"
+            and stepper.coverage
+            and name in stepper.model.graph.producers
+            and not stepper.lanes[lane].has(name)
+        ):
+            absent[lane] = "Not matched: lane B has no such tensor."
+            continue
         if record and name in record.node.outputs and lane not in record.lanes:
-            absent[lane] = record.note or f"Lane {lane.upper()} did not run this step."
+            absent[lane] = record.note or f"Lane {lane.upper()} has no result for this step."
             continue
         try:
             values[lane] = stepper.value(name, lane, step)

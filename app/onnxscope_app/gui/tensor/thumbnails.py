@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PySide6.QtGui import QImage
 
 from onnxscope.debugger import Stepper
+from onnxscope.errors import InputError
 from onnxscope.tensors import Array, DeviceTensor
 from onnxscope.tensors.planes import as_real, block_for, planes_of
 from onnxscope.tensors.slicing import Slicing
@@ -33,7 +34,10 @@ def _thumbnail(stepper: Stepper, step: int, theme: Theme) -> QImage | None:
     summary = next(iter(record.lanes[lane].outputs), None)
     if not (summary and (statistics := summary.statistics) and statistics.count > 1):
         return None
-    tensor = stepper.value(record.node.outputs[0], lane, step)
+    try:
+        tensor = stepper.value(record.node.outputs[0], lane, step)
+    except InputError:  # left out of a recording, or not matched
+        return None
     assert isinstance(tensor, np.ndarray | DeviceTensor)
     slicing = Slicing.default(tensor.shape).at(statistics.first_nonfinite_at or 0)
     plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))

@@ -166,7 +166,8 @@ def draw_legend(painter: QPainter, chart: Chart, entries: list[tuple[str, str]],
 def _tolerance(painter: QPainter, chart: Chart, theme: Theme) -> float:
     """Returns the usual one, which is a line right across. Steps held to another get a dash each."""
     tolerances = chart.largest(chart.steps["tolerance"])
-    values, counts = np.unique(tolerances, return_counts=True)
+    judged = tolerances[chart.largest(chart.steps["local"]) >= 0]
+    values, counts = np.unique(judged if judged.size else tolerances, return_counts=True)
     usual = values[counts.argmax()]
     y, band = float(chart.y_of_error(np.array(usual))), chart.error_band
     painter.setPen(QPen(QColor(theme.muted), 1, Qt.PenStyle.DashLine))

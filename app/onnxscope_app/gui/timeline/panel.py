@@ -170,9 +170,10 @@ class TimelinePanel(QWidget):
 
     def _legend(self) -> list[tuple[str, str]]:
         (a, b), theme, steps = self._lanes, self._theme, self._log.columns
+        time_b = "" if np.isnan(steps["b"]).all() else text.duration(np.nansum(steps["b"]))
         entries = [
             (theme.a, f"A  {a}  {text.duration(np.nansum(steps['a']))}", True),
-            (theme.b, f"B  {b}  {text.duration(np.nansum(steps['b']))}", b is not None),
+            (theme.b, f"B  {b}  {time_b}", b is not None),
             (theme.good, "local error", b is not None),
             (theme.text, "accumulated error", b is not None),
             (theme.bad, "suspect", steps["suspect"].any()),

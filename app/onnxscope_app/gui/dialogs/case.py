@@ -1,0 +1,49 @@
+"""Asks which nodes to cut out as a reproducer, and where to put it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QCompleter, QLineEdit, QSpinBox, QWidget
+
+from onnxscope.errors import InputError
+from onnxscope.model import Node
+from onnxscope_app.gui.dialogs.common import Form, choose_folder
+from onnxscope_app.gui.session import Session
+from onnxscope_app.gui.widgets import Chip, Label, row
+
+
+class CaseDialog(Form):
+    def __init__(
+        self,
+        parent: QWidget,
+        session: Session,
+        node: Node,
+        step: int | None,
+        write: Callable[[Node, Node, int, Path], None],
+    ) -> None:
+        super().__init__(parent, "Export a reproducer", "Export")
+        assert session.model
+        self._model, self._node, self._write = session.model, node, write
+        graph = next(graph for graph in self._model.graphs if node in graph.nodes)
+        self.last = QLineEdit(placeholderText="nothing, or the name or #id of the range's other end")
+        names = QCompleter([each.name for each in graph.nodes if not each.is_constant], self)
+        names.setFilterMode(Qt.MatchFlag.MatchContains)
+        self.last.setCompleter(names)
+        self.visit = QSpinBox(maximum=(1 << 31) - 1, value=0 if step is None else session.steps_of(node).index(step))
+        self.folder = QLineEdit(str(Path.cwd() / f"{Path(self._model.name).stem}-node-{node.id}"))
+        browse = Chip("Folder…", lambda: choose_folder(self, "Choose an empty folder", self.folder.setText))
+        self.form.addRow("Node", Label(str(node), wrap=True))
+        self.form.addRow("Up to", self.last)
+        self.form.addRow("Iteration", self.visit)
+        self.form.setRowVisible(self.visit, graph is not self._model.graph)
+        self.form.addRow("Folder", row(self.folder, browse))
+        about = "A small model in ONNX's test-case layout. It holds these nodes' weights and real inputs."
+        self.form.addRow(Label(about, "muted", wrap=True))
+
+    def apply(self) -> None:
+        last, folder = self.last.text().strip(), self.folder.text().strip()
+        if not folder:
+            raise InputError("Name a folder to write it to.")
+        end = self._model.find(last) if last else self._node
+        self._write(self._node, end, self.visit.value(), Path(folder).expanduser())
