@@ -9,7 +9,8 @@ import gc
 
 from PySide6.QtCore import QObject
 
-from onnxscope_app.gui.session import PREPARING, Session
+from onnxscope_app.gui.activities import PREPARING
+from onnxscope_app.gui.session import Session
 
 _NEVER = 2**31 - 1
 
