@@ -189,7 +189,7 @@ class Worker(QThread):
             self._perform(request)
 
     def _perform(self, request: _Request) -> None:
-        answer = None
+        answer: Callable[[], object] | None = None
         try:
             result = request.work()
             answer = partial(request.done, result) if request.done else None
