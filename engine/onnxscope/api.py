@@ -15,6 +15,7 @@ import numpy as np
 from onnxscope import backends
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude
+from onnxscope.backends.gpu.caller import preserving_context
 from onnxscope.debugger import LaneName, Stepper, breakpoints, budget
 from onnxscope.debugger.history import History
 from onnxscope.debugger.lane import Lane
@@ -30,6 +31,7 @@ DEFAULT = "default"
 """As lane B: `gpu`, or `cpu` if there is a second model."""
 
 
+@preserving_context()
 def run(model: ModelSource, inputs: Inputs = None, on: str = "gpu", strict: bool = False) -> dict[str, Any]:
     """The model's outputs by name. With `strict`, a node that would fall back to the CPU raises FallbackError."""
     loaded, feeds = _open(model, inputs)
@@ -58,6 +60,7 @@ def compare(
 class Debugger:
     """Steps lane A and, unless `b` is None, lane B. Every move returns the step at the cursor, or None at the start."""
 
+    @preserving_context()
     def __init__(
         self,
         model: ModelSource,
@@ -86,6 +89,7 @@ class Debugger:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @preserving_context()
     def close(self) -> None:
         if self._open:
             self._open.close()
@@ -144,6 +148,8 @@ class Debugger:
         below: float = -math.inf,
     ) -> None:
         """Adds a breakpoint for each condition given. A run stops after the step that meets one."""
+        if op and not any(op in (each.op, each.kind) for each in self._stepper.model.nodes.values()):
+            raise InputError(f"{self._stepper.model.name} has no {op} node.")
         chosen = [
             node and breakpoints.at_node(self._stepper.model.find(node)),
             op and breakpoints.on_op(op),
@@ -159,10 +165,12 @@ class Debugger:
     def clear_breakpoints(self) -> None:
         self._stepper.breakpoints.clear()
 
+    @preserving_context()
     def tensor(self, name: str, lane: LaneName | None = None) -> Any:
         """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
         return _copy(self._stepper.value(name, lane or self._default_lane))
 
+    @preserving_context()
     def set_tensor(self, name: str, value: Any, lane: LaneName | None = None) -> None:
         """Replaces it in one lane, and recomputes what follows up to the cursor. A single number fills it."""
         self._follow(self._stepper.edit(name, lane or self._default_lane, value))
@@ -172,10 +180,12 @@ class Debugger:
         """The tensor and the lane of each `set_tensor` in force, oldest first."""
         return [(edit.name, edit.lane) for edit in self._stepper.edits]
 
+    @preserving_context()
     def undo(self) -> None:
         """Takes back the last `set_tensor`."""
         self._follow(self._stepper.undo())
 
+    @preserving_context()
     def report(self) -> Report:
         """Runs to the end, past any breakpoints, and concludes as `compare` does."""
         self._follow(self._stepper.finish())
@@ -191,6 +201,7 @@ class Debugger:
     def _default_lane(self) -> LaneName:
         return "b" if "b" in self._stepper.lanes else "a"
 
+    @preserving_context()
     def _follow(self, motion: Motion) -> NodeReport | None:
         deque(motion, maxlen=0)
         return NodeReport((self._stepper.current,)) if self._stepper.current else None
@@ -202,7 +213,7 @@ def _open(model: ModelSource, inputs: Inputs) -> tuple[Model, Feeds]:
     loaded = load(model)
     feeds = prepare(loaded, inputs)
     if inputs and feeds.generated:
-        warnings.warn(f"Not every input was given. {feeds.notes[0]}", stacklevel=3)
+        warnings.warn(f"Not every input was given. {feeds.notes[0]}", stacklevel=4)
     return loaded, feeds
 
 

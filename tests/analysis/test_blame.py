@@ -222,3 +222,9 @@ def test_the_sentence_is_the_same_with_half_precision_in_lane_a(weight):
 def test_an_output_that_is_a_constant_is_named_as_the_cause():
     report = in_half([node("Neg", ["x"], ["y"])], {"x": [0.1]}, {"w": [1e9]}, outputs=["y", "w"])
     assert report.headline.endswith("The cause: output w is a constant that differs between the lanes.")
+
+
+@pytest.mark.parametrize(("weight", "advice"), [([-1e9, -1e9], "Clamp w"), ([1e6, 2e6], "Rescale w")])
+def test_only_a_stand_in_for_infinity_is_to_be_clamped(weight, advice):
+    report = in_half([node("Mul", ["x", "w"], ["y"])], {"x": [1e-3, 0]}, {"w": weight})
+    assert report.findings[0].remedy.startswith(advice)

@@ -97,6 +97,7 @@ def test_bad_requests_change_nothing(debugger):
         (lambda: debugger.set_tensor("image", ramp(3)), "must have the shape 1×3×128×128"),
         (lambda: debugger.run_to("nowhere"), "has no node"),
         (lambda: debugger.break_on(statistic="median", above=1), "no statistic"),
+        (lambda: debugger.break_on(op="Mull"), "has no Mull node"),
         (debugger.undo, "no such edit"),
     ]:
         with pytest.raises(onnxscope.InputError, match=message):

@@ -194,3 +194,12 @@ def test_a_loop_whose_trip_count_differs_is_blamed():
         assert debugger.report().blame == ["loop"]
         with pytest.raises(onnxscope.InputError, match="no tensor that matches 'next'"):
             debugger.tensor("next", "b")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "message"), [(np.int64([0, 0]), "shape 2, but has 1"), (np.int32([0]), "cannot hold")]
+)
+def test_an_input_that_the_twin_cannot_take_is_refused(theirs, message):
+    feeds, negate = {"x": np.int64([2**40])}, [node("Neg", ["x"], ["y"])]
+    with pytest.raises(onnxscope.InputError, match=f"Model B .* cannot take .*{message}"):
+        onnxscope.compare(model_of(negate, feeds, ["y"]), feeds, model_b=model_of(negate, {"x": theirs}, ["y"]))

@@ -158,6 +158,9 @@ def _constant(case: _Case, half: bool) -> Words:
     keep = f"keep {case.record.node.name} in fp32"
     if gap.nonfinite:
         cause = f"uses the constant {name}, whose {before} does not fit float16 and becomes {after}, so {outcome}."
+        # One huge value stands for infinity, as in a mask, and any large one will do. Several are real weights.
+        if np.unique(np.abs(mine[np.abs(mine) > HALF_MAX])).size > 1:
+            return cause, f"Rescale {name}, or {keep}."
         return cause, f"Clamp {name} to a value that fits, such as {'-' if mine[at] < 0 else ''}1e4, or {keep}."
     if mine[at] and not theirs[at]:
         cause = f"uses the constant {name}, whose {before} is flushed to zero in float16, so {outcome}."

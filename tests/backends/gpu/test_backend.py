@@ -1,5 +1,6 @@
 import threading
 
+import moderngl
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
@@ -124,3 +125,14 @@ def test_each_thread_gets_a_device_of_its_own():
     thread.start()
     thread.join()
     assert results[0].tolist() == run_node("Neg", ramp(3)).tolist() == [0, -1, -2]
+
+
+def test_the_callers_own_context_is_current_again_after_each_call():
+    context = moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
+    theirs = context.buffer(b"abcd")
+    assert (run_node("Neg", ramp(3)).tolist(), theirs.read()) == ([0, -1, -2], b"abcd")
+    with onnxscope.Debugger(*one_node("Neg", ramp(3))) as debugger:
+        assert (debugger.step().time_us["b"] > 0, theirs.read()) == (True, b"abcd")
+        assert (debugger.tensor("y0").tolist(), theirs.read()) == ([0, -1, -2], b"abcd")
+    assert theirs.read() == b"abcd"
+    context.release()

@@ -17,6 +17,7 @@ from onnxscope.debugger.twin.probe import Print, probe
 from onnxscope.debugger.twin.stretch import cut
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
+from onnxscope.inputs.feeds import convert
 from onnxscope.model import Graph, Model, Node
 from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_host
 
@@ -31,9 +32,14 @@ def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str],
         raise InputError(f"Model B ({twin.name}) needs the input {min(missing)!r}, which model A does not have.")
     values = {}
     for mine, theirs in pairs.items():
-        value, dtype = feeds.values[mine], signatures[theirs].dtype
-        with np.errstate(all="ignore"):
-            values[theirs] = value.astype(dtype) if isinstance(value, np.ndarray) and dtype is not None else value
+        value, signature = feeds.values[mine], signatures[theirs]
+        if isinstance(value, np.ndarray) and signature.dtype is not None and is_float(signature.dtype):
+            with np.errstate(all="ignore"):  # An input that overflows is a finding, not bad input.
+                value = value.astype(signature.dtype)
+        try:
+            values[theirs] = convert(signature, value)
+        except InputError as error:
+            raise InputError(f"Model B ({twin.name}) cannot take model A's input: {error}") from error
     return pairs, replace(feeds, values=values)
 
 
