@@ -46,9 +46,8 @@ def main() -> None:
             if (name := model.graph.node[step.id].output[0]) in watched:
                 first[name] = [hash(debugger.tensor(name, lane).tobytes()) for lane in "ab"]
         size = len(model.graph.node) * 4 * np.prod(SHAPE) / 2**30
-        print(
-            f"{size:.0f} GB of intermediates in each lane: {debugger.report().verdict} in {time.perf_counter() - start:.0f} s"
-        )
+        verdict = debugger.report().verdict
+        print(f"{size:.0f} GB of intermediates in each lane: {verdict} in {time.perf_counter() - start:.0f} s")
         waits = []
         for name in watched:
             for lane, expected in zip("ab", first[name], strict=True):

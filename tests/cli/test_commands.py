@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxscope_app.cli import main
 from onnxscope_resources import demo
 from tests.support.control import looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
