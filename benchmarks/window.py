@@ -21,6 +21,7 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from benchmarks.driving import command, job_for, settle, wait, window_on
 from onnxscope import text
+from onnxscope_app.gui.graph.canvas import MOST_ZOOM
 from onnxscope_app.gui.launch import create_application
 from onnxscope_app.gui.window import Window
 from onnxscope_app.job import Job
@@ -83,10 +84,17 @@ def graph(jobs: Jobs, folder: Path) -> Iterator[Figure]:
     with window_on(jobs["50,000 nodes"], folder) as window:
         settle(window)
         canvas = window.graph.canvas
-        for scale, prepare in (("close up", lambda: None), ("whole graph", canvas.fit)):
-            prepare()
-            yield f"pan a frame, 50,000 nodes, {scale}", spread(drag(canvas)), "16 ms"
-        yield "zoom a frame, 50,000 nodes", spread(scroll(canvas, 60, Qt.KeyboardModifier.ControlModifier)), "16 ms"
+        yield "pan a frame, 50,000 nodes, close up", spread(drag(canvas)), "16 ms"
+        canvas.fit()
+        yield "pan a frame, 50,000 nodes, whole graph", spread(drag(canvas)), "16 ms"
+        canvas.fit()
+        zooms, pans = [], {}
+        while canvas.zoom < MOST_ZOOM:
+            zooms += scroll(canvas, 1, Qt.KeyboardModifier.ControlModifier)
+            pans[canvas.zoom] = drag(canvas, there_and_back=5)
+        slowest = max(pans, key=lambda zoom: np.median(pans[zoom]))
+        yield f"pan a frame, 50,000 nodes, at the slowest zoom ({slowest:.2%})", spread(pans[slowest]), "16 ms"
+        yield "zoom a frame, 50,000 nodes, from the whole graph to the closest", spread(zooms), "16 ms"
 
 
 def step(jobs: Jobs, folder: Path) -> Iterator[Figure]:
@@ -104,15 +112,21 @@ def stalls(jobs: Jobs, folder: Path) -> Iterator[Figure]:
         with window_on(jobs[name], folder) as window:
             stall = settle(window, once=lambda window=window: window.session.model)
             yield f"longest stall while laying out, {name}", text.duration(stall), "150 ms"
-            yield f"longest stall while compiling and running, {name}", text.duration(command(window, "run")), "150 ms"
+            stall = command(window, "run")
+            assert window.session.report, f"{name} did not run to its verdict."
+            yield f"longest stall while compiling and running, {name}", text.duration(stall), "150 ms"
+            if name == "piper":
+                window.graph.export(folder / "graph.png")
+                yield f"longest stall while exporting the graph, {name}", text.duration(settle(window)), "150 ms"
 
 
 def tensor(jobs: Jobs, folder: Path) -> Iterator[Figure]:
     with window_on(jobs["4096×4096"], folder) as window:
         settle(window)
         command(window, "over")
-        for zoomed in ("zoomed in a little", "zoomed in far"):
-            scroll(window.tensor.heatmaps, 6)
+        for zoomed, notches in (("zoomed in a little", 6), ("zoomed in far", 6), ("with numbers in the cells", 12)):
+            scroll(window.tensor.heatmaps, notches)
+            settle(window)
             yield f"pan a frame, 4096×4096 in three heatmaps, {zoomed}", spread(drag(window.tensor.heatmaps)), "smooth"
 
 
@@ -141,17 +155,20 @@ def frame(act: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def drag(widget: QWidget) -> list[float]:
-    start = QPoint(widget.width() // 6, widget.height() // 2)
+def drag(widget: QWidget, there_and_back: int = 50) -> list[float]:
+    """That many frames each way. The first move is long enough to count as a drag."""
+    start = widget.rect().center()
     QTest.mousePress(widget, Qt.MouseButton.LeftButton, pos=start)
-    path = (start + QPoint(i % 40, -2 * (i % 50)) for i in range(5, 105))
+    away = [start + QPoint(i, -2 * i) for i in range(5, 5 + there_and_back)]
+    path = [*away, *away[-2::-1], start]
     seconds = [frame(lambda at=at: QTest.mouseMove(widget, at)) for at in path]
     QTest.mouseRelease(widget, Qt.MouseButton.LeftButton, pos=start)
     return seconds
 
 
 def scroll(widget: QWidget, notches: int, held: Qt.KeyboardModifier = Qt.KeyboardModifier.NoModifier) -> list[float]:
-    at = QPointF(widget.width() / 6, widget.height() / 2)
+    """In the middle, where the graph's trunk is."""
+    at = QPointF(widget.rect().center())
     event = QWheelEvent(
         at, at, QPoint(), QPoint(0, 120), Qt.MouseButton.NoButton, held, Qt.ScrollPhase.NoScrollPhase, False
     )

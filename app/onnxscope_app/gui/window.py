@@ -66,6 +66,11 @@ class Window(QMainWindow):
         self.settings = settings
         self.graph, self.timeline, self.nodes = GraphPanel(), TimelinePanel(), NodeTable()
         self.tensor = TensorPanel(session.worker)
+        # Qt composes all of a native window through OpenGL once it holds a GL widget. With the heatmaps in one of their
+        # own, the other panels repaint at a tenth of the cost on a software renderer. It must be the whole panel:
+        # a native window stays behind when a parent that is not native moves.
+        self.tensor.setAttribute(Qt.WidgetAttribute.WA_DontCreateNativeAncestors)
+        self.tensor.setAttribute(Qt.WidgetAttribute.WA_NativeWindow)
         # The views must have a model and its records before the selection can point at them.
         self._feed_views()
         self.selection = selection = Selection(session)

@@ -95,7 +95,7 @@ class Minimap(QWidget):
         """For each row of pixels, the colour that matters most among its boxes, or -1."""
         if self._marks is None or self._marks[:2] != (picture, self.height()):
             progress, legend = picture.progress, len(picture.colouring.legend)
-            grades = np.where(picture.lit, picture.colouring.shades + 1, 0)
+            grades = picture.lit_shades + 1
             grades[progress.fell_back], grades[progress.suspect] = legend + 1, legend + 2
             ticks = np.full(self.height() + 2 * INSET, -1)
             if self._rows is None or self._rows[:2] != (picture.scene, self.height()):

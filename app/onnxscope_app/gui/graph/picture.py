@@ -10,7 +10,7 @@ from PySide6.QtGui import QImage
 from onnxscope import text
 from onnxscope.model import Node, Signature
 from onnxscope.tensors import Array
-from onnxscope_app.gui.arrays import Flags
+from onnxscope_app.gui.arrays import Flags, Ints
 from onnxscope_app.gui.graph import captions
 from onnxscope_app.gui.graph.colouring import MODES, Colouring
 from onnxscope_app.gui.graph.diagram import Role
@@ -50,6 +50,18 @@ class Picture:
     def lit(self) -> Flags:
         """Boxes in full colour: all of them until the model runs, and then those that have run."""
         return self.progress.executed | (not self.progress.started)
+
+    @cached_property
+    def lit_shades(self) -> Ints:
+        """The colouring's, and -1 for a box that is not lit."""
+        return np.where(self.lit, self.colouring.shades, -1)
+
+    @cached_property
+    def attached(self) -> Flags:
+        """The links of the selected box."""
+        sources, targets = self.scene.links.T
+        selected = -1 if self.selected is None else self.selected
+        return np.asarray((sources == selected) | (targets == selected))
 
     @cached_property
     def stops(self) -> Flags:

@@ -57,8 +57,7 @@ def render(painter: QPainter, picture: Picture, area: Area, zoom: float, *, in_f
 
 def _by_colour(picture: Picture, links: Ints) -> list[tuple[Ints, str]]:
     """Those of the selected box come last, on top."""
-    theme, ends = picture.theme, picture.scene.links[links]
-    own = (ends[:, 0] == picture.selected) | (ends[:, 1] == picture.selected) if picture.selection else links < 0
+    theme, own = picture.theme, picture.attached.take(links)
     return [(links[~own], blend(theme.canvas, theme.muted, 0.62)), (links[own], theme.a)]
 
 
@@ -79,10 +78,10 @@ def _polylines(painter: QPainter, routes: Floats, links: Ints, area: Area, zoom:
     if len(links) <= MOST_CURVED:
         points = flatten(routes[links], 1 if len(links) <= MOST_SMOOTH else 2)
     else:
-        points = routes[links[:: len(links) // MOST_LINKS + 1, None], [0, 4, 5, 9]]
+        points = routes.take(links[:: len(links) // MOST_LINKS + 1], 0).take([0, 4, 5, 9], 1)
     points = (points - area[:2]) * zoom
     lines = np.concatenate([points[:, :-1], points[:, 1:]], 2).reshape(-1, 4)
-    draw_lines(painter, lines[(lines[:, 0] != lines[:, 2]) | (lines[:, 1] != lines[:, 3])], colour)
+    draw_lines(painter, lines.compress((lines[:, 0] != lines[:, 2]) | (lines[:, 1] != lines[:, 3]), 0), colour)
 
 
 def _blocks(painter: QPainter, picture: Picture, boxes: Ints, area: Area, zoom: float) -> None:
@@ -97,15 +96,15 @@ def _blocks(painter: QPainter, picture: Picture, boxes: Ints, area: Area, zoom: 
         left, top = np.round(x - width / 2), np.round(y - height / 2)
         return np.column_stack([left, top, left + np.round(width), top + np.round(height)])
 
-    shades = np.where(picture.lit[boxes], colouring.shades[boxes], -1)
+    shades = picture.lit_shades.take(boxes)
     if len(boxes) > MOST_LINKS:
         boxes, shades = _one_a_pixel(picture.scene.rects, boxes, shades, area, zoom)
     for shade, colour in enumerate([theme.border, *(colour for colour, _ in colouring.legend)], -1):
         fill_rects(painter, on_screen(boxes[shades == shade], 2), colour)
     for flags, colour, least in ((progress.fell_back, theme.warning, 4), (progress.suspect, theme.bad, 7)):
-        marked = np.flatnonzero(flags)
-        marked = _one_a_pixel(picture.scene.rects, marked, np.zeros_like(marked), area, zoom)[0]
-        fill_rects(painter, on_screen(marked, least), colour)
+        if (marked := np.flatnonzero(flags)).size:
+            marked = _one_a_pixel(picture.scene.rects, marked, np.zeros_like(marked), area, zoom)[0]
+            fill_rects(painter, on_screen(marked, least), colour)
     for left, top, _, bottom in on_screen(np.flatnonzero(picture.stops), 7).tolist():
         painter.setBrush(QColor(theme.bad))
         painter.drawEllipse(QPointF(left - 6, (top + bottom) / 2), 3.5, 3.5)
@@ -122,7 +121,9 @@ def _blocks(painter: QPainter, picture: Picture, boxes: Ints, area: Area, zoom: 
 def _one_a_pixel(rects: Floats, boxes: Ints, shades: Ints, area: Area, zoom: float) -> tuple[Ints, Ints]:
     """Of the boxes that begin in the same two pixels square, the one whose shade matters most."""
     columns, rows = (int((area[i + 2] - area[i]) * zoom / 2) + 3 for i in (0, 1))
-    x, y = (((rects[boxes, i] - area[i]) * (zoom / 2) + 1).clip(0, end - 1) for i, end in enumerate((columns, rows)))
+    x, y = (
+        ((rects[:, i].take(boxes) - area[i]) * (zoom / 2) + 1).clip(0, end - 1) for i, end in enumerate((columns, rows))
+    )
     best = np.full(columns * rows, -1)
     np.maximum.at(best, y.astype(np.intp) * columns + x.astype(np.intp), (shades + 1) * len(rects) + boxes)
     shades, boxes = np.divmod(best[best >= 0], len(rects))

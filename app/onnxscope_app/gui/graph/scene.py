@@ -106,7 +106,7 @@ def compose(model: Model, folding: Folding) -> Scene:
         boxes,
         np.asfortranarray(layout.rects),  # Culling reads one side of all rectangles at a time.
         plan.links,
-        layout.routes,
+        np.ascontiguousarray(layout.routes),  # or `take` would copy all of them first
         np.asfortranarray(route_bounds),
         layout.stubs,
         plan.home,

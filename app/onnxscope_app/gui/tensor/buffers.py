@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import groupby
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QColor
@@ -48,7 +49,7 @@ class BufferLayer(QOpenGLWidget):
         self._gl = gl.Functions(opengl.address_of)
         self._array = QOpenGLVertexArrayObject(self)
         self._array.create()
-        self._program = QOpenGLShaderProgram(self)
+        self._programs: dict[tuple[bool, bool], QOpenGLShaderProgram] = {}
 
     def paintGL(self) -> None:
         functions, colour = self.context().functions(), self._background
@@ -59,36 +60,37 @@ class BufferLayer(QOpenGLWidget):
         leases = {lease for draw in self._draws if (lease := draw.level.lease)}
         for lease in leases:
             self._gl.wait_sync(lease.fence, 0, gl.TIMEOUT_IGNORED)
-        self._bind_program()
         self._array.bind()
-        loaded = ""
-        for draw in self._draws:
-            if draw.colouring.map != loaded:
-                loaded = draw.colouring.map
-                colours = (palette(loaded) & 0xFFFFFF).tolist()
-                functions.glUniform1iv(self._program.uniformLocation("palette"), SHADES, colours)
-            self._draw(draw)
+        for (rgb, log, colour_map), alike in groupby(self._draws, _style):
+            program = self._bind_program(rgb, log)
+            colours = (palette(colour_map) & 0xFFFFFF).tolist()
+            functions.glUniform1iv(program.uniformLocation("palette"), SHADES, colours)
+            for draw in alike:
+                self._draw(program, draw)
+            program.release()
         self._gl.bind_buffer_base(gl.STORAGE_BUFFER, 0, 0)
         self._array.release()
-        self._program.release()
         self._frames.append((self._gl.fence_sync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0), leases))
         self._gl.flush()
         self._retire()
 
-    def _bind_program(self) -> None:
-        """Compiled for the first tensor, to keep that out of the window's start."""
-        if not self._program.isLinked():
+    def _bind_program(self, rgb: bool, log: bool) -> QOpenGLShaderProgram:
+        """Compiled for the first tensor that needs it, to keep that out of the window's start."""
+        if not (program := self._programs.get((rgb, log))):
+            program = self._programs[rgb, log] = QOpenGLShaderProgram(self)
+            header = f"#version 430\n#define RGB {str(rgb).lower()}\n#define LOGARITHMIC {str(log).lower()}"
             here, engine, stage = files(__package__), files("onnxscope.backends.gpu"), QOpenGLShader.ShaderTypeBit
             for kind, parts in (
                 (stage.Vertex, [here / "heatmap.vert"]),
                 (stage.Fragment, [engine / "common.glsl", engine / "views/scale.glsl", here / "heatmap.frag"]),
             ):
-                source = "\n".join(["#version 430", *(part.read_text(encoding="utf-8") for part in parts)])
-                self._program.addCacheableShaderFromSourceCode(kind, source)
-        if not self._program.bind():
-            raise DeviceError(f"The heatmap's shader did not compile: {self._program.log()}")
+                source = "\n".join([header, *(part.read_text(encoding="utf-8") for part in parts)])
+                program.addCacheableShaderFromSourceCode(kind, source)
+        if not program.bind():
+            raise DeviceError(f"The heatmap's shader did not compile: {program.log()}")
+        return program
 
-    def _draw(self, draw: Draw) -> None:
+    def _draw(self, program: QOpenGLShaderProgram, draw: Draw) -> None:
         level, target, colouring = draw.level, draw.target, draw.colouring
         assert isinstance(level.planes, GpuPlanes) and level.lease
         # Whole cells are skipped here, as a float32 cannot count far into a long plane.
@@ -98,7 +100,6 @@ class BufferLayer(QOpenGLWidget):
         integers = {
             "strides": part.layout,
             "last": (part.shape[1] - 1, part.shape[2] - 1),
-            "rgb": (int(draw.count == 3),),
             "odd": (int(colouring.nan[1:], 16), int(colouring.inf[1:], 16)),
         }
         floats = {
@@ -109,7 +110,7 @@ class BufferLayer(QOpenGLWidget):
         functions = self.context().functions()
         for suffix, uniforms in (("i", integers), ("f", floats)):
             for name, values in uniforms.items():
-                getattr(functions, f"glUniform{len(values)}{suffix}")(self._program.uniformLocation(name), *values)
+                getattr(functions, f"glUniform{len(values)}{suffix}")(program.uniformLocation(name), *values)
         # Binding after the wait is what makes another context's writes visible in this one.
         self._gl.bind_buffer_base(gl.STORAGE_BUFFER, 0, level.lease.name)
         functions.glViewport(target.left(), top - target.height(), target.width(), target.height())
@@ -128,3 +129,7 @@ class BufferLayer(QOpenGLWidget):
             self._gl.delete_sync(self._frames.popleft()[0])
         if self._frames:
             self._poll.start()
+
+
+def _style(draw: Draw) -> tuple[bool, bool, str]:
+    return draw.count == 3, draw.colouring.scale.log, draw.colouring.map

@@ -23,6 +23,7 @@ class PortChips(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.chips: dict[str, Chip] = {}
+        self._made: list[Chip] = []
         self._ports: Sequence[Port] = ()
         self._current = ""
         self._menu = QMenu()
@@ -47,18 +48,23 @@ class PortChips(QWidget):
         self._fit()
 
     def _rebuild(self, ports: Sequence[Port]) -> None:
-        for chip in self.chips.values():
-            self._row.removeWidget(chip)
+        """Chips are kept and renamed, since styling a new one takes a millisecond of every step."""
+        for position in range(len(self._made), len(ports)):
+            self._made.append(chip := Chip(checkable=True))
+            chip.clicked.connect(partial(self._choose_at, position))
+            self._row.insertWidget(position, chip)
+        for chip in self._made[len(ports) :]:
             chip.hide()
-            chip.deleteLater()
         self._menu.clear()
         self._ports, self.chips = ports, {}
-        for position, port in enumerate(ports):
-            chip = self.chips[port.name] = Chip(f"{port.kind}: {port.label}", checkable=True)
+        for port, chip in zip(ports, self._made, strict=False):
+            self.chips[port.name] = chip
+            chip.setText(caption(f"{port.kind}: {port.label}"))
             chip.setToolTip(tooltip(port.name))
-            chip.clicked.connect(partial(self._choose, port.name))
-            self._row.insertWidget(position, chip)
             self._menu.addAction(caption(f"{port.kind}: {port.name}"), partial(self._choose, port.name))
+
+    def _choose_at(self, position: int, _: bool = False) -> None:
+        self.chosen.emit(self._ports[position].name)
 
     def _choose(self, name: str, _: bool = False) -> None:
         self.chosen.emit(name)

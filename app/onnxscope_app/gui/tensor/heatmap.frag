@@ -1,4 +1,5 @@
 // Mirrors Colouring.pixels. It follows the engine's common.glsl and views/scale.glsl.
+// RGB and LOGARITHMIC are defined as true or false: a software renderer pays for both sides of a uniform's branch.
 
 layout(std430, binding = 0) readonly buffer tensor { float values[]; };
 
@@ -6,7 +7,6 @@ uniform ivec4 strides;   // of planes, rows and columns, then the index of the f
 uniform ivec2 last;      // the last row and column, counted from that cell
 uniform vec2 corner;     // the centre of the top left pixel, in window coordinates
 uniform vec4 sampling;   // that pixel's place within its cell, then the rows and columns per pixel
-uniform int rgb;
 uniform ivec2 odd;       // the colours of NaN and inf
 uniform int palette[256];
 
@@ -21,7 +21,7 @@ void main() {
     float value = values[at];
     uint magnitude = magnitude_bits(value);
     int code = shade(value);
-    if (rgb != 0) {
+    if (RGB) {
         float green = values[at + strides.x], blue = values[at + 2 * strides.x];
         magnitude = max(magnitude, max(magnitude_bits(green), magnitude_bits(blue)));
         code = (code << 16) | (shade(green) << 8) | shade(blue);

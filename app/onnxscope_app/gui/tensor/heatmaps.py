@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QFont, QHideEvent, QMouseEvent, QPainter, QPen, QShowEvent, QWheelEvent
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QHideEvent, QMouseEvent, QPainter, QPen, QShowEvent, QWheelEvent
 
+from onnxscope.tensors import Array
 from onnxscope.tensors.planes import as_real
 from onnxscope_app.gui.tensor.look import Look, written
 from onnxscope_app.gui.tensor.picture import Draw
@@ -220,17 +223,23 @@ class Heatmaps(Surface):
         if values is None:
             return
         painter.save()
-        font = painter.font()
-        font.setPixelSize(min(max(int(self.cell_area(pane, 0, 0).width() / 5.6), 9), 13))
+        font, area = painter.font(), self.cell_area(pane, 0, 0)
+        left, top, width, height = area.left(), area.top(), area.width(), area.height()
+        font.setPixelSize(min(max(int(width / 5.6), 9), 13))
         painter.setFont(font)
         shades = self.look.colouring(scene, pane.series).pixels(as_real(values))
-        for (row, column), shade in np.ndenumerate(shades):
-            area = self.cell_area(pane, self._numbers.rows[row], self._numbers.columns[column])
-            painter.setPen("#000000" if _brightness(int(shade)) > 130 else "#ffffff")
-            value = values[0, row, column]
-            forms = written(value, brief=True), f"{float(value):.2g}".replace("e+0", "e").replace("e-0", "e-")
-            fitting = (form for form in forms if painter.fontMetrics().horizontalAdvance(form) < area.width())
-            painter.drawText(area, _Align.AlignCenter, next(fitting, "…"))
+        xs = left + np.array(self._numbers.columns[: shades.shape[1]]) * width
+        ys = top + np.array(self._numbers.rows[: shades.shape[0]]) * height
+        frame, light, face = pane.frame, _brightness(shades) > 130, font.toString()
+        seen = np.outer(
+            (ys > frame.top() - height) & (ys < frame.bottom()), (xs > frame.left() - width) & (xs < frame.right())
+        )
+        for ink, cells in (("#000000", seen & light), ("#ffffff", seen & ~light)):
+            painter.setPen(ink)
+            rows, columns = cells.nonzero()
+            for x, y, value in zip(xs[columns].tolist(), ys[rows].tolist(), values[0][cells], strict=True):
+                words = _in_cell(value.tobytes(), values.dtype, width, face)
+                painter.drawText(QRectF(x, y, width, height), _Align.AlignCenter, words)
         painter.restore()
 
     def _paint_remark(self, painter: QPainter, pane: Pane, remark: str) -> None:
@@ -304,5 +313,14 @@ class Heatmaps(Surface):
         self.redraw()
 
 
-def _brightness(pixel: int) -> float:
-    return 0.3 * (pixel >> 16 & 255) + 0.59 * (pixel >> 8 & 255) + 0.11 * (pixel & 255)
+@lru_cache(8192)
+def _in_cell(bits: bytes, dtype: np.dtype[Any], width: float, face: str) -> str:
+    """The longest form that fits. Remembered by bits, as NaN equals nothing and 0 equals −0."""
+    value, font = np.frombuffer(bits, dtype)[0], QFont()
+    font.fromString(face)
+    forms = written(value, brief=True), f"{float(value):.2g}".replace("e+0", "e").replace("e-0", "e-")
+    return next((form for form in forms if QFontMetrics(font).horizontalAdvance(form) < width), "…")
+
+
+def _brightness(pixels: Array) -> Array:
+    return np.asarray(0.3 * (pixels >> 16 & 255) + 0.59 * (pixels >> 8 & 255) + 0.11 * (pixels & 255))
