@@ -23,6 +23,8 @@ def error(value: float) -> str:
     """A relative error: a percentage once it is large enough to read as one."""
     if 1e-3 <= value < 10:
         return f"{value:.{2 if value < 0.01 else 1 if value < 0.1 else 0}%}"
+    if 10 <= value < 1e4:
+        return f"{value:,.0f}×"
     return _short_exponent(f"{value:.1e}") if value else "0"
 
 

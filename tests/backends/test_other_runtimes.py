@@ -170,3 +170,11 @@ def test_a_dump_blames_a_body_only_for_its_own_fault(tmp_path, t, y, blame):
 def test_a_fused_runs_random_numbers_are_not_called_a_wrong_kernel():
     model = model_of([node("RandomNormalLike", ["x"], ["y"], "noise")], {"x": ramp(8)}, ["y"])
     assert "noise is random, and lane B drew its own numbers" in onnxscope.compare(model, b="ort-fused").headline
+
+
+def test_a_conv_with_its_batch_norm_folded_in_is_matched_with_the_norms_hook(tmp_path):
+    tensors = dumped()
+    folded = tensors["/block/first/Conv_output_0"]
+    hooked = {"block.first": 3 * folded + 1, "block.norm": folded, "block.other_norm": -folded}
+    report = against(hooked | {"up": tensors[f"{WRONG}_output_0"]}, tmp_path)
+    assert report.blame == [WRONG] and not any("matched no tensor" in note for note in report.notes)

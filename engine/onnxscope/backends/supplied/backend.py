@@ -9,7 +9,7 @@ from onnxscope.backends.partial import Coverage, PartialBackend
 from onnxscope.backends.protocol import Execution, Placement
 from onnxscope.errors import NodeError
 from onnxscope.model import Model, Node
-from onnxscope.tensors import Array, Precision, Value, is_numeric
+from onnxscope.tensors import Array, Precision, Value, difference, is_numeric
 from onnxscope.tensors.dtypes import round_to_half
 
 
@@ -22,8 +22,13 @@ class SuppliedBackend(PartialBackend):
         tensors: Mapping[str, Value],
         notes: list[str],
         precision: Precision = Precision.FP32,
+        rivals: Mapping[str, Sequence[Array]] | None = None,
     ) -> None:
-        """`tensors` goes by the names of the model's results. `precision` is the highest that they can have."""
+        """`tensors` goes by the names of the model's results. `precision` is the highest that they can have.
+
+        Where a tensor has `rivals`, the one of them all that is closest to its node's result stands for it.
+        """
+        self._rivals = rivals or {}
         producers = model.graph.producers
         self._tensors = {name: value for name, value in tensors.items() if not producers[name].is_constant}
         nodes = frozenset(producers[name] for name in self._tensors)
@@ -42,10 +47,14 @@ class SuppliedBackend(PartialBackend):
         except NodeError:
             likes = [None] * len(node.outputs)
         outputs = [
-            _as_like(self._tensors[name], like) if name in self._tensors else like
+            self._closest(name, like) if name in self._tensors else like
             for name, like in zip(node.outputs, likes, strict=True)
         ]
         return outputs, Execution(Placement.SUPPLIED)
+
+    def _closest(self, name: str, like: Value) -> Value:
+        first, *rivals = (_as_like(value, like) for value in (self._tensors[name], *self._rivals.get(name, ())))
+        return min([first, *rivals], key=lambda value: difference(like, value).severity) if rivals else first
 
 
 def _precision(arrays: Sequence[Array]) -> Precision:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,9 @@ from onnxscope.inputs import Feeds
 from onnxscope.inputs.feeds import convert
 from onnxscope.inputs.files import read_arrays
 from onnxscope.model import Graph, Model, Node
+from onnxscope.tensors import Array
+
+_FOLDING = ("Conv", "ConvTranspose", "Gemm")
 
 
 def open_dump(name: str, model: Model, feeds: Feeds) -> tuple[SuppliedBackend, Feeds]:
@@ -21,7 +24,8 @@ def open_dump(name: str, model: Model, feeds: Feeds) -> tuple[SuppliedBackend, F
     path, graph = Path(name.partition(":")[2]).expanduser(), model.graph
     arrays = read_arrays(path)
     found = _resolve(arrays, graph)
-    tensors = {found[key]: array for key, array in arrays.items() if key in found}
+    tensors = {tensor: arrays[key] for key, tensor in reversed(found.items())}
+    folded = _folded(arrays, found, graph)
     results = {tensor: array for tensor, array in tensors.items() if tensor in graph.producers}
     if not results:
         raise InputError(
@@ -39,13 +43,35 @@ def open_dump(name: str, model: Model, feeds: Feeds) -> tuple[SuppliedBackend, F
         notes.append(
             "The dump is only comparable if it was made from these generated inputs; give its own with --inputs."
         )
-    if unknown := [key for key in arrays if key not in found]:
+    placed = {*found, *itertools.chain(*folded.values())}
+    if unknown := [key for key in arrays if key not in placed]:
         notes.append(f"{text.count(len(unknown), 'array')} of the dump matched no tensor: {text.some(unknown)}.")
-    return SuppliedBackend(name, path.name, model, results, notes), feeds
+    rivals = {tensor: [arrays[key] for key in keys] for tensor, keys in folded.items()}
+    return SuppliedBackend(name, path.name, model, results, notes, rivals=rivals), feeds
+
+
+def _folded(arrays: Mapping[str, Array], found: Mapping[str, str], graph: Graph) -> dict[str, list[str]]:
+    """For each convolution, the modules beside it that have no node of their own and results of its shape.
+
+    PyTorch folds a BatchNorm into the Conv before it, which keeps its name but gives the BatchNorm's result.
+    """
+    orphans = defaultdict(list)
+    for key, array in arrays.items():
+        if key not in found:
+            orphans[key.rpartition(".")[0], array.shape].append(key)
+    return {
+        tensor: orphans[key.rpartition(".")[0], arrays[key].shape]
+        for key, tensor in reversed(found.items())
+        if key != tensor and tensor in graph.producers and graph.producers[tensor].op in _FOLDING
+        if orphans[key.rpartition(".")[0], arrays[key].shape]
+    }
 
 
 def _resolve(keys: Iterable[str], graph: Graph) -> dict[str, str]:
-    """The tensor that each key names, however punctuated: itself, or the result of that node or module."""
+    """The tensor that each key names, however punctuated: itself, or the result of that node or module.
+
+    Nested modules may end in the same tensor. The key that names it most directly comes first.
+    """
     tensors = {name: name for name in (*graph.producers, *(signature.name for signature in graph.inputs))}
     nodes = {node.name: node.outputs[0] for node in graph.nodes if node.outputs and node.outputs[0]}
     # A module's result is that of the last node in its scope.
@@ -59,11 +85,7 @@ def _resolve(keys: Iterable[str], graph: Graph) -> dict[str, str]:
     for spell in (str, _bare):
         for table in (tensors, nodes, modules):
             spelled = _unambiguous({(spell(name), tensor) for name, tensor in table.items()})
-            taken = set(found.values())
-            for key in keys:
-                if key not in found and (tensor := spelled.get(spell(key))) and tensor not in taken:
-                    found[key] = tensor
-                    taken.add(tensor)
+            found |= {key: spelled[spell(key)] for key in keys if key not in found and spell(key) in spelled}
     return found
 
 
