@@ -18,7 +18,7 @@ from onnxscope_app.gui.arrays import Floats
 PLACEMENTS = Placement.SUPPLIED, Placement.HOST, Placement.CPU, Placement.GPU, Placement.FALLBACK
 """In the order in which they matter, when one mark stands for several steps."""
 FALLBACK = PLACEMENTS.index(Placement.FALLBACK)
-BATCH = 500
+BATCH = 300
 """Records taken in between two turns of the event loop."""
 
 Columns = NDArray[Any]
