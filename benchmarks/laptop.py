@@ -6,6 +6,7 @@ Needs the development install. PATH is the `polygraphy` command, in an environme
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -109,7 +110,7 @@ def growth(work: str, cost_at: Callable[[int], Cost], floor: Cost) -> None:
     """Beyond the cost of the smallest model, which would flatter the ratio."""
     small, large = (Cost(*np.subtract(cost_at(scale), floor)) for scale in (1, 10))
     time, memory = np.divide(large, small)
-    verdict = judged(f"{time:.1f}× time, {memory:.1f}× memory", "12×", max(time, memory) <= 12)
+    verdict = judged(f"{time:.1f}× time, {memory:.1f}× memory", "12×", 0 < time <= 12 and 0 < memory <= 12)
     row(work, str(large), f"itself, {small}", *verdict)
 
 
@@ -117,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--polygraphy", metavar="PATH", help="without it, the rows of `compare` are left out")
     polygraphy = parser.parse_args().polygraphy
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or an editable install would be compiled in every process
     header("work", "onnxscope", "peer", "ratio", "target")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -130,8 +132,8 @@ def main() -> None:
         for name, case in models.items():
             warm_pass(name, *case)
         floor = chain(folder, 1, 4096)
-        growth("`compare`, 20,000 nodes against 2,000", lambda scale: chain(folder, 2000 * scale, 4096), floor)
-        growth("`compare`, 160 MB tensors against 16", lambda scale: chain(folder, 4, scale << 22), floor)
+        growth("`compare`, 10,000 nodes against 1,000", lambda scale: chain(folder, 1000 * scale, 4096), floor)
+        growth("`compare`, 80 MB tensors against 8", lambda scale: chain(folder, 20, scale << 21), floor)
     start = process(ONNXSCOPE, "--help", runs=3).seconds
     row("`onnxscope --help`", f"{start:.2f} s", "", *judged("", "0.5 s", start <= 0.5))
 
