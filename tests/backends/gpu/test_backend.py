@@ -1,3 +1,4 @@
+import itertools
 import threading
 
 import moderngl
@@ -8,6 +9,7 @@ from onnx import helper, numpy_helper
 import onnxscope
 from onnxscope.backends.gpu import device as device_module
 from onnxscope.backends.gpu.context import current_device
+from onnxscope.backends.gpu.ops.pointwise import pointwise
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, one_node, ramp, run_node
 from tests.support.planting import plant
 
@@ -136,3 +138,14 @@ def test_the_callers_own_context_is_current_again_after_each_call():
         assert (debugger.tensor("y0").tolist(), theirs.read()) == ([0, -1, -2], b"abcd")
     assert theirs.read() == b"abcd"
     context.release()
+
+
+def test_an_upload_waits_for_the_dispatches_that_may_still_read_its_buffer(monkeypatch):
+    """llvmpipe runs each dispatch at once, so only the order of the calls can show this there."""
+    device, calls = current_device(), []
+    for name in ("dispatch_compute", "finish", "buffer_sub_data"):
+        function = getattr(device.gl, name)
+        monkeypatch.setattr(device.gl, name, lambda *given, name=name, f=function: calls.append(name) or f(*given))
+    negated = pointwise(device, "-a", device.tensor(ramp(5000)))
+    assert negated.difference(-ramp(5000)).identical
+    assert ("dispatch_compute", "buffer_sub_data") not in itertools.pairwise(calls)

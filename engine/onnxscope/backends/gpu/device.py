@@ -64,6 +64,7 @@ class Device:
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
         self._headless = headless
+        self._dispatched = False
         self._thread = threading.get_ident()
         self._textures: dict[int, int] = {}
         self._reach: int = context.info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"] % (1 << 32)
@@ -171,6 +172,7 @@ class Device:
     def submit(self, dispatch: Dispatch) -> None:
         self.gl.dispatch_compute(dispatch.columns, dispatch.rows, 1)
         self.gl.memory_barrier(gl.TENSOR_BARRIERS)
+        self._dispatched = True
 
     def allocate(self, nbytes: int) -> moderngl.Buffer:
         size = capacity(nbytes)
@@ -183,6 +185,10 @@ class Device:
 
     def write(self, buffer: moderngl.Buffer, array: Array, offset: int = 0) -> None:
         with self.timer.apart("transfer"):
+            # On NVIDIA an upload can overtake a queued dispatch that has yet to read what the buffer held before.
+            if self._dispatched:
+                self.gl.finish()
+                self._dispatched = False
             array = np.ascontiguousarray(array)
             self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
             self.gl.buffer_sub_data(gl.COPY_BUFFER, offset, array.nbytes, array.ctypes.data)
