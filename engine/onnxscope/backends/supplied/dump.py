@@ -50,7 +50,7 @@ def open_dump(name: str, model: Model, feeds: Feeds) -> tuple[SuppliedBackend, F
     return SuppliedBackend(name, path.name, model, results, notes, rivals=rivals), feeds
 
 
-def _folded(arrays: Mapping[str, Array], found: Mapping[str, str], graph: Graph) -> dict[str, list[str]]:
+def _folded(arrays: Mapping[str, Array], found: dict[str, str], graph: Graph) -> dict[str, list[str]]:
     """For each convolution, the modules beside it that have no node of their own and results of its shape.
 
     PyTorch folds a BatchNorm into the Conv before it, which keeps its name but gives the BatchNorm's result.
