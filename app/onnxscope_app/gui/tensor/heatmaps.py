@@ -126,8 +126,8 @@ class Heatmaps(Surface):
             painter.setClipping(False)
         if self._mode == "swipe" and self.panes:
             edge = self.panes[1].frame
-            painter.fillRect(QRectF(edge.left() - 1, edge.top(), 2, edge.height()), self.theme.text)
-            painter.fillRect(QRectF(edge.left() - 4, edge.center().y() - 14, 8, 28), self.theme.text)
+            painter.fillRect(QRectF(edge.left() - 1, edge.top(), 2, edge.height()), "#ffffff")
+            painter.fillRect(QRectF(edge.left() - 4, edge.center().y() - 14, 8, 28), "#ffffff")
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         if pane := self._pane_at(event.position()):
@@ -208,14 +208,16 @@ class Heatmaps(Surface):
         font.setWeight(QFont.Weight.Bold)
         painter.setFont(font)
         painter.setPen(self.look.ink(pane.series))
-        room = (pane.frame.right() if self._mode == "swipe" else pane.slot.right()) - pane.frame.left()
-        title = painter.fontMetrics().elidedText(
-            self.look.title(scene, pane.series), Qt.TextElideMode.ElideRight, int(room)
-        )
-        side = _Align.AlignRight if self._mode == "swipe" and pane.series == "b" else _Align.AlignLeft
-        painter.drawText(
-            QRectF(pane.frame.left(), pane.frame.top() - _TITLE, room, _TITLE), side | _Align.AlignVCenter, title
-        )
+        left, right, side = pane.frame.left(), pane.slot.right(), _Align.AlignLeft
+        # A swipe's titles stand on either side of its divider, and so have room however narrow the tensor is.
+        if self._mode == "swipe" and pane.series == "a":
+            left, right, side = pane.slot.left(), pane.frame.right() - _GAP, _Align.AlignRight
+        elif self._mode == "swipe":
+            left += _GAP
+        room = QRectF(left, pane.frame.top() - _TITLE, right - left, _TITLE)
+        title = self.look.title(scene, pane.series)
+        title = painter.fontMetrics().elidedText(title, Qt.TextElideMode.ElideRight, int(room.width()))
+        painter.drawText(room, side | _Align.AlignVCenter, title)
         painter.restore()
 
     def _paint_numbers(self, painter: QPainter, scene: Scene, pane: Pane) -> None:

@@ -162,7 +162,8 @@ class LinePlot(QWidget):
         scale = Scale.spanning(low, high, look.log)
         painter.fillRect(area, look.theme.panel)
         painter.setPen(look.theme.muted)
-        for value, side in ((scale.high, _Align.AlignTop), (scale.low, _Align.AlignBottom)):
+        ends = (scale.high, _Align.AlignTop), (scale.low, _Align.AlignBottom)
+        for value, side in ends[: 2 if area.height() >= 2 * painter.fontMetrics().height() else 1]:
             painter.drawText(
                 QRectF(0, area.top(), area.left() - 6, area.height()), side | _Align.AlignRight, text.number(value)
             )
