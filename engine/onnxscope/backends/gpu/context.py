@@ -14,12 +14,13 @@ _thread = threading.local()
 
 
 def current_device() -> Device:
-    """This thread's device. It lives as long as the thread, so that compiled programs serve every model."""
+    """This thread's device, made current. It lives as long as the thread, so that compiled programs serve every model."""
     device: Device | None = getattr(_thread, "device", None)
     if device is None:
         if failure := getattr(_thread, "failure", ""):
             raise DeviceError(failure)
         device = _thread.device = _headless()
+    device.activate()
     return device
 
 
