@@ -14,7 +14,7 @@ _thread = threading.local()
 
 
 def current_device() -> Device:
-    """This thread's device, made current. It lives as long as the thread, so that compiled programs serve every model."""
+    """This thread's device, made current. It lives as long as the thread, so its programs serve every model."""
     device: Device | None = getattr(_thread, "device", None)
     if device is None:
         if failure := getattr(_thread, "failure", ""):
