@@ -14,6 +14,9 @@ from tests.support.graphs import on_onnxruntime
 from tests.support.planting import plant
 from tests.support.twins import renamed, reweighted
 
+LANES_DIFFER = 1e-6
+"""The error of MiniLM's output on the GPU with no fault planted."""
+
 full = pytest.mark.full
 resnet50, distilgpt2, dinov2 = (partial(real_models.exported, name) for name in ("resnet50", "distilgpt2", "dinov2"))
 CLASSICS = sorted(path.stem.removeprefix("light_") for path in real_models.CLASSIC.glob("*.onnx"))
@@ -131,8 +134,11 @@ def test_three_wrong_kernels_in_minilm(monkeypatch, seed):
     plant(monkeypatch, {node.name: partial(np.multiply, factor) for node, factor in factors.items()})
     report = onnxscope.compare(path, feeds)
     assert set(names(report.suspects)) == set(alone)
-    singles = [finding.nodes[0].name for finding in report.findings if len(finding.nodes) == 1]
-    assert singles == sorted((name for name in alone if alone[name] > 1e-3), key=alone.get, reverse=True)
+    effects = {finding.nodes[0].name: finding.effect.error for finding in report.findings if len(finding.nodes) == 1}
+    assert effects == pytest.approx({name: alone[name] for name in effects}, abs=LANES_DIFFER)
+    # Where a fault's effect is at the tolerance to within the lanes' own difference, onnxruntime cannot say which side.
+    decided = [name for name in sorted(alone, key=alone.get, reverse=True) if abs(alone[name] - 1e-3) > LANES_DIFFER]
+    assert [name for name in effects if name in decided] == [name for name in decided if alone[name] > 1e-3]
 
 
 def test_minilm_cast_to_fp16_is_blamed_on_its_mask_constant():
