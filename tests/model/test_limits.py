@@ -167,3 +167,14 @@ def test_a_model_that_fails_the_checker_runs_up_to_its_bad_node(broken, message,
         with pytest.raises(onnxscope.NodeError, match=message):
             debugger.run()
         assert debugger.tensor("t", lane="a").tolist() == [0, -1]
+
+
+@pytest.mark.parametrize("on", ["cpu", "numpy", "gpu"])
+def test_a_region_with_endless_samples_is_refused(on):
+    with pytest.raises(onnxscope.NodeError, match="sampling_ratio of .* past the limit"):
+        onnxscope.run(*one_node("RoiAlign", ramp(1, 1, 4, 4), ramp(1, 4), [0], sampling_ratio=2**62), on=on)
+
+
+def test_a_model_that_breaks_shape_inference_keeps_its_declared_shapes():
+    steps = body([node("Identity", ["go"], ["again"])], ["i", "go"], ["again"])
+    assert load(model_of([node("Loop", [], ["y"], body=steps)], X, ["y"])).infer_signatures()["x"].shape == X["x"].shape

@@ -28,6 +28,8 @@ _SIZING_OPERANDS: dict[str, tuple[int, ...]] = {
 """Operators that are told how large their result is, by these operands or by their attributes."""
 
 _LONGEST_SIZING = 128
+_MOST_SAMPLES = 1024
+"""Along each side of a RoiAlign's bin. They cost time and memory, and do not show in the result's size."""
 
 Operand = tuple[DType, Shape, bytes | None]
 
@@ -37,6 +39,12 @@ def check(node: Node, inputs: Sequence[Value]) -> None:
     sizing = _SIZING_OPERANDS.get(node.kind)
     if sizing is None and 0 < math.prod([getattr(value, "size", 1) for value in inputs]) <= MAX_ELEMENTS:
         return
+    if (
+        node.kind == "RoiAlign"
+        and isinstance(ratio := node.attributes.get("sampling_ratio"), int)
+        and ratio > _MOST_SAMPLES
+    ):
+        raise NodeError(f"{node} has a sampling_ratio of {ratio:,}, past the limit of {_MOST_SAMPLES:,}.")
     tensors = {i: value for i, value in enumerate(inputs) if isinstance(value, np.ndarray | DeviceTensor)}
     sizes = {i: math.prod(tensor.shape) for i, tensor in tensors.items()}
     known = [i for i in sizing or () if i in tensors and sizes[i] <= _LONGEST_SIZING and tensors[i].dtype != object]

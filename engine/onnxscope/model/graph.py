@@ -187,7 +187,7 @@ class Model:
         """Types and shapes of the main graph's tensors, as far as they are known without running it."""
         try:
             graph = onnx.shape_inference.infer_shapes(self.skeleton, data_prop=True).graph
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        except Exception:  # On a damaged model, C++ exceptions of every type come through.
             graph = self.skeleton.graph
         found = {info.name: Signature.of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
         return found | {name: Signature(name, array.dtype, array.shape) for name, array in self.graph.constants.items()}
