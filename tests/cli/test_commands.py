@@ -150,3 +150,9 @@ def test_help_loads_no_heavy_library():
         [sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True, check=True
     )
     assert "compare" in printed.stdout and "numpy" not in printed.stderr and "PySide6" not in printed.stderr
+
+
+def test_outputs_whose_names_differ_after_a_nul_are_both_saved(cli):
+    nodes = [node("Neg", ["x"], ["y\0a"]), node("Abs", ["x"], ["y\0b"])]
+    onnx.save(model_of(nodes, {"x": ramp(2)}, ["y\0a", "y\0b"]), "model.onnx")
+    assert cli("run model.onnx --save out.npz")[0] == 0 and np.load("out.npz").files == [r"y\0a", r"y\0b"]

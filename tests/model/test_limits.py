@@ -171,7 +171,7 @@ def test_a_model_that_fails_the_checker_runs_up_to_its_bad_node(broken, message,
 
 @pytest.mark.parametrize("on", ["cpu", "numpy", "gpu"])
 def test_a_region_with_endless_samples_is_refused(on):
-    with pytest.raises(onnxscope.NodeError, match="sampling_ratio of .* past the limit"):
+    with pytest.raises(onnxscope.NodeError, match=r"sampling_ratio of .* past the limit"):
         onnxscope.run(*one_node("RoiAlign", ramp(1, 1, 4, 4), ramp(1, 4), [0], sampling_ratio=2**62), on=on)
 
 

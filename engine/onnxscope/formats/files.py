@@ -46,7 +46,8 @@ class Archive:
                 self.add(f"{name}/{key}", item)
         elif value is not None and name not in self.names:
             self.names.add(name)
-            with self._archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            member_name = name.replace("\0", "\\0") + ".npy"  # zipfile would end the name at a NUL
+            with self._archive.open(member_name, "w", force_zip64=True) as member:
                 np.save(member, portable(np.asarray(value)), allow_pickle=False)
 
 
