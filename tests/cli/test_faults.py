@@ -13,6 +13,7 @@ import pytest
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.device import Device
+from onnxscope.backends.gpu.pool import Pool
 from onnxscope.backends.gpu.shader import Variant
 from tests.support.control import node
 from tests.support.graphs import model_of, ramp
@@ -45,7 +46,7 @@ def test_a_gpu_without_memory_falls_back(cli, monkeypatch):
     gc.collect()
     gc.collect()  # or an earlier test could yet hand its buffers back
     current_device().pool.trim()
-    driver_fails(monkeypatch, "GL_OUT_OF_MEMORY", (moderngl.Context, "buffer"))
+    driver_fails(monkeypatch, "GL_OUT_OF_MEMORY", (Pool, "take"))
     status, out, _ = cli(RUN)
     assert status == 0 and "2 steps fell back to the CPU" in out and "the GPU has no memory" in out
     assert np.load("out.npz")["y"].tolist() == [0, 1, 2]

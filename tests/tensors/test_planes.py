@@ -118,6 +118,6 @@ def test_a_leased_buffer_stays_out_of_the_pool():
     lease = Lease(device.tensor(np.ones(5000, np.float32)))
     name = lease.name
     other = device.empty((5000,), np.float32)
-    assert other.buffer.glo != name
+    assert other.buffer.name != name
     del lease
-    assert device.empty((5000,), np.float32).buffer.glo == name
+    assert device.empty((5000,), np.float32).buffer.name == name

@@ -22,6 +22,8 @@ Shape: TypeAlias = tuple[int, ...]
 class DeviceTensor(ABC):
     """A tensor that is measured where it lives, so that it need not be read back."""
 
+    __slots__ = ()
+
     shape: Shape
     dtype: DType
     size: int

@@ -15,8 +15,9 @@ from onnxscope import text
 from onnxscope.backends.gpu import gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.plan import Dispatch, Recorder
-from onnxscope.backends.gpu.pool import Pool, capacity
+from onnxscope.backends.gpu.pool import Buffer, Pool, capacity
 from onnxscope.backends.gpu.shader import Program, Variant
+from onnxscope.backends.gpu.staging import Staging
 from onnxscope.backends.gpu.storage import storage
 from onnxscope.backends.gpu.tensor import GpuTensor, Memory
 from onnxscope.backends.gpu.timer import Timer
@@ -51,7 +52,7 @@ class Device:
     def __init__(self, context: moderngl.Context, address_of: Callable[[str], int], *, headless: bool) -> None:
         self.context = context
         self.gl = gl.Functions(address_of)
-        self.pool = Pool(context)
+        self.pool = Pool(context, self.gl)
         self.renderer: str = context.info["GL_RENDERER"]
         self.version: str = context.info["GL_VERSION"]
         self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
@@ -63,6 +64,7 @@ class Device:
         """Its fault flags, each with its message."""
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
+        self.staging = Staging(self.gl) if not self.software and "GL_ARB_buffer_storage" in context.extensions else None
         self._headless = headless
         self._dispatched = False
         self._thread = threading.get_ident()
@@ -131,76 +133,73 @@ class Device:
             name: bound if isinstance(bound, View) else View(bound, bound.storage.glsl)
             for name, bound in (*reads.items(), *writes.items())
         }
-        for view in views.values():
-            _ = view.tensor.buffer
-        memories = [view.tensor.memory for view in views.values()]
+        buffers = [view.tensor.buffer for view in views.values()]
         bindings = tuple((name, view.element, name in writes) for name, view in views.items())
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
         if (program := self.programs.get(variant)) is None:
             with self.timer.apart("compile"):
                 program = Program(self.context, self.gl, variant)
                 # Drivers generate code at the first dispatch, so make that an idle one.
-                idle = Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1)
-                self.prepare(idle, memories)
-                self.submit(idle)
+                self.submit(Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1), buffers)
                 self.gl.finish()
             self.programs[variant] = program
         self.launched[program] = None
         count = groups if threads is None else -(-threads // local_size)
         rows = -(-count // _MAX_GROUPS)
         dispatch = Dispatch(program, program.pack({**(uniforms or {}), "work_items": items}), -(-count // rows), rows)
-        self.prepare(dispatch, memories)
         self.timer.stamp()
-        self.submit(dispatch)
+        self.submit(dispatch, buffers)
         self.timer.stamp()
-        flags = [flag.memory for flag, _ in self.checks]
-        if self.recorder and self.timer.running and not self.recorder.note(dispatch, memories, flags):
-            self.recorder = None
+        if self.recorder and self.timer.running:
+            memories, flags = [view.tensor.memory for view in views.values()], [flag.memory for flag, _ in self.checks]
+            if not self.recorder.note(dispatch, memories, flags):
+                self.recorder = None
 
-    def prepare(self, dispatch: Dispatch, memories: Iterable[Memory]) -> None:
-        """Each memory must have its buffer."""
-        program, bind = dispatch.program, self.gl.bind_buffer_base
-        self.gl.use_program(program.name)
-        program.load(dispatch.uniforms)
-        for slot, memory in enumerate(memories):
-            assert memory.buffer
-            if program.texels[slot]:
-                self._bind_texels(slot, memory.buffer)
+    def submit(self, dispatch: Dispatch, buffers: Iterable[Buffer]) -> None:
+        program, uniforms, columns, rows = dispatch
+        functions, texels = self.gl, program.texels
+        functions.use_program(program.name)
+        if uniforms != program.loaded:
+            program.load(uniforms)
+        for slot, buffer in enumerate(buffers):
+            if texels[slot]:
+                self._bind_texels(slot, buffer)
             else:
-                bind(gl.STORAGE_BUFFER, slot, memory.buffer.glo)
-
-    def submit(self, dispatch: Dispatch) -> None:
-        self.gl.dispatch_compute(dispatch.columns, dispatch.rows, 1)
-        self.gl.memory_barrier(gl.TENSOR_BARRIERS)
+                functions.bind_buffer_base(gl.STORAGE_BUFFER, slot, buffer.name)
+        functions.dispatch_compute(columns, rows, 1)
+        functions.memory_barrier(gl.TENSOR_BARRIERS)
         self._dispatched = True
 
-    def allocate(self, nbytes: int) -> moderngl.Buffer:
+    def allocate(self, nbytes: int) -> Buffer:
         size = capacity(nbytes)
         if size > _MAX_BYTES:
             raise Unsupported(f"a tensor of {text.size(nbytes)} is past the engine's limit of 2 GB")
-        buffer = self.pool.take(nbytes)
+        buffer = self.pool.take(size)
         if size > self._reach and not self._reaches(buffer):
             raise Unsupported(f"a tensor of {text.size(nbytes)} is past this driver's {text.size(self._reach)}")
         return buffer
 
-    def write(self, buffer: moderngl.Buffer, array: Array, offset: int = 0) -> None:
+    def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         with self.timer.apart("transfer"):
             # On NVIDIA an upload can overtake a queued dispatch that has yet to read what the buffer held before.
             if self._dispatched:
                 self.gl.finish()
                 self._dispatched = False
             array = np.ascontiguousarray(array)
-            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
+            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.name)
             self.gl.buffer_sub_data(gl.COPY_BUFFER, offset, array.nbytes, array.ctypes.data)
 
-    def read(self, buffer: moderngl.Buffer, into: Array, offset: int = 0) -> None:
+    def read(self, buffer: Buffer, into: Array, offset: int = 0) -> None:
         """Every read-back passes through here."""
         self.activate()
         if self.timer.running:
             self.recorder = None
         with self.timer.apart("transfer"):
-            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.glo)
-            self.gl.get_buffer_sub_data(gl.COPY_BUFFER, offset, into.nbytes, into.ctypes.data)
+            if self.staging:
+                self.staging.read(buffer, into, offset)
+            else:
+                self.gl.bind_buffer(gl.COPY_BUFFER, buffer.name)
+                self.gl.get_buffer_sub_data(gl.COPY_BUFFER, offset, into.nbytes, into.ctypes.data)
         self.check()
 
     def activate(self) -> None:
@@ -218,19 +217,21 @@ class Device:
     def close(self) -> None:
         self.timer.settle()
         self.pool.trim()
+        if self.staging:
+            self.staging.close()
         for program in self.programs.values():
             program.linked.release()
         self.programs.clear()
         self.context.release()
 
-    def _bind_texels(self, slot: int, buffer: moderngl.Buffer) -> None:
+    def _bind_texels(self, slot: int, buffer: Buffer) -> None:
         if slot not in self._textures:
             self._textures[slot] = gl.generate(self.gl.gen_textures)
         self.gl.active_texture(gl.TEXTURE0 + slot)
         self.gl.bind_texture(gl.BUFFER_TEXTURE, self._textures[slot])
-        self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.glo)
+        self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.name)
 
-    def _reaches(self, buffer: moderngl.Buffer) -> bool:
+    def _reaches(self, buffer: Buffer) -> bool:
         """Whether shaders can address all of a buffer past the stated block size. llvmpipe states 128 MB, and can."""
         memory = Memory(self, buffer.size)
         memory.buffer = buffer

@@ -5,14 +5,22 @@ ctypes releases the GIL around a call, so the window keeps drawing while a dispa
 
 import ctypes
 from collections.abc import Callable
-from ctypes import c_int, c_ssize_t, c_uint, c_uint64, c_void_p
+from ctypes import c_bool, c_int, c_ssize_t, c_uint, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
 BUFFER_TEXTURE = 0x8C2A
+CLIENT_STORAGE = 0x0200
 COPY_BUFFER = 0x8F36
+COPY_TARGET = 0x8F37
+DYNAMIC_STORAGE = 0x0100
+MAP_COHERENT = 0x0080
+MAP_PERSISTENT = 0x0040
+MAP_READ = 0x0001
 QUERY_RESULT = 0x8866
 RGBA32F = 0x8814
+SPARSE_STORAGE = 0x0400
+STATIC_DRAW = 0x88E4
 STORAGE_BUFFER = 0x90D2
 TEXTURE0 = 0x84C0
 TIMESTAMP = 0x8E28
@@ -23,7 +31,7 @@ TENSOR_BARRIERS = 0x2000 | 0x0200 | 0x0008
 
 
 class Functions:
-    """Valid in the context whose loader made it."""
+    """Valid in the context whose loader made it. `buffer_storage` and `commit_pages` are extensions."""
 
     def __init__(self, address_of: Callable[[str], int]) -> None:
         def load(name: str, *arguments: Any, result: Any = None) -> Any:
@@ -40,17 +48,24 @@ class Functions:
         self.bind_buffer = load("BindBuffer", c_uint, c_uint)
         self.bind_buffer_base = quick("BindBufferBase")
         self.bind_texture = quick("BindTexture")
+        self.buffer_data = load("BufferData", c_uint, c_ssize_t, c_void_p, c_uint)
+        self.buffer_storage = load("BufferStorage", c_uint, c_ssize_t, c_void_p, c_uint)
         self.buffer_sub_data = load("BufferSubData", c_uint, c_ssize_t, c_ssize_t, c_void_p)
         self.client_wait_sync = load("ClientWaitSync", c_void_p, c_uint, c_uint64, result=c_uint)
+        self.commit_pages = load("BufferPageCommitmentARB", c_uint, c_ssize_t, c_ssize_t, c_bool)
+        self.copy_buffer_sub_data = load("CopyBufferSubData", c_uint, c_uint, c_ssize_t, c_ssize_t, c_ssize_t)
+        self.delete_buffers = load("DeleteBuffers", c_int, c_void_p)
         self.delete_sync = load("DeleteSync", c_void_p)
         self.dispatch_compute = load("DispatchCompute")
         self.fence_sync = load("FenceSync", c_uint, c_uint, result=c_void_p)
         self.finish = load("Finish")
         self.flush = load("Flush")
+        self.gen_buffers = load("GenBuffers", c_int, c_void_p)
         self.gen_queries = load("GenQueries", c_int, c_void_p)
         self.gen_textures = load("GenTextures", c_int, c_void_p)
         self.get_buffer_sub_data = load("GetBufferSubData", c_uint, c_ssize_t, c_ssize_t, c_void_p)
         self.get_query = load("GetQueryObjectui64v")
+        self.map_buffer_range = load("MapBufferRange", c_uint, c_ssize_t, c_ssize_t, c_uint, result=c_void_p)
         self.memory_barrier = load("MemoryBarrier")
         self.query_counter = load("QueryCounter")
         self.tex_buffer = quick("TexBuffer")
@@ -63,3 +78,8 @@ def generate(function: Callable[..., None]) -> int:
     name = c_uint()
     function(1, ctypes.byref(name))
     return name.value
+
+
+def delete(function: Callable[..., None], name: int) -> None:
+    """Gives one name to a glDelete function."""
+    function(1, ctypes.byref(c_uint(name)))

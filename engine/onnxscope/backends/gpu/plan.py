@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from onnxscope.backends.gpu.errors import Invalid
+from onnxscope.backends.gpu.pool import capacity
 from onnxscope.backends.gpu.shader import Program
 from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor, Memory
 from onnxscope.backends.protocol import Execution, Placement, Timing
@@ -55,10 +56,11 @@ class Plan:
     """Memories are numbered: first those that every run shares, then the operands, then those made afresh."""
 
     shared: list[Memory]
+    shared_buffers: list[Any]
     operands: list[int]
     """Positions among the node's inputs."""
-    fresh: list[int]
-    """Sizes in bytes."""
+    fresh: list[tuple[int, int]]
+    """The bytes of each, and of its buffer."""
     dispatches: list[tuple[Dispatch, list[int]]]
     outputs: list[tuple[int, Shape, DType] | None]
     checks: list[tuple[GpuTensor, str]]
@@ -80,15 +82,16 @@ class Plan:
         return [made and GpuTensor(memories[made[0]], made[1], made[2]) for made in self.outputs], execution
 
     def _dispatch(self, gpu: Device, inputs: Sequence[GpuTensor], memories: list[Memory]) -> None:
+        buffers = self.shared_buffers.copy()
         for position in self.operands:
-            _ = inputs[position].buffer
-        for nbytes in self.fresh:
+            buffers.append(inputs[position].memory.buffer or inputs[position].buffer)
+        for nbytes, size in self.fresh:
             memories.append(memory := Memory(gpu, nbytes))
-            memory.buffer, memory.sealed = gpu.pool.take(nbytes), True
+            buffers.append(buffer := gpu.pool.take(size))
+            memory.buffer, memory.sealed = buffer, True
         gpu.timer.stamp()
         for dispatch, numbers in self.dispatches:
-            gpu.prepare(dispatch, map(memories.__getitem__, numbers))
-            gpu.submit(dispatch)
+            gpu.submit(dispatch, map(buffers.__getitem__, numbers))
         gpu.timer.stamp()
         gpu.check()
         if self.checks:
@@ -135,8 +138,9 @@ class Recorder:
         numbers = {memory: i for i, memory in enumerate((*self._shared, *self._operands, *self._fresh))}
         return Plan(
             list(self._shared),
+            [memory.buffer for memory in self._shared],
             list(self._operands.values()),
-            [memory.nbytes for memory in self._fresh],
+            [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
             [(dispatch, [numbers[memory] for memory in memories]) for dispatch, memories in self._dispatches],
             [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
             checks,

@@ -73,7 +73,7 @@ class Program:
             partial(functions.quick(f"Uniform{u.fmt.replace('I', 'ui')}v"), u.location, u.array_length)
             for u, _, _ in self._uniforms.values()
         ]
-        self._loaded = (b"",) * len(self._writers)
+        self.loaded = (b"",) * len(self._writers)
 
     def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
         """The bytes of every uniform that the driver kept. It may have dropped some, or the end of an array."""
@@ -84,11 +84,10 @@ class Program:
 
     def load(self, packed: tuple[bytes, ...]) -> None:
         """The program must be in use."""
-        if packed != self._loaded:
-            for write, new, old in zip(self._writers, packed, self._loaded, strict=True):
-                if new != old:
-                    write(new)
-            self._loaded = packed
+        for write, new, old in zip(self._writers, packed, self.loaded, strict=True):
+            if new != old:
+                write(new)
+        self.loaded = packed
 
 
 @cache

@@ -6,11 +6,10 @@ import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
-import moderngl
 import numpy as np
 
-from onnxscope.backends.gpu.pool import capacity
-from onnxscope.backends.gpu.storage import storage
+from onnxscope.backends.gpu.pool import Buffer, capacity
+from onnxscope.backends.gpu.storage import Storage, storage
 from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Shape, Statistics
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
@@ -28,7 +27,7 @@ class Memory:
     __slots__ = ("buffer", "constant", "derived", "device", "fixed", "host", "nbytes", "sealed")
 
     def __init__(self, device: Device, nbytes: int, host: Array | None = None, constant: bool = False) -> None:
-        self.buffer: moderngl.Buffer | None = None
+        self.buffer: Buffer | None = None
         self.device = device
         self.nbytes = nbytes
         self.host = host
@@ -43,22 +42,30 @@ class Memory:
 
     def __del__(self) -> None:
         if self.buffer is not None:
-            self.device.pool.give_back(self.buffer)
+            self.device.pool.returned.append(self.buffer)
 
 
 class GpuTensor(DeviceTensor):
     """Contiguous and row-major, from the start of its buffer."""
 
+    __slots__ = ("dtype", "memory", "shape", "size")
+
     def __init__(self, memory: Memory, shape: Shape, dtype: DType) -> None:
         self.memory = memory
         self.shape = shape
         self.dtype = dtype
-        self.size = math.prod(self.shape)
-        self.rank = len(self.shape)
-        self.storage = storage(dtype)
+        self.size = math.prod(shape)
 
     @property
-    def buffer(self) -> moderngl.Buffer:
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def storage(self) -> Storage:
+        return storage(self.dtype)
+
+    @property
+    def buffer(self) -> Buffer:
         """Made, and filled from the host, on first use. Only the device's thread may be the first."""
         memory = self.memory
         if memory.buffer is None:

@@ -1,6 +1,6 @@
 // Finishes a transposed convolution: each output gathers the products of the taps that land on it.
 
-#include "ops/product/digits.glsl"
+#include "ops/digits.glsl"
 
 uniform uvec3 places[3];
 uniform uvec3 strides[3];

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from onnxscope import text
 from onnxscope.backends.gpu.device import LOOP_BUDGET, Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.ops.digits import divisor, radix
 from onnxscope.backends.gpu.ops.layout import check_shapes
 from onnxscope.backends.gpu.ops.product.multiply import Addend, multiply
 from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, filters
 from onnxscope.backends.gpu.ops.product.tiling import LONGEST_SLICE
-from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
+from onnxscope.backends.gpu.ops.product.window import Window, xyz
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape

@@ -1,6 +1,6 @@
 // Samples each channel where a tap of a deformed window lands, blending the points around it. Outside is zero.
 
-#include "ops/product/digits.glsl"
+#include "ops/digits.glsl"
 
 uniform uvec3 places[3];
 uniform uvec3 taps[3];

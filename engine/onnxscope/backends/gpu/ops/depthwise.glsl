@@ -1,6 +1,6 @@
 // A convolution in which each output channel reads one input channel: there is nothing for a tile to share.
 
-#include "ops/product/digits.glsl"
+#include "ops/digits.glsl"
 
 uniform uvec3 places[3];
 uniform uvec3 channels[2];  // output channels in all, and for each input channel

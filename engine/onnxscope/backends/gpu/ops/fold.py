@@ -13,7 +13,7 @@ from onnxscope.backends.gpu.ops.strided import permute
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import DType, Shape, is_float
 
-_CHUNK = 128
+CHUNK = 128
 """The most that one invocation folds. It keeps loops short, and a long sum's rounding error nearly that of a tree."""
 
 _GROUP = 128
@@ -86,7 +86,7 @@ def slide(
     extras = {f"given{i}": tensor for i, tensor in enumerate(given)} | ({"beside": beside} if beside else {})
     while True:
         team = _team(gpu, window.taps, inner)
-        pieces = max(1, -(-window.taps // (team * _CHUNK)))
+        pieces = max(1, -(-window.taps // (team * CHUNK)))
         y = gpu.empty((math.prod(shape) * pieces,), x.dtype if dtype is None else dtype)
         # NVIDIA's compiler fails on a local array of 64-bit elements.
         ahead = not gpu.software and window.taps >= 8 and x.storage.bits == "uint"

@@ -1,7 +1,7 @@
 """The normalisations. Statistics are taken in float32 or wider, whatever `stash_type` allows."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from onnx import helper
@@ -9,15 +9,25 @@ from onnx import helper
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops.fold import MAX, SUM, Window, reduce, slide
+from onnxscope.backends.gpu.ops.fold import MAX, SUM, Window, slide
 from onnxscope.backends.gpu.ops.layout import axes_of, axis_of, broadcast
 from onnxscope.backends.gpu.ops.pointwise import pointwise
-from onnxscope.backends.gpu.ops.reduction import mean
+from onnxscope.backends.gpu.ops.rows import Statistic, last_two, normalize
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape
 
 _EPSILON = 1e-5
+
+# A second pass takes the rounding error out of the mean, so that a constant row comes out as exact zeros.
+_MEAN = (
+    Statistic(SUM, finish="ieee_div(a, y_t(count))"),
+    Statistic(SUM, "a - b", "abs(b) == y_t(INF) ? b : b + a / y_t(count)"),
+)
+_VARIANCE = (*_MEAN, Statistic(SUM, "(a - b) * (a - b)", "a / y_t(count)"))
+_INVERSE_DEVIATION = (*_MEAN, Statistic(SUM, "(a - b) * (a - b)", "1.0 / sqrt(a / y_t(count) + p[0])"))
+_STANDARDIZED = "(a - c) * b * d + e"
+"""Of x, the inverse deviation, the mean, the scale and the bias."""
 
 
 @op("BatchNormalization", since=7)
@@ -42,8 +52,9 @@ def batch_normalization(
         lanes = lanes.reshape(lanes.shape[0], lanes.shape[1] * lanes.shape[2], 1)
     scale, bias, *running = (_one_each(parameter, lanes.shape[1], 1) for parameter in parameters)
     training = training_mode or any(outputs[1:])
-    centre, variance = current = _moments(gpu, lanes, [0, 2]) if training else running
-    y = _standardize(gpu, lanes, centre, _inverse_deviation(gpu, variance, epsilon), scale, bias)
+    centre, variance = current = last_two(gpu, lanes, [0, 2], _VARIANCE)[::-1] if training else running
+    inverse = pointwise(gpu, "1.0 / sqrt(a + p[0])", variance, params=[epsilon])
+    y = pointwise(gpu, _STANDARDIZED, lanes, inverse, centre, scale, bias)
     updated = [
         pointwise(gpu, "a * p[0] + b * (1.0 - p[0])", old, new, params=[momentum]).reshape(*parameters[2].shape)
         for old, new in zip(running, current, strict=True)
@@ -57,9 +68,9 @@ def instance_normalization(
     gpu: Device, x: GpuTensor, scale: GpuTensor, bias: GpuTensor, *, epsilon: float = _EPSILON
 ) -> GpuTensor:
     lanes = _channels(x)
-    centre, variance = _moments(gpu, lanes, [2])
     scale, bias = (_one_each(parameter, x.shape[1], 1) for parameter in (scale, bias))
-    return _standardize(gpu, lanes, centre, _inverse_deviation(gpu, variance, epsilon), scale, bias).reshape(*x.shape)
+    y = normalize(gpu, lanes, [2], _INVERSE_DEVIATION, _STANDARDIZED, scale, bias, params=[epsilon])
+    return y.reshape(*x.shape)
 
 
 @op("GroupNormalization", since=18)
@@ -80,9 +91,9 @@ def group_normalization(
         raise Invalid(f"{channels} channels do not divide into {num_groups} groups")
     members = channels // num_groups
     lanes = x.reshape(batch, num_groups, members, rest)
-    centre, variance = _moments(gpu, lanes, [2, 3])
     scale, bias = (_one_each(parameter, num_groups, members if opset >= 21 else 1, 1) for parameter in (scale, bias))
-    return _standardize(gpu, lanes, centre, _inverse_deviation(gpu, variance, epsilon), scale, bias).reshape(*x.shape)
+    y = normalize(gpu, lanes, [2, 3], _INVERSE_DEVIATION, _STANDARDIZED, scale, bias, params=[epsilon])
+    return y.reshape(*x.shape)
 
 
 @op("LayerNormalization")
@@ -100,14 +111,16 @@ def layer_normalization(
     """Exporters wrote this operator into the standard domain before opset 17 had it."""
     bias = bias or gpu.tensor(np.zeros((), x.dtype))
     _require_broadcast(x.shape, scale, bias)
-    centre, variance = _moments(gpu, x, range(axis_of(axis, x.rank), x.rank))
-    inverse = _inverse_deviation(gpu, variance, epsilon)
+    axes = range(axis_of(axis, x.rank), x.rank)
+    if not any(outputs[1:]):
+        return [normalize(gpu, x, axes, _INVERSE_DEVIATION, _STANDARDIZED, scale, bias, params=[epsilon])]
+    inverse, centre = last_two(gpu, x, axes, _INVERSE_DEVIATION, [epsilon])
     stash = helper.tensor_dtype_to_np_dtype(stash_type)
     statistics = [
         pointwise(gpu, "a", statistic, dtype=stash) if wanted else None
         for statistic, wanted in zip((centre, inverse), outputs[1:], strict=False)
     ]
-    return [_standardize(gpu, x, centre, inverse, scale, bias), *statistics]
+    return [pointwise(gpu, _STANDARDIZED, x, inverse, centre, scale, bias), *statistics]
 
 
 @op("RMSNormalization", since=23)
@@ -116,16 +129,16 @@ def rms_normalization(
 ) -> GpuTensor:
     _require_broadcast(x.shape, scale)
     axes = range(axis_of(axis, x.rank), x.rank)
-    root = reduce(gpu, x, axes, SUM, term="a * a", finish="sqrt(a / y_t(count) + p[0])", params=[epsilon])
-    return pointwise(gpu, "a / b * c", x, root, scale, dtype=scale.dtype)
+    root = Statistic(SUM, "a * a", "sqrt(a / y_t(count) + p[0])")
+    return normalize(gpu, x, axes, [root], "a / b * c", scale, params=[epsilon], dtype=scale.dtype)
 
 
 @op("MeanVarianceNormalization", since=9)
 def mean_variance_normalization(
     gpu: Device, x: GpuTensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
 ) -> GpuTensor:
-    moments = _moments(gpu, x, axes_of(axes, x.rank) or range(x.rank))
-    return pointwise(gpu, "(a - b) / (sqrt(c) + p[0])", x, *moments, params=[epsilon])
+    over = axes_of(axes, x.rank) or range(x.rank)
+    return normalize(gpu, x, over, _VARIANCE, "(a - c) / (sqrt(b) + p[0])", params=[epsilon])
 
 
 @op("LpNormalization")
@@ -133,12 +146,10 @@ def lp_normalization(gpu: Device, x: GpuTensor, *, axis: int = -1, p: int = 2) -
     """Elements are first scaled by the largest, so that no square overflows or vanishes."""
     if p not in (1, 2):
         raise Invalid(f"p is {p}, not 1 or 2")
-    axes = [axis_of(axis, x.rank)]
     limit = "1e300lf" if x.dtype == np.float64 else "1e30"
-    scale = reduce(gpu, x, axes, MAX, term="abs(a)", finish=f"1.0 / clamp(a, 1.0 / {limit}, {limit})")
-    term, finish = ("abs(a * b)", "a") if p == 1 else ("(a * b) * (a * b)", "sqrt(a)")
-    norm = reduce(gpu, x, axes, SUM, term=term, finish=finish, given=[scale])
-    return pointwise(gpu, "c == 0.0 ? c : a * b / c", x, scale, norm)
+    scale = Statistic(MAX, "abs(a)", f"1.0 / clamp(a, 1.0 / {limit}, {limit})")
+    norm = Statistic(SUM, "abs(a * b)") if p == 1 else Statistic(SUM, "(a * b) * (a * b)", "sqrt(a)")
+    return normalize(gpu, x, [axis_of(axis, x.rank)], [scale, norm], "b == 0.0 ? b : a * c / b")
 
 
 @op("LRN")
@@ -150,26 +161,6 @@ def lrn(
     window = Window(size, positions=_channels(x).shape[1], pad=(size - 1) // 2)
     squares = slide(gpu, x, 1, window, SUM, term="a * a", finish="a / y_t(count)")
     return pointwise(gpu, "a * ieee_pow(p[0] + p[1] * b, y_t(-p[2]))", x, squares, params=[bias, alpha, beta])
-
-
-def _moments(gpu: Device, x: GpuTensor, axes: Collection[int]) -> list[GpuTensor]:
-    """The mean and the variance, accurate on data far from zero.
-
-    A second pass takes the rounding error out of the mean, so that a constant row comes out as exact zeros.
-    """
-    refined = "abs(b) == y_t(INF) ? b : b + a / y_t(count)"
-    centre = reduce(gpu, x, axes, SUM, term="a - b", finish=refined, given=[mean(gpu, x, axes)])
-    return [centre, reduce(gpu, x, axes, SUM, term="(a - b) * (a - b)", finish="a / y_t(count)", given=[centre])]
-
-
-def _inverse_deviation(gpu: Device, variance: GpuTensor, epsilon: float) -> GpuTensor:
-    return pointwise(gpu, "1.0 / sqrt(a + p[0])", variance, params=[epsilon])
-
-
-def _standardize(
-    gpu: Device, x: GpuTensor, centre: GpuTensor, inverse: GpuTensor, scale: GpuTensor, bias: GpuTensor
-) -> GpuTensor:
-    return pointwise(gpu, "(a - b) * c * d + e", x, centre, inverse, scale, bias)
 
 
 def _channels(x: GpuTensor) -> GpuTensor:

@@ -62,7 +62,7 @@ def pad(
         mode=code,
         before=[max(widths[group.start][0], 0) if all(kept) else 0 for group in groups],
         kept=[math.prod(kept[group]) for group in groups],
-        offset=cropped if all(kept) else 0,
+        origin=cropped if all(kept) else 0,
     )
 
 

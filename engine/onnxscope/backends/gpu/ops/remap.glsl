@@ -1,16 +1,18 @@
 // Fills y from x through `source_of`, which maps each axis by itself. An invocation makes WIDTH neighbouring elements.
 
-uniform int dims[RANK];
+#include "ops/digits.glsl"
+
+uniform uvec3 dims[RANK];
 uniform int strides[RANK];
-uniform int offset;
+uniform int origin;
 
 // Where in x a row of y starts, or -1 if all of it is filled.
 int start_of(int row) {
-    int start = offset;
+    int start = origin;
     bool filled = false;
     for (int axis = RANK - 2; axis >= 0; axis--) {
-        int outer = row / dims[axis];
-        int at = source_of(axis, row - outer * dims[axis]);
+        int outer = quotient(row, dims[axis]);
+        int at = source_of(axis, row - outer * int(dims[axis].x));
         row = outer;
         filled = filled || at < 0;
         start += at * strides[axis];
@@ -20,11 +22,11 @@ int start_of(int row) {
 
 void kernel(int i) {
     const int LAST = RANK - 1;
-    int row = i * WIDTH / dims[LAST], column = i * WIDTH - row * dims[LAST];
+    int columns = int(dims[LAST].x), row = quotient(i * WIDTH, dims[LAST]), column = i * WIDTH - row * columns;
     int start = start_of(row), sources[WIDTH];
     for (int k = 0; k < WIDTH; k++, column++) {
         // Past the end of y, in its buffer's padding, rows wrap round to the first.
-        if (column == dims[LAST]) {
+        if (column == columns) {
             column = 0;
             start = start_of(++row);
         }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from onnxscope.backends.gpu.device import Bindings, Device, View, bits
+from onnxscope.backends.gpu.ops.digits import divisor
 from onnxscope.backends.gpu.ops.layout import strides_of
 from onnxscope.backends.gpu.tensor import GpuTensor
 
@@ -23,7 +24,7 @@ def remap(
         local_size=256,
         defines={"RANK": len(groups), "WIDTH": width},
         uniforms={
-            "dims": [math.prod(y.shape[group]) for group in groups],
+            "dims": [divisor(math.prod(y.shape[group])) for group in groups],
             "strides": [strides[group.stop - 1] for group in groups],
             **uniforms,
         },

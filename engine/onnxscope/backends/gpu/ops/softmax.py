@@ -8,6 +8,7 @@ from onnxscope.backends.gpu.ops.fold import MAX, SUM, locate, reduce
 from onnxscope.backends.gpu.ops.layout import around, axis_of
 from onnxscope.backends.gpu.ops.pointwise import pointwise
 from onnxscope.backends.gpu.ops.reduction import log_of_shifted_sum
+from onnxscope.backends.gpu.ops.rows import Statistic, normalize
 from onnxscope.backends.gpu.ops.take import offsets
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
@@ -15,9 +16,7 @@ from onnxscope.backends.gpu.tensor import GpuTensor
 
 def softmax(gpu: Device, x: GpuTensor, axis: int) -> GpuTensor:
     """Here and below, `axis` is not negative."""
-    top = reduce(gpu, x, [axis], MAX)
-    total = reduce(gpu, x, [axis], SUM, term="ieee_exp(a - b)", given=[top])
-    return pointwise(gpu, "ieee_exp(a - b) / c", x, top, total)
+    return normalize(gpu, x, [axis], [Statistic(MAX), Statistic(SUM, "ieee_exp(a - b)")], "ieee_exp(a - c) / b")
 
 
 def log_softmax(gpu: Device, x: GpuTensor, axis: int) -> GpuTensor:

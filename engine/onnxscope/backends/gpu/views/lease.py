@@ -23,7 +23,7 @@ class Lease:
         while self._spent:
             device.gl.delete_sync(self._spent.popleft())
         self.tensor = tensor
-        self.name: int = tensor.buffer.glo
+        self.name: int = tensor.buffer.name
         self.fence = device.gl.fence_sync(gl.SYNC_GPU_COMMANDS_COMPLETE, 0)
         device.gl.flush()  # or another context could wait for a fence that is never submitted
 

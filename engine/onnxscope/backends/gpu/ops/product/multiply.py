@@ -6,10 +6,11 @@ from typing import Any
 
 from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, View
 from onnxscope.backends.gpu.errors import Unsupported
+from onnxscope.backends.gpu.ops.digits import divisor, radix
 from onnxscope.backends.gpu.ops.layout import strides_of
 from onnxscope.backends.gpu.ops.product import tiling
 from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, pack
-from onnxscope.backends.gpu.ops.product.window import Window, divisor, radix, xyz
+from onnxscope.backends.gpu.ops.product.window import Window, xyz
 from onnxscope.backends.gpu.shader import TEXELS
 from onnxscope.backends.gpu.tensor import GpuTensor
 

@@ -26,17 +26,17 @@ class Tile(NamedTuple):
         return (self.rows // self.own_rows) * (self.columns // self.own_columns)
 
 
-# For each quad: the cost of a work group to its multiprocessor, and the latency that no other group hides.
+# In microseconds: what a quad costs a work group's multiprocessor, its latency that no other group hides, and the cost
+# of a work group's start and finish.
 TILES = {
-    Tile(64, 64, 8, 4, 4, 2): (0.25, 0.11),
-    Tile(64, 128, 8, 8, 2, 2): (0.37, 0.13),
-    Tile(128, 128, 8, 8, 4, 1): (0.61, 0.11),
+    Tile(32, 64, 4, 4, 4, 2): (0.082, 0.02, 0.14),
+    Tile(64, 64, 8, 4, 4, 2): (0.142, 0.013, 0.41),
+    Tile(64, 128, 8, 8, 2, 2): (0.228, 0.055, 0.5),
+    Tile(128, 128, 8, 8, 4, 1): (0.389, 0.037, 1.67),
 }
-_SPLIT_COST = 11.0
-_PARTIAL_SUM_COST = 0.34e-6
+_SPLIT_COST = 7.0
+_PARTIAL_SUM_COST = 0.73e-6
 _MULTIPROCESSORS = 132
-_SETUP_QUADS = 8
-"""A work group's start and finish take as long as this many quads."""
 
 
 @lru_cache(maxsize=4096)
@@ -47,9 +47,9 @@ def choose(matrices: int, rows: int, columns: int, quads: int) -> tuple[Tile, in
         tile, length = choice
         slices = -(-quads // length)
         groups = matrices * -(-rows // tile.rows) * -(-columns // tile.columns) * slices
-        busy, latency = TILES[tile]
+        busy, latency, setup = TILES[tile]
         split = _SPLIT_COST + _PARTIAL_SUM_COST * slices * matrices * rows * columns if slices > 1 else 0
-        return (-(-groups // _MULTIPROCESSORS) * busy + latency) * (length + _SETUP_QUADS) + split
+        return -(-groups // _MULTIPROCESSORS) * (busy * length + setup) + latency * length + split
 
     counts = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
     return min(((tile, slice_length(quads, count, tile.depth)) for tile in TILES for count in counts), key=cost)

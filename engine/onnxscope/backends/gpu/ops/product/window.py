@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from onnxscope.tensors import Shape
 
-Divisor = tuple[int, int, int]
-
 
 @dataclass(frozen=True)
 class Window:
@@ -37,15 +35,3 @@ class Window:
 def xyz(values: Sequence[int], fill: int = 1) -> Shape:
     """Up to three axes as shaders take them, the fastest first."""
     return (*reversed(values), fill, fill, fill)[:3]
-
-
-def divisor(value: int) -> Divisor:
-    """What `quotient` in digits.glsl needs, by Granlund and Montgomery's method. Exact for dividends below 2³¹."""
-    value = max(value, 1)
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << 32) // value + 1, shift
-
-
-def radix(*dims: int) -> list[Divisor]:
-    """What `digits` needs to split an index over three dimensions, the fastest first."""
-    return [divisor(dim) for dim in dims]

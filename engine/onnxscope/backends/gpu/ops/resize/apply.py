@@ -5,13 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from onnxscope.backends.gpu.device import Bindings, Device, View, bits
+from onnxscope.backends.gpu.ops.digits import radix
 from onnxscope.backends.gpu.ops.layout import around, runs, with_dim
 from onnxscope.backends.gpu.ops.remap import remap
+from onnxscope.backends.gpu.ops.resize.taps import Taps
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
 
 _MOST_TAPS = 1024
 """A longer filter is summed in parts, which keeps both its loop and its rounding error short."""
+_STRIP = 16
 
 
 def pick(gpu: Device, x: GpuTensor, picks: Mapping[int, Array], fill: Array) -> GpuTensor:
@@ -22,7 +25,7 @@ def pick(gpu: Device, x: GpuTensor, picks: Mapping[int, Array], fill: Array) -> 
     table = gpu.tensor(np.concatenate([*picks.values()]).astype(np.int32))
     tables = [starts.get(group.start, -1) for group in groups]
     reads: Bindings = {"picks": table, "fill": bits(gpu.tensor(fill))}
-    return remap(gpu, "ops/resize/pick.glsl", x, y, groups, reads, tables=tables, offset=0)
+    return remap(gpu, "ops/resize/pick.glsl", x, y, groups, reads, tables=tables, origin=0)
 
 
 def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) -> GpuTensor:
@@ -52,5 +55,30 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
         local_size=256,
         defines={"ALONG": along},
         uniforms={"source": source, "target": len(indices), "inner": inner // width, "taps": taps},
+    )
+    return y
+
+
+def bilinear(gpu: Device, x: GpuTensor, axis: int, rows: Taps, columns: Taps) -> GpuTensor:
+    """Blends floats along `axis` and the next one in one trip through memory. Each must have two taps."""
+    height, width = len(rows.indices), len(columns.indices)
+    y = gpu.empty((*x.shape[:axis], height, width, *x.shape[axis + 2 :]), x.dtype)
+    planes, lines, line = around(x.shape, axis)
+    inner = line // x.shape[axis + 1]
+    element, inner, line = ("float", inner, line) if inner % 4 else ("vec4", inner // 4, line // 4)
+    indices, weights = map(np.concatenate, zip(columns, rows, strict=True))
+    strips = -(-height // _STRIP)
+    gpu.launch(
+        "ops/resize/bilinear.glsl",
+        reads={
+            "x": View(x, element),
+            "indices": View(gpu.tensor(indices.astype(np.int32)), "ivec2"),
+            "weights": View(gpu.tensor(weights.astype(np.float32)), "vec2"),
+        },
+        writes={"y": View(y, element)},
+        threads=planes * strips * width * inner,
+        local_size=256,
+        defines={"STRIP": _STRIP},
+        uniforms={"radix": radix(inner, width, strips), "strides": (inner, line, lines * line), "rows": height},
     )
     return y

@@ -9,7 +9,7 @@ from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.ops.interpolation import from_real, to_real
 from onnxscope.backends.gpu.ops.layout import choice
-from onnxscope.backends.gpu.ops.resize.apply import blend, pick
+from onnxscope.backends.gpu.ops.resize.apply import bilinear, blend, pick
 from onnxscope.backends.gpu.ops.resize.geometry import CROP, TRANSFORMS, Axis, Real, Transform, plan, positions
 from onnxscope.backends.gpu.ops.resize.taps import ROUNDINGS, Filter, Rounding
 from onnxscope.backends.gpu.registry import op
@@ -107,12 +107,17 @@ def _resize(
 
 
 def _interpolate(gpu: Device, x: GpuTensor, axes: Sequence[Axis], at: dict[int, Array], kernel: Filter) -> GpuTensor:
-    """One axis at a time, the smallest scale first. Among equals the outer come last, as they load whole vectors."""
+    """An image at once if it is bilinear. Else one axis at a time: the smallest scale first, and then the inner."""
     if x.dtype.kind in "bc":
         raise Unsupported(f"it cannot interpolate {x.dtype}")
-    y = to_real(gpu, x)
-    for i in sorted(at, key=lambda i: (axes[i].scale, -i)):
-        y = blend(gpu, y, i, *kernel.taps(axes[i], at[i]))
+    y, taps = to_real(gpu, x), {i: kernel.taps(axes[i], at[i]) for i in at}
+    first = min(taps)
+    widths = {i: indices.shape[1] for i, (indices, _) in taps.items()}
+    if y.storage.glsl == "float" and widths == {first: 2, first + 1: 2}:
+        y = bilinear(gpu, y, first, *taps.values())
+    else:
+        for i in sorted(at, key=lambda i: (axes[i].scale, -i)):
+            y = blend(gpu, y, i, *taps[i])
     # The specification does not say how integers round. onnxruntime truncates plain linear results, and rounds others.
     return from_real(gpu, y, x.dtype, truncate=not (kernel.cubic or kernel.antialias))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,13 @@ ROUNDINGS: Mapping[str, Rounding] = {
 }
 
 
+class Taps(NamedTuple):
+    """A row of source indices for each position, and a row of their weights."""
+
+    indices: Array
+    weights: Array
+
+
 @dataclass(frozen=True)
 class Filter:
     cubic: bool
@@ -41,8 +49,7 @@ class Filter:
         far = np.where(d < 2, a * (d - 1) * (d - 2) ** 2, 0)
         return np.where(d < 1, (d - 1) * ((a + 2) * d * d - d - 1), far)
 
-    def taps(self, axis: Axis, at: Array) -> tuple[Array, Array]:
-        """A row of source indices for each position, and a row of their weights."""
+    def taps(self, axis: Axis, at: Array) -> Taps:
         shrink = min(float(axis.scale), 1.0) if self.antialias else 1.0
         reach = math.ceil((2 if self.cubic else 1) / shrink)
         centres = at.astype(np.float64)[:, None]
@@ -52,4 +59,4 @@ class Filter:
         if self.exclude_outside:
             weights[clamped != indices] = 0
         totals = weights.sum(axis=1, keepdims=True)
-        return clamped, weights / np.where(totals == 0, 1, totals)
+        return Taps(clamped, weights / np.where(totals == 0, 1, totals))
