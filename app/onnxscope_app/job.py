@@ -96,10 +96,12 @@ class Job:
 
     def stepper(self, model: Model) -> Stepper:
         from onnxscope.debugger import Stepper, budget
-        from onnxscope.formats.recording.load import Recording
-        from onnxscope.formats.recording.playback import Playback
 
-        if isinstance(model, Recording) and not (self.inputs_file or self.inputs or self.dims or self.model_b):
+        if model.recorded and not (self.inputs_file or self.inputs or self.dims or self.model_b):
+            from onnxscope.formats.recording.load import Recording
+            from onnxscope.formats.recording.playback import Playback
+
+            assert isinstance(model, Recording)
             return Playback(model)
         return Stepper(
             model,

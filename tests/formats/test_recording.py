@@ -3,6 +3,7 @@
 import zipfile
 from collections import Counter, deque
 from dataclasses import fields
+from inspect import signature
 
 import ml_dtypes
 import numpy as np
@@ -127,7 +128,7 @@ def test_the_format_has_a_place_for_every_field_of_the_records():
         Difference: " ".join(schema.Difference.__struct_fields__),
         Finding: " ".join(schema.Finding.__struct_fields__),
     }
-    assert {kind: {field.name for field in fields(kind)} for kind in stored} == {
+    assert {kind: set(signature(kind).parameters) for kind in stored} == {
         kind: set(names.split()) for kind, names in stored.items()
     }
     assert set(Placement) == set(schema.Placement.__args__)

@@ -6,7 +6,7 @@ from onnx import TensorProto
 from PIL import Image
 
 from onnxscope import InputError
-from onnxscope.inputs import images
+from onnxscope.inputs import pictures
 from onnxscope_app.job import Job
 from tests.support.feeding import fed, feeds, taking
 from tests.support.graphs import assert_same
@@ -114,7 +114,7 @@ def test_what_cannot_work_says_why(photo, options, shape, message):
 
 
 def test_a_huge_picture_is_refused_before_it_is_decoded(photo, monkeypatch):
-    monkeypatch.setattr(images, "MAX_PIXELS", 47)
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 47)
     photo.write_bytes(photo.read_bytes()[:60])
     with pytest.raises(InputError, match="is 6×8, past the limit"):
         fed(photo, ANY)

@@ -11,7 +11,7 @@ from onnxscope.backends.gpu.ops.product import tiling
 def either_kernel(request, monkeypatch):
     """Runs the test on both kinds of product kernel, whichever kind of driver this is."""
     if current_device().software:  # A small tile is much quicker for it to compile and to run.
-        monkeypatch.setattr(tiling, "TILES", {tiling.Tile(16, 16, 4, 4, 2, 2): (1, 1, 1)})
+        monkeypatch.setattr(tiling, "TILES", {tiling.Tile(16, 16, 4, 4, 2, 2): tiling.Cost(1, 1, 1, 1)})
         monkeypatch.setattr(tiling, "choose", tiling.choose.__wrapped__)
     monkeypatch.setattr(current_device(), "software", request.param == "software")
 

@@ -1,5 +1,7 @@
 """The `onnxscope` command. Its modules import the engine only once a command runs, to keep `--help` quick."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -49,6 +51,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or numpy's idle threads would spin for 0.1 s
+    atexit.register(gc.freeze)  # which spares a last search for garbage, of as long again
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] not in {"-h", "--help", "--version", *(entry.name for entry in app.registered_commands)}:
         words.insert(0, "open")

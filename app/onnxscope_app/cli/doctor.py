@@ -4,7 +4,6 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterator
-from importlib import metadata
 
 import typer
 
@@ -39,6 +38,8 @@ def command() -> None:
 
 
 def _versions() -> Iterator[Check]:
+    from importlib import metadata
+
     yield "onnxscope", True, f"{onnxscope.__version__} on Python {platform.python_version()}, {platform.platform()}"
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
     yield "packages", True, ", ".join(f"{name} {package.version}" for name, package in found.items() if package)

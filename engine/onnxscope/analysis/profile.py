@@ -75,6 +75,8 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
     for _ in range(warmup + repeats):
         if runs and not again:
             again = Repeat(walked)
+        if warmup and len(runs) == warmup:
+            lane.backend.wake()
         runs.append([])
         start = perf_counter()
         if again:

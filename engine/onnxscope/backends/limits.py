@@ -13,7 +13,7 @@ from onnxscope.model import Node
 from onnxscope.model.limits import MAX_ELEMENTS, excess
 from onnxscope.tensors import DeviceTensor, DType, Shape, Value, to_host
 
-_SIZING_OPERANDS: dict[str, tuple[int, ...]] = {
+SIZING_OPERANDS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(("ConstantOfShape", "BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
     **dict.fromkeys(("Expand", "Tile", "Upsample", "OneHot", "AffineGrid", "CenterCropPad"), (1,)),
     **dict.fromkeys(("DFT", "Col2Im"), (1, 2)),
@@ -36,7 +36,7 @@ Operand = tuple[DType, Shape, bytes | None]
 
 def check(node: Node, inputs: Sequence[Value]) -> None:
     """Most operators give no more elements than the product of their operands' counts, and cost nothing here."""
-    sizing = _SIZING_OPERANDS.get(node.kind)
+    sizing = SIZING_OPERANDS.get(node.kind)
     if sizing is None and 0 < math.prod([getattr(value, "size", 1) for value in inputs]) <= MAX_ELEMENTS:
         return
     if (

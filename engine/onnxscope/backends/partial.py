@@ -55,5 +55,8 @@ class PartialBackend(ABC):
     def borrow(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
         return self._cpu.run(node, inputs[: len(node.inputs)])
 
+    def wake(self) -> None:
+        """It has no device of its own."""
+
     def close(self) -> None:
         self._cpu.close()

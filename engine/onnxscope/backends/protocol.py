@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value
+
+HOST_ELEMENTS = 1024
+"""Up to this size, a tensor that comes only from constants and shapes is shape arithmetic, and stays on the host."""
 
 
 class Placement(StrEnum):
@@ -40,8 +43,7 @@ class Timing:
         return self
 
 
-@dataclass(frozen=True, slots=True)
-class Execution:
+class Execution(NamedTuple):
     """How a node ran."""
 
     placement: Placement
@@ -50,6 +52,9 @@ class Execution:
     """Why it fell back, or why it did not run in the backend's usual way."""
     shaders: tuple[str, ...] = ()
     """The GLSL that ran."""
+
+
+Result = tuple[Sequence[Value], Execution]
 
 
 class Backend(Protocol):
@@ -65,7 +70,10 @@ class Backend(Protocol):
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         """An input or a weight as this backend computes with it: in its precision, and bound for its device."""
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         """One value for each of `node.inputs` and of `node.outputs`, None if omitted. Raises NodeError."""
+
+    def wake(self) -> None:
+        """Brings its device up to full speed, before runs that are to be timed."""
 
     def close(self) -> None: ...

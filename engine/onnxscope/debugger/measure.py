@@ -143,7 +143,7 @@ class Measurer:
             return None
         task, execution = ran
         if (timing := execution.timing.settled()) is not execution.timing:
-            execution = replace(execution, timing=timing)
+            execution = execution._replace(timing=timing)
         record = LaneRecord(execution, tuple(self.summary(slot) if slot else None for slot in task.outputs))
         made = self._statistics(task.outputs)
         if not task.call or task.node.is_constant or not any(output.nonfinite for output in made):

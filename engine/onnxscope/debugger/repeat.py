@@ -9,11 +9,14 @@ from onnxscope.tensors import Value
 
 
 class Repeat:
-    """Backends are deterministic, so a lane would take the same branches and make the same calls every time."""
+    """Backends are deterministic, so a lane would take the same branches and make the same calls every time.
+
+    A Constant node is left out: its result is at hand, like a weight.
+    """
 
     def __init__(self, lane: Lane, *, keep: bool = False) -> None:
         """With `keep`, a run holds all its tensors, and not only those that a later call reads."""
-        calls = lane.calls
+        calls = [call for call in lane.calls if not call.node.is_constant]
         made = {slot for call in calls for slot in call.outputs}
         last = {slot: call for call in calls for slot in (*call.inputs, *call.outputs) if slot and slot in made}
         self._given = {slot: lane.history.value(slot) for call in calls for slot in call.inputs if slot not in last}
@@ -24,11 +27,11 @@ class Repeat:
 
     def run(self) -> Iterator[tuple[Call, Execution]]:
         values = self.values = self._given.copy()
+        value_of = values.__getitem__
         for call, expiring in self._expiring.items():
-            outputs, execution = call.run([values[slot] for slot in call.inputs])
-            for slot, value in zip(call.outputs, outputs, strict=True):
-                if slot:
-                    values[slot] = value
+            outputs, execution = call.run([*map(value_of, call.inputs)])
+            for position, slot in enumerate(call.outputs):
+                values[slot] = outputs[position] if slot else None
             for slot in expiring:
                 del values[slot]
             yield call, execution

@@ -1,5 +1,7 @@
 """Seeded values that a model can run on, guessed from each input's name, type and use."""
 
+from __future__ import annotations
+
 import re
 import zlib
 from collections.abc import Mapping, Sequence

@@ -1,30 +1,23 @@
 """A picture as the tensor that a vision model takes."""
 
-import math
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.inputs.shapes import Declared, arrange
-from onnxscope.inputs.stored import reading
 from onnxscope.model import Signature
+from onnxscope.model.limits import MAX_PIXELS
 from onnxscope.tensors import Array
 
 OPTIONS = ("preset", "size", "fit", "filter", "layout", "order", "scale", "mean", "std", "shape")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-MAX_PIXELS = 1 << 27
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-"""Pillow hands some others to outside programs."""
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_BORDER = 114
 _CLASSIFIER_SIDE = 224
 
 
@@ -68,13 +61,15 @@ def _pixels(
     note: Callable[[str], None],
 ) -> Array:
     """Rows, columns and channels."""
-    image, white = _open(path, channels)
+    from onnxscope.inputs import pictures
+
+    image, white = pictures.open_picture(path, _MODES[channels])
     free = (_CLASSIFIER_SIDE,) * 2 if settings.get("preset") in ("imagenet", "clip") else image.size[::-1]
     size = settings.get("size") or (fixed[0] or free[0], fixed[1] or free[1])
     if len(size) > 2:
         raise InputError("size is a height and a width, as in size=480x640.")
     height, width = size[0], size[-1]
-    resized = _resize(image, width, height, white, settings)
+    resized = pictures.resize(image, width, height, white, settings)
     pixels: Array = np.atleast_3d(np.asarray(resized, np.float64))
     if pixels.shape[2] != channels:
         pixels = np.dstack([pixels] * 3 + [np.full_like(pixels, white or 1)] * (channels - 3))
@@ -100,43 +95,3 @@ def _pixels(
     span = f"{text.number(pixels.min())} to {text.number(pixels.max())}"
     note(f"{path.name}: {height}×{width}{fit}, {order.upper() if channels > 1 else order}, values {span}.{advice}")
     return np.asarray(pixels, np.float32 if signature.dtype is None else np.float64)
-
-
-def _open(path: Path, channels: int) -> tuple[Image.Image, int]:
-    """The upright picture, and its value for white: 0 if it holds measurements, which are not scaled."""
-    try:
-        with (
-            reading(path, "image"),
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=_FORMATS) as file,
-        ):
-            _limit(*file.size, str(path))
-            image = ImageOps.exif_transpose(file)
-            assert image
-            if image.mode.startswith("I;16") or (image.mode == "I" and file.format != "TIFF"):
-                return Image.fromarray(np.asarray(image, np.float32)), 65535
-            if image.mode in ("I", "F"):
-                return image.convert("F"), 0
-            return image.convert("RGBA" if image.mode in ("P", "PA") else image.mode).convert(_MODES[channels]), 255
-    except Image.DecompressionBombError as error:
-        raise InputError(f"{path} is past the limit of {MAX_PIXELS:,} pixels.") from error
-
-
-def _resize(image: Image.Image, width: int, height: int, white: int, settings: Mapping[str, Any]) -> Image.Image:
-    """Cropping rounds as torchvision does: the short side is resized, and then the centre is cut out."""
-    fit, method = settings.get("fit", "stretch"), Image.Resampling[settings.get("filter", "bilinear").upper()]
-    _limit(width, height, "The resized picture")
-    if fit == "stretch" or image.size == (width, height):
-        return image.resize((width, height), method)
-    ratios = width / image.width, height / image.height
-    ratio = max(ratios) * settings.get("zoom", 1) if fit == "crop" else min(ratios)
-    across, down = (max(math.floor(side * ratio + (1e-6 if fit == "crop" else 0.5)), 1) for side in image.size)
-    _limit(across, down, "The resized picture")
-    canvas = Image.new(image.mode, (width, height), (_BORDER,) * len(image.getbands()) if white == 255 else 0)
-    canvas.paste(image.resize((across, down), method), (round((width - across) / 2), round((height - down) / 2)))
-    return canvas
-
-
-def _limit(width: int, height: int, what: str) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{what} is {height:,}×{width:,}, past the limit of {MAX_PIXELS:,} pixels.")

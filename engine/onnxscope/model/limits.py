@@ -10,6 +10,7 @@ MAX_FILE_BYTES = 1 << 31
 """Protocol Buffers' own limit. External data has none."""
 MAX_NESTING = 64
 MAX_NODES = 2_000_000
+MAX_PIXELS = 1 << 27
 
 
 def excess(shape: Sequence[int]) -> str:

@@ -1,7 +1,7 @@
 """Runs a node on onnxruntime, or on onnx.reference where onnxruntime cannot."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -11,14 +11,14 @@ import onnx
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
-from onnxscope.backends.cpu.runtime import Refused, Runtime, version
-from onnxscope.backends.protocol import Execution, Placement, Timing
+from onnxscope.backends.cpu.plan import UNTIMED, Plan, Run, plan
+from onnxscope.backends.cpu.runtime import Refused, Runtime, Session, version
+from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value, to_host
 from onnxscope.tensors.summary import describe
 
-_UNTIMED = Execution(Placement.CPU)
 _AT_HAND = frozenset({np.ndarray, type(None)})
 
 
@@ -29,6 +29,7 @@ class CpuBackend:
     def __init__(self, *, reference_only: bool = False) -> None:
         self.name = "numpy" if reference_only else "cpu"
         self._runtime = None if reference_only else Runtime()
+        self._plans: dict[Node, Plan] = {}
 
     @property
     def description(self) -> str:
@@ -37,28 +38,44 @@ class CpuBackend:
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return array
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
-            return [node.attributes["value"]], _UNTIMED
+            return [node.attributes["value"]], UNTIMED
+        if (known := self._plans.get(node)) and known.fits(inputs):
+            try:
+                return known.run(inputs)
+            except Refused:  # Running it afresh will turn to onnx.reference, or explain.
+                pass
         limits.check(node, inputs)
         if _AT_HAND.issuperset(map(type, inputs)):
-            return self._compute(node, inputs)
+            result, again = self._compute(node, inputs)
+            if again and (made := plan(node, inputs, result[0], again)):
+                self._plans[node] = made
+            return result
         start = perf_counter()
         values = [to_host(value) for value in inputs]
         transfer = Timing(transfer=perf_counter() - start)
-        outputs, execution = self._compute(node, values)
-        return outputs, replace(execution, timing=execution.timing + transfer)
+        (outputs, execution), _ = self._compute(node, values)
+        return outputs, execution._replace(timing=execution.timing + transfer)
+
+    def wake(self) -> None:
+        """A processor speeds up within a node."""
 
     def close(self) -> None:
+        self._plans.clear()
         if self._runtime:
             self._runtime.close()
 
-    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution]:
+    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Result, Run | None]:
+        """If onnxruntime ran it, also how to have it run again."""
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
-                outputs, timing = self._runtime.run(node, values)
-                return outputs, Execution(Placement.CPU, timing)
+                session, compile_time = self._runtime.session(node, values)
+                outputs, seconds = session.run(values)
+                return (outputs, Execution(Placement.CPU, Timing(seconds, compile_time))), partial(
+                    _again, node, session
+                )
             except Refused as error:
                 refusal = str(error)
         # Imported late because it registers 200 operators, which most runs never need.
@@ -75,4 +92,11 @@ class CpuBackend:
             operands = ", ".join(describe(value) for name, value in zip(node.inputs, values, strict=True) if name)
             raise NodeError(f"{node} cannot run on {operands or 'no inputs'}: {refusal or error}") from error
         reason = f"ran on onnx.reference, not onnxruntime: {refusal}" if refusal else ""
-        return outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason)
+        return (outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason)), None
+
+
+def _again(node: Node, session: Session, values: Sequence[Any]) -> Result:
+    if reason := erratum(node, values):
+        raise Refused(reason)
+    outputs, seconds = session.run(values)
+    return outputs, Execution(Placement.CPU, Timing(seconds))

@@ -33,7 +33,7 @@ def _always(node: Node, *values: Any) -> bool:
 def _backwards_from_the_far_end(node: Node, *values: Any) -> Any:
     if len(values) < 5 or values[4] is None:
         return False
-    return np.any((values[4] < 0) & (values[2] >= np.iinfo(np.int32).max))
+    return any(step < 0 and end >= 2**31 - 1 for end, step in zip(values[2].tolist(), values[4].tolist(), strict=True))
 
 
 def _early_mask(node: Node, *values: Any) -> bool:

@@ -17,7 +17,7 @@ def evaluate(node: Node, values: Sequence[Any]) -> list[Any]:
     graph = single.graph_of(node, [_declare(name, value) for name, value in feeds.items()])
     inner = {other.domain: other.opset for body in node.bodies.values() for other in body.walk()}
     opsets = {"": onnx.defs.onnx_opset_version(), **inner, node.domain: node.opset}
-    return single.outputs_of(node, ReferenceEvaluator(graph, opsets=opsets).run(None, feeds))
+    return single.restored(node.outputs, ReferenceEvaluator(graph, opsets=opsets).run(None, feeds))
 
 
 def evaluate_as(op: str, opset: int, *values: Any, **attributes: Any) -> Any:

@@ -1,7 +1,6 @@
 """`ort:PROVIDER`: one of onnxruntime's execution providers, node by node."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random, runtime
@@ -43,7 +42,10 @@ class ProviderBackend:
             except runtime.Refused as error:
                 reason = f"{self._provider} leaves it to the CPU" if "CPU EP" in str(error) else str(error)
         outputs, execution = self._cpu.run(node, inputs)
-        return outputs, replace(execution, placement=Placement.FALLBACK, reason=reason)
+        return outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)
+
+    def wake(self) -> None:
+        """The provider looks after its own device."""
 
     def close(self) -> None:
         self._runtime.close()

@@ -1,5 +1,7 @@
 """The random operators, drawn from the node's `seed` so that every lane and every replay gets the same numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from time import perf_counter
 from typing import Any

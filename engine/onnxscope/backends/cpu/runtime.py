@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from time import perf_counter
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import onnx
@@ -21,6 +22,8 @@ ON_CPU = {CPU, "DnnlExecutionProvider", "XnnpackExecutionProvider"}
 
 _THREADED = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 """Each model that may use threads gets a pool of its own. The one global pool would break the caller's own models."""
+_SPIN = "200"
+"""Microseconds that a pool's threads stay awake: enough to reach the next node, too few to starve another pool."""
 
 _NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
 
@@ -57,21 +60,38 @@ def provider(name: str) -> str:
     raise InputError(f"This onnxruntime has no provider {name!r}. Those installed are: {', '.join(installed)}.")
 
 
-class _Prepared(NamedTuple):
-    run: Callable[..., list[Any]]
-    inputs: list[tuple[str, int]]
-    """The name and the position of each input that is not omitted."""
+@dataclass(frozen=True, slots=True)
+class Session:
+    """One single-node model, which nodes share."""
+
+    call: Callable[..., list[Any]]
+    inputs: list[str]
+    """Here and in `outputs`, a name for each of the node's, which is empty if that is omitted."""
     outputs: list[str]
+    wanted: list[str]
+
+    def run(self, values: Sequence[Any]) -> tuple[Sequence[Any], float]:
+        """The results, and the seconds that they took."""
+        feeds = dict(zip(self.inputs, values))  # noqa: B905, as the keyword alone takes a tenth of a small node's time
+        feeds.pop("", None)
+        start = perf_counter()
+        try:
+            results = self.call(self.wanted, feeds, None)
+        except Exception as error:
+            raise Refused(explain(error)) from error
+        seconds = perf_counter() - start
+        return results if len(results) == len(self.outputs) else single.restored(self.outputs, results), seconds
 
 
 class Runtime:
     def __init__(self, provider: str = CPU) -> None:
         self._provider = provider
-        self._models: dict[Hashable, _Prepared | str] = {}
+        self._models: dict[Hashable, Session | str] = {}
         """By all that decides a model, so that nodes share them. Text is a refusal."""
-        self._by_node: dict[Hashable, _Prepared | str] = {}
+        self._by_node: dict[Hashable, Session | str] = {}
 
-    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing]:
+    def session(self, node: Node, values: Sequence[Any]) -> tuple[Session, float]:
+        """For operands of these types, and the seconds that it took to compile."""
         key = node, *map(_type_key, values)
         model, compile_time = self._by_node.get(key), 0.0
         if model is None:
@@ -79,20 +99,18 @@ class Runtime:
             self._by_node[key] = model
         if isinstance(model, str):
             raise Refused(model)
-        feeds = {name: values[position] for name, position in model.inputs}
-        start = perf_counter()
-        try:
-            results = model.run(model.outputs, feeds, None)
-        except Exception as error:
-            raise Refused(explain(error)) from error
-        timing = Timing(perf_counter() - start, compile_time)
-        return results if len(results) == len(node.outputs) else single.outputs_of(node, results), timing
+        return model, compile_time
+
+    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing]:
+        session, compile_time = self.session(node, values)
+        outputs, seconds = session.run(values)
+        return outputs, Timing(seconds, compile_time)
 
     def close(self) -> None:
         self._models.clear()
         self._by_node.clear()
 
-    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[_Prepared | str, float]:
+    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[Session | str, float]:
         feeds = single.feeds_of(node, values)
         key = (
             node.kind,
@@ -109,9 +127,9 @@ class Runtime:
         except Exception as error:  # onnxruntime's errors share no narrower base
             self._models[key] = explain(error)
         else:
-            inputs = list(zip(feeds, (i for i, name in enumerate(node.inputs) if name), strict=True))
+            inputs, outputs = single.names(node)
             # The public `run` checks its arguments in Python, which would be most of a small node's time.
-            self._models[key] = _Prepared(session._sess.run, inputs, [y.name for y in session.get_outputs()])
+            self._models[key] = Session(session._sess.run, inputs, outputs, list(filter(None, outputs)))
         return self._models[key], perf_counter() - start
 
 
@@ -139,7 +157,7 @@ def _compile(runtime: ModuleType, provider: str, node: Node, feeds: dict[str, An
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False
     options.intra_op_num_threads = 0 if _THREADED.search(node.op) else 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.intra_op.spin_duration_us", _SPIN)
     options.log_severity_level = 4
     if provider != CPU:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")

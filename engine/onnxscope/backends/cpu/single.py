@@ -9,18 +9,25 @@ from onnx import helper
 from onnxscope.model import Node
 
 
+def names(node: Node) -> tuple[list[str], list[str]]:
+    """Of its inputs and its outputs. An omitted one keeps its empty name."""
+    inputs = [f"x{i}" if name else "" for i, name in enumerate(node.inputs)]
+    return inputs, [f"y{i}" if name else "" for i, name in enumerate(node.outputs)]
+
+
 def feeds_of(node: Node, values: Sequence[Any]) -> dict[str, Any]:
     return {f"x{i}": value for i, (name, value) in enumerate(zip(node.inputs, values, strict=True)) if name}
 
 
 def graph_of(node: Node, inputs: Sequence[onnx.ValueInfoProto]) -> onnx.GraphProto:
-    proto = onnx.NodeProto(op_type=node.op, domain=node.domain, attribute=node.proto.attribute)
-    proto.input.extend(f"x{i}" if name else "" for i, name in enumerate(node.inputs))
-    proto.output.extend(f"y{i}" if name else "" for i, name in enumerate(node.outputs))
+    reads, makes = names(node)
+    proto = onnx.NodeProto(
+        op_type=node.op, domain=node.domain, attribute=node.proto.attribute, input=reads, output=makes
+    )
     return helper.make_graph([proto], "node", inputs, [onnx.ValueInfoProto(name=name) for name in proto.output if name])
 
 
-def outputs_of(node: Node, results: Iterable[Any]) -> list[Any]:
+def restored(outputs: Iterable[str], results: Iterable[Any]) -> list[Any]:
     """Puts None back in the place of each omitted output."""
     remaining = iter(results)
-    return [next(remaining) if name else None for name in node.outputs]
+    return [next(remaining) if name else None for name in outputs]

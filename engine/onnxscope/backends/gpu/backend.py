@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,14 +14,16 @@ from onnxscope.backends.gpu import functions, registry
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.narrow import HALF, narrow
-from onnxscope.backends.gpu.plan import Plan, Recorder, Result, check_flags, signature
+from onnxscope.backends.gpu.plan import Plan, Recorder, check_flags, signature
 from onnxscope.backends.gpu.pool import IDLE_BYTES
-from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor
-from onnxscope.backends.protocol import Execution, Placement, Timing
+from onnxscope.backends.gpu.tensor import GpuTensor
+from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
-from onnxscope.model import Node
+from onnxscope.model import Node, make_node
 from onnxscope.tensors import Array, DeviceTensor, Precision, Value, to_host
 from onnxscope.tensors.dtypes import round_to_half
+
+_WAKING_SECONDS = 0.5
 
 
 class _Known(NamedTuple):
@@ -93,8 +95,19 @@ class GpuBackend:
             reason = f"its kernel failed with {type(error).__name__}: {error}"
         self.device.timer.settle()  # or the read-back would be charged with the wait for earlier nodes
         outputs, execution = self._cpu.run(node, inputs)
-        result = outputs, replace(execution, placement=Placement.FALLBACK, reason=reason)
+        result = outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)
         return _rounded(result) if half else result, None
+
+    def wake(self) -> None:
+        """Under OpenGL an idle H200 drops to a sixth of its clock, and needs 0.3 s of steady work to come back."""
+        if not self.device.software:
+            product, x = make_node("MatMul", 2, 13), self.hold(np.ones((2048, 2048), np.float32))
+            self.run(product, [x, x])
+            end = perf_counter() + _WAKING_SECONDS
+            while perf_counter() < end:
+                for _ in range(4):
+                    self.run(product, [x, x])
+                self.device.timer.settle()
 
     def close(self) -> None:
         self._cpu.close()
@@ -112,7 +125,7 @@ class GpuBackend:
         if node.kind == "ConstantOfShape" and math.prod(to_host(inputs[0]).ravel().tolist()) > HOST_ELEMENTS:
             return None
         outputs, execution = self._cpu.run(node, inputs)
-        return (outputs, replace(execution, placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
+        return (outputs, execution._replace(placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
 
     def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> tuple[Result, Plan | None]:
         gpu = self.device

@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -133,7 +133,7 @@ class Device:
             name: bound if isinstance(bound, View) else View(bound, bound.storage.glsl)
             for name, bound in (*reads.items(), *writes.items())
         }
-        buffers = [view.tensor.buffer for view in views.values()]
+        buffers = [view.tensor.buffer.name for view in views.values()]
         bindings = tuple((name, view.element, name in writes) for name, view in views.items())
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
         if (program := self.programs.get(variant)) is None:
@@ -155,17 +155,21 @@ class Device:
             if not self.recorder.note(dispatch, memories, flags):
                 self.recorder = None
 
-    def submit(self, dispatch: Dispatch, buffers: Iterable[Buffer]) -> None:
+    def submit(self, dispatch: Dispatch, buffers: Sequence[int]) -> None:
+        """`buffers` are the names of the program's bindings."""
         program, uniforms, columns, rows = dispatch
-        functions, texels = self.gl, program.texels
+        functions = self.gl
         functions.use_program(program.name)
         if uniforms != program.loaded:
             program.load(uniforms)
-        for slot, buffer in enumerate(buffers):
-            if texels[slot]:
-                self._bind_texels(slot, buffer)
-            else:
-                functions.bind_buffer_base(gl.STORAGE_BUFFER, slot, buffer.name)
+        if program.pack_names:
+            functions.bind_buffers_base(gl.STORAGE_BUFFER, 0, len(buffers), program.pack_names(*buffers))
+        else:
+            for slot, name in enumerate(buffers):
+                if program.texels[slot]:
+                    self._bind_texels(slot, name)
+                else:
+                    functions.bind_buffer_base(gl.STORAGE_BUFFER, slot, name)
         functions.dispatch_compute(columns, rows, 1)
         functions.memory_barrier(gl.TENSOR_BARRIERS)
         self._dispatched = True
@@ -224,12 +228,12 @@ class Device:
         self.programs.clear()
         self.context.release()
 
-    def _bind_texels(self, slot: int, buffer: Buffer) -> None:
+    def _bind_texels(self, slot: int, buffer: int) -> None:
         if slot not in self._textures:
             self._textures[slot] = gl.generate(self.gl.gen_textures)
         self.gl.active_texture(gl.TEXTURE0 + slot)
         self.gl.bind_texture(gl.BUFFER_TEXTURE, self._textures[slot])
-        self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer.name)
+        self.gl.tex_buffer(gl.BUFFER_TEXTURE, gl.RGBA32F, buffer)
 
     def _reaches(self, buffer: Buffer) -> bool:
         """Whether shaders can address all of a buffer past the stated block size. llvmpipe states 128 MB, and can."""

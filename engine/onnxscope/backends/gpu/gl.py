@@ -31,7 +31,10 @@ TENSOR_BARRIERS = 0x2000 | 0x0200 | 0x0008
 
 
 class Functions:
-    """Valid in the context whose loader made it. `buffer_storage` and `commit_pages` are extensions."""
+    """Valid in the context whose loader made it.
+
+    `bind_buffers_base`, `buffer_storage` and `commit_pages` are extensions, to be called only if the driver has them.
+    """
 
     def __init__(self, address_of: Callable[[str], int]) -> None:
         def load(name: str, *arguments: Any, result: Any = None) -> Any:
@@ -47,6 +50,7 @@ class Functions:
         self.active_texture = quick("ActiveTexture")
         self.bind_buffer = load("BindBuffer", c_uint, c_uint)
         self.bind_buffer_base = quick("BindBufferBase")
+        self.bind_buffers_base = quick("BindBuffersBase")
         self.bind_texture = quick("BindTexture")
         self.buffer_data = load("BufferData", c_uint, c_ssize_t, c_void_p, c_uint)
         self.buffer_storage = load("BufferStorage", c_uint, c_ssize_t, c_void_p, c_uint)

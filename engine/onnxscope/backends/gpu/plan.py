@@ -6,8 +6,8 @@ read-back. Both are in `signature`. A node that reads anything back leaves no pl
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,15 +15,13 @@ import numpy as np
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.pool import capacity
 from onnxscope.backends.gpu.shader import Program
-from onnxscope.backends.gpu.tensor import HOST_ELEMENTS, GpuTensor, Memory
-from onnxscope.backends.protocol import Execution, Placement, Timing
+from onnxscope.backends.gpu.tensor import GpuTensor, Memory
+from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Result, Timing
 from onnxscope.model import Node
 from onnxscope.tensors import DType, Shape, Value
 
 if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
-
-Result = tuple[Sequence[Value], Execution]
 
 # A plan holds all its scratch at once, and its tables for good. Past these, planning is a small part of a node's time.
 _MOST_DISPATCHES = 64
@@ -51,51 +49,52 @@ def signature(inputs: Sequence[Value]) -> list[Hashable] | None:
     return key
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(NamedTuple):
     """Memories are numbered: first those that every run shares, then the operands, then those made afresh."""
 
     shared: list[Memory]
-    shared_buffers: list[Any]
+    shared_names: list[int]
+    """Of their buffers."""
     operands: list[int]
     """Positions among the node's inputs."""
     fresh: list[tuple[int, int]]
     """The bytes of each, and of its buffer."""
-    dispatches: list[tuple[Dispatch, list[int]]]
+    dispatches: list[tuple[Dispatch, Callable[[list[int]], Sequence[int]]]]
+    """Each with what picks its bindings from a list by number."""
     outputs: list[tuple[int, Shape, DType] | None]
     checks: list[tuple[GpuTensor, str]]
     execution: Execution
 
-    def run(self, gpu: Device, inputs: Sequence[Value]) -> Result:
+    def run(self, gpu: Device, inputs: Sequence[Any]) -> Result:
         """A plan that has raised an error must not run again, as its fault flags are no longer zero."""
-        tensors: Any = inputs
-        memories, execution = self.shared.copy(), self.execution
-        for position in self.operands:
-            memories.append(tensors[position].memory)
-        if self.dispatches:
+        shared, names, operands, fresh, dispatches, outputs, checks, execution = self
+        memories = shared.copy()
+        for position in operands:
+            memories.append(inputs[position].memory)
+        if dispatches:
             gpu.activate()
-            gpu.timer.start()
+            timer, names = gpu.timer, names.copy()
+            timer.start()
             try:
-                self._dispatch(gpu, tensors, memories)
+                for position in operands:
+                    names.append((inputs[position].memory.buffer or inputs[position].buffer).name)
+                for nbytes, size in fresh:
+                    memories.append(memory := Memory(gpu, nbytes))
+                    memory.buffer, memory.sealed = gpu.pool.take(size), True
+                    names.append(memory.buffer.name)
+                timer.stamp()
+                for dispatch, bindings in dispatches:
+                    gpu.submit(dispatch, bindings(names))
+                timer.stamp()
+                gpu.check()
+                if checks:
+                    check_flags(checks)
             finally:
-                execution = Execution(Placement.GPU, gpu.timer.stop(), execution.reason, execution.shaders)
-        return [made and GpuTensor(memories[made[0]], made[1], made[2]) for made in self.outputs], execution
-
-    def _dispatch(self, gpu: Device, inputs: Sequence[GpuTensor], memories: list[Memory]) -> None:
-        buffers = self.shared_buffers.copy()
-        for position in self.operands:
-            buffers.append(inputs[position].memory.buffer or inputs[position].buffer)
-        for nbytes, size in self.fresh:
-            memories.append(memory := Memory(gpu, nbytes))
-            buffers.append(buffer := gpu.pool.take(size))
-            memory.buffer, memory.sealed = buffer, True
-        gpu.timer.stamp()
-        for dispatch, numbers in self.dispatches:
-            gpu.submit(dispatch, map(buffers.__getitem__, numbers))
-        gpu.timer.stamp()
-        gpu.check()
-        if self.checks:
-            check_flags(self.checks)
+                execution = Execution(execution.placement, timer.stop(), execution.reason, execution.shaders)
+        results = []
+        for made in outputs:
+            results.append(made and GpuTensor(memories[made[0]], made[1], made[2]))
+        return results, execution
 
 
 class Recorder:
@@ -138,13 +137,13 @@ class Recorder:
         numbers = {memory: i for i, memory in enumerate((*self._shared, *self._operands, *self._fresh))}
         return Plan(
             list(self._shared),
-            [memory.buffer for memory in self._shared],
+            [memory.buffer.name if memory.buffer else 0 for memory in self._shared],
             list(self._operands.values()),
             [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
-            [(dispatch, [numbers[memory] for memory in memories]) for dispatch, memories in self._dispatches],
+            [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],
             [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
             checks,
-            replace(execution, timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})),
+            execution._replace(timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})),
         )
 
     def _read(self, memory: Memory) -> bool:
@@ -152,6 +151,10 @@ class Recorder:
             return True
         self._shared[memory] = None
         return memory.constant or memory.nbytes <= _MOST_TABLE_BYTES
+
+
+def _picker(numbers: list[int]) -> Callable[[list[int]], Sequence[int]]:
+    return itemgetter(*numbers) if len(numbers) > 1 else itemgetter(slice(numbers[0], numbers[0] + 1))
 
 
 def check_flags(checks: Sequence[tuple[GpuTensor, str]]) -> None:

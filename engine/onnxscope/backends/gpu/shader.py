@@ -1,6 +1,7 @@
 """Compute shaders: from a `.glsl` file and its bindings to a linked program."""
 
 import re
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -54,6 +55,9 @@ class Program:
         self.source = variant.source()
         self.written = [written for _, _, written in variant.bindings]
         self.texels = [element == TEXELS for _, element, _ in variant.bindings]
+        at_once = "GL_ARB_multi_bind" in context.extensions and not any(self.texels)
+        self.pack_names = struct.Struct(f"{len(self.texels)}I").pack if at_once else None
+        """If its buffers can be bound in one call, what packs their names for it."""
         try:
             self.linked = context.compute_shader(self.source)
         except moderngl.Error as error:

@@ -10,15 +10,13 @@ import numpy as np
 
 from onnxscope.backends.gpu.pool import Buffer, capacity
 from onnxscope.backends.gpu.storage import Storage, storage
+from onnxscope.backends.protocol import HOST_ELEMENTS
 from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Shape, Statistics
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
 
 if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
-
-HOST_ELEMENTS = 1024
-"""Up to this size a tensor may be computed on the host, and one that came from there keeps its copy."""
 
 
 class Memory:
@@ -31,7 +29,7 @@ class Memory:
         self.device = device
         self.nbytes = nbytes
         self.host = host
-        """The values that were, or are yet to be, uploaded."""
+        """The values that were, or are yet to be, uploaded. A small tensor keeps them."""
         self.constant = constant
         self.fixed = constant or (host is not None and host.size <= HOST_ELEMENTS)
         """A kernel may plan by its values, or by what it has derived from them."""

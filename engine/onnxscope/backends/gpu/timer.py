@@ -14,7 +14,7 @@ from onnxscope.backends.protocol import Timing
 _MOST_AHEAD = 128
 """How many nodes the host may queue before it waits for the first of them."""
 
-_FLUSH_EVERY = 8
+_FLUSH_EVERY = 16
 """A driver holds commands back until it is told to send them, and telling it costs as much as a node."""
 
 _NO_TIME = Timing()
@@ -23,12 +23,14 @@ _NO_TIME = Timing()
 class LateTiming(Timing):
     """Of kernels that may still be running. Asking for their time waits for them, on the device's thread."""
 
-    compile = transfer = 0.0
-    seconds: float | None = None
+    __slots__ = ("_timer", "seconds", "stamps")
     __setattr__ = object.__setattr__
+    compile = transfer = 0.0
 
-    def __init__(self, timer: Timer) -> None:
+    def __init__(self, timer: Timer, stamps: list[int]) -> None:
         self._timer = timer
+        self.stamps = stamps
+        self.seconds: float | None = None
 
     @property
     def kernel(self) -> float:
@@ -51,7 +53,7 @@ class Timer:
         self._software = software
         self._spare: list[int] = []
         self._stamps: list[int] = []
-        self._late: deque[tuple[LateTiming, list[int]]] = deque()
+        self._late: deque[LateTiming] = deque()
         self._unflushed = 0
         self._apart: dict[str, float] = {}
         self._value = ctypes.c_uint64()
@@ -91,8 +93,7 @@ class Timer:
             return Timing(self._read(stamps), **self._apart)
         if not stamps:
             return _NO_TIME
-        timing = LateTiming(self)
-        self._late.append((timing, stamps))
+        self._late.append(timing := LateTiming(self, stamps))
         self._unflushed += 1
         if self._unflushed == _FLUSH_EVERY:
             self._unflushed = 0
@@ -107,8 +108,8 @@ class Timer:
 
     def _collect(self, leave: int) -> None:
         while len(self._late) > leave:
-            timing, stamps = self._late.popleft()
-            timing.seconds = self._read(stamps)
+            timing = self._late.popleft()
+            timing.seconds = self._read(timing.stamps)
 
     def _read(self, stamps: list[int]) -> float:
         nanoseconds = 0

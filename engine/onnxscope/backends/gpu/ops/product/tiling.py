@@ -26,16 +26,25 @@ class Tile(NamedTuple):
         return (self.rows // self.own_rows) * (self.columns // self.own_columns)
 
 
-# In microseconds: what a quad costs a work group's multiprocessor, its latency that no other group hides, and the cost
-# of a work group's start and finish.
+class Cost(NamedTuple):
+    """Of a tile's work group, in microseconds."""
+
+    busy: float
+    """What each quad takes of its multiprocessor."""
+    latency: float
+    """For each quad. The groups that are `resident` together wait it out together."""
+    resident: int
+    setup: float
+
+
 TILES = {
-    Tile(32, 64, 4, 4, 4, 2): (0.082, 0.02, 0.14),
-    Tile(64, 64, 8, 4, 4, 2): (0.142, 0.013, 0.41),
-    Tile(64, 128, 8, 8, 2, 2): (0.228, 0.055, 0.5),
-    Tile(128, 128, 8, 8, 4, 1): (0.389, 0.037, 1.67),
+    Tile(32, 64, 4, 4, 4, 2): Cost(0.074, 0.028, 4, 0.16),
+    Tile(64, 64, 8, 4, 4, 2): Cost(0.134, 0.02, 3, 0.41),
+    Tile(64, 128, 8, 8, 2, 2): Cost(0.216, 0.069, 3, 0.44),
+    Tile(128, 128, 8, 8, 4, 1): Cost(0.211, 0.211, 1, 1.11),
 }
-_SPLIT_COST = 7.0
-_PARTIAL_SUM_COST = 0.73e-6
+_SPLIT_COST = 7.2
+_PARTIAL_SUM_COST = 1e-6
 _MULTIPROCESSORS = 132
 
 
@@ -47,9 +56,9 @@ def choose(matrices: int, rows: int, columns: int, quads: int) -> tuple[Tile, in
         tile, length = choice
         slices = -(-quads // length)
         groups = matrices * -(-rows // tile.rows) * -(-columns // tile.columns) * slices
-        busy, latency, setup = TILES[tile]
+        each, (busy, latency, resident, setup) = -(-groups // _MULTIPROCESSORS), TILES[tile]
         split = _SPLIT_COST + _PARTIAL_SUM_COST * slices * matrices * rows * columns if slices > 1 else 0
-        return -(-groups // _MULTIPROCESSORS) * (busy * length + setup) + latency * length + split
+        return each * (busy * length + setup) + -(-each // resident) * latency * length + split
 
     counts = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
     return min(((tile, slice_length(quads, count, tile.depth)) for tile in TILES for count in counts), key=cost)

@@ -1,11 +1,12 @@
 """Applies the tables on the GPU."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from onnxscope.backends.gpu.device import Bindings, Device, View, bits
-from onnxscope.backends.gpu.ops.digits import radix
+from onnxscope.backends.gpu.ops.digits import divisor, radix
 from onnxscope.backends.gpu.ops.layout import around, runs, with_dim
 from onnxscope.backends.gpu.ops.remap import remap
 from onnxscope.backends.gpu.ops.resize.taps import Taps
@@ -61,24 +62,23 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
 
 def bilinear(gpu: Device, x: GpuTensor, axis: int, rows: Taps, columns: Taps) -> GpuTensor:
     """Blends floats along `axis` and the next one in one trip through memory. Each must have two taps."""
-    height, width = len(rows.indices), len(columns.indices)
-    y = gpu.empty((*x.shape[:axis], height, width, *x.shape[axis + 2 :]), x.dtype)
+    size = len(columns.indices), len(rows.indices)
+    y = gpu.empty((*x.shape[:axis], size[1], size[0], *x.shape[axis + 2 :]), x.dtype)
     planes, lines, line = around(x.shape, axis)
     inner = line // x.shape[axis + 1]
-    element, inner, line = ("float", inner, line) if inner % 4 else ("vec4", inner // 4, line // 4)
+    width = 1 if size[0] * inner % 4 else 4
+    strips = size[0] * inner // width, -(-size[1] // _STRIP), planes
     indices, weights = map(np.concatenate, zip(columns, rows, strict=True))
-    strips = -(-height // _STRIP)
     gpu.launch(
         "ops/resize/bilinear.glsl",
         reads={
-            "x": View(x, element),
+            "x": x,
             "indices": View(gpu.tensor(indices.astype(np.int32)), "ivec2"),
             "weights": View(gpu.tensor(weights.astype(np.float32)), "vec2"),
         },
-        writes={"y": View(y, element)},
-        threads=planes * strips * width * inner,
-        local_size=256,
-        defines={"STRIP": _STRIP},
-        uniforms={"radix": radix(inner, width, strips), "strides": (inner, line, lines * line), "rows": height},
+        writes={"y": View(y, "vec4" if width == 4 else "float")},
+        threads=math.prod(strips),
+        defines={"STRIP": _STRIP, "WIDTH": width},
+        uniforms={"radix": radix(*strips), "inner": divisor(inner), "strides": (line, lines * line), "size": size},
     )
     return y
