@@ -1,4 +1,5 @@
 import mmap
+import os
 
 import numpy as np
 import onnx
@@ -175,3 +176,19 @@ def test_the_callers_model_is_left_as_it_was():
     before = model.SerializeToString()
     onnxscope.run(model, on="cpu")["y"][:] = 0
     assert model.SerializeToString() == before
+
+
+def test_a_model_comes_through_a_pipe():
+    read, write = os.pipe()
+    os.write(write, holding(numpy_helper.from_array(ramp(3), "w")).SerializeToString())
+    os.close(write)
+    assert_same(load(f"/dev/fd/{read}").graph.weights["w"], ramp(3))
+    os.close(read)
+
+
+def test_a_loaded_model_outlives_its_file_being_written_again(tmp_path):
+    path = saved(holding(numpy_helper.from_array(ramp(400, 500), "w")), tmp_path / "model.onnx")
+    model = load(path)
+    path.write_bytes(b"")
+    assert_same(model.graph.weights["w"], ramp(400, 500))
+    assert model.proto().graph.node[0].op_type == "Identity"

@@ -56,7 +56,7 @@ class PartialBackend(ABC):
         return self._cpu.run(node, inputs[: len(node.inputs)])
 
     def wake(self) -> None:
-        """It has no device of its own."""
+        self._cpu.wake()
 
     def close(self) -> None:
         self._cpu.close()

@@ -7,9 +7,15 @@ import pytest
 from onnx import helper, numpy_helper
 
 import onnxscope
+from onnxscope.analysis.profile import profile
+from onnxscope.backends import create
 from onnxscope.backends.gpu import device as device_module
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.debugger import Lane
+from onnxscope.debugger.history import History
+from onnxscope.inputs import prepare
+from onnxscope.model import load
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, one_node, ramp, run_node
 from tests.support.planting import plant
 
@@ -149,3 +155,22 @@ def test_an_upload_waits_for_the_dispatches_that_may_still_read_its_buffer(monke
     negated = pointwise(device, "-a", device.tensor(ramp(5000)))
     assert negated.difference(-ramp(5000)).identical
     assert ("dispatch_compute", "buffer_sub_data") not in itertools.pairwise(calls)
+
+
+def test_blame_runs_in_our_context_though_the_callers_was_current_before_it():
+    model, feeds = one_node("Mul", ramp(2000), ramp(2000))
+    context = moderngl.create_context(standalone=True, backend="egl", libgl="libGL.so.1", libegl="libEGL.so.1")
+    theirs = context.buffer(b"abcd")
+    with onnxscope.Debugger(model, feeds, b="gpu-fp16") as debugger:
+        assert (debugger.report().blame, theirs.read(), context.error) == (["Mul#0"], b"abcd", "GL_NO_ERROR")
+    context.release()
+
+
+def test_a_profile_wakes_the_gpu_between_its_warm_up_and_its_timed_runs(monkeypatch):
+    model, feeds = one_node("Neg", ramp(3))
+    loaded, backend, events = load(model), create("gpu"), []
+    monkeypatch.setattr(backend, "wake", lambda: events.append("Waking"))
+    lane = Lane(loaded, backend, prepare(loaded, feeds), History(0))
+    profile(lane, 2, 2, events.append)
+    profile(lane, 0, 1, events.append)
+    assert [event.split()[0] for event in events] == ["Warming", "Warming", "Waking", "Timing", "Timing", "Timing"]

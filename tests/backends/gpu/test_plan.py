@@ -102,3 +102,15 @@ def test_each_node_keeps_its_own_time_however_late_it_is_read(backend):
     runs = [backend.run(nodes[x], [x])[1] for x in [large, small] * 3 + [small] * 300]
     times = [execution.timing.kernel for execution in runs]
     assert min(times) > 0 and min(times[0:6:2]) > np.median(times)
+
+
+def test_indices_that_the_host_has_seen_are_checked_once(backend, monkeypatch):
+    node, good, bad = node_of("Gather", 2), backend.hold(np.int64([7])), backend.hold(np.int64([2000]))
+    backend.run(node, [backend.hold(noise(0, 2000)), good])
+    with monkeypatch.context() as patch:
+        patch.setattr(backend.device, "read", None)
+        (y,), _ = backend.run(node, [backend.hold(np.arange(2000, dtype=np.float32)), good])
+    assert to_host(y).tolist() == [7]
+    for _ in range(2):
+        with pytest.raises(NodeError, match="out of range"):
+            backend.run(node, [backend.hold(noise(0, 2000)), bad])

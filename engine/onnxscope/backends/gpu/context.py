@@ -20,7 +20,7 @@ def current_device() -> Device:
         if failure := getattr(_thread, "failure", ""):
             raise DeviceError(failure)
         device = _thread.device = _headless()
-    device.activate()
+    device.activate(surely=True)
     return device
 
 

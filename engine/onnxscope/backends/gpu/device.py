@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from onnxscope import text
-from onnxscope.backends.gpu import gl
+from onnxscope.backends.gpu import caller, gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.plan import Dispatch, Recorder
+from onnxscope.backends.gpu.plan import Check, Dispatch, Recorder
 from onnxscope.backends.gpu.pool import Buffer, Pool, capacity
 from onnxscope.backends.gpu.shader import Program, Variant
 from onnxscope.backends.gpu.staging import Staging
@@ -60,12 +60,12 @@ class Device:
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}
         """The programs of the node that is running."""
-        self.checks: list[tuple[GpuTensor, str]] = []
-        """Its fault flags, each with its message."""
+        self.checks: list[Check] = []
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
         self.staging = Staging(self.gl) if not self.software and "GL_ARB_buffer_storage" in context.extensions else None
         self._headless = headless
+        self._crossings = caller.crossings
         self._dispatched = False
         self._thread = threading.get_ident()
         self._textures: dict[int, int] = {}
@@ -102,11 +102,14 @@ class Device:
             derived[key] = made
         return derived[key]
 
-    def fault_flag(self, message: str) -> GpuTensor:
-        """One zero. If a shader writes anything else to it, the node fails with `message`."""
+    def fault_flag(self, message: str, cause: GpuTensor | None = None) -> GpuTensor:
+        """One zero. If a shader writes anything else to it, the node fails with `message`.
+
+        If only the values of `cause` can raise it, a replay on the same ones need not wait to read it.
+        """
         flag = self.empty((1,), np.uint32)
         self.write(flag.buffer, np.zeros(1, np.uint32))
-        self.checks.append((flag, message))
+        self.checks.append(Check(flag, message, settled=bool(cause and cause.memory.fixed)))
         return flag
 
     def launch(
@@ -151,7 +154,8 @@ class Device:
         self.submit(dispatch, buffers)
         self.timer.stamp()
         if self.recorder and self.timer.running:
-            memories, flags = [view.tensor.memory for view in views.values()], [flag.memory for flag, _ in self.checks]
+            memories = [view.tensor.memory for view in views.values()]
+            flags = [check.flag.memory for check in self.checks]
             if not self.recorder.note(dispatch, memories, flags):
                 self.recorder = None
 
@@ -206,11 +210,12 @@ class Device:
                 self.gl.get_buffer_sub_data(gl.COPY_BUFFER, offset, into.nbytes, into.ctypes.data)
         self.check()
 
-    def activate(self) -> None:
-        """Makes a headless context current again, in case the caller has used another since."""
+    def activate(self, *, surely: bool = False) -> None:
+        """Makes a headless context current again, if the caller may have used another since, or else if `surely`."""
         if threading.get_ident() != self._thread:
             raise DeviceError("The GPU backends work only on the thread that opened them.")
-        if self._headless:
+        if self._headless and (surely or self._crossings != caller.crossings):
+            self._crossings = caller.crossings
             self.context.__enter__()  # type: ignore[no-untyped-call]
 
     def check(self) -> None:

@@ -36,6 +36,13 @@ class Dispatch(NamedTuple):
     rows: int
 
 
+class Check(NamedTuple):
+    flag: GpuTensor
+    message: str
+    settled: bool
+    """It comes out the same for all inputs of one signature."""
+
+
 def signature(inputs: Sequence[Value]) -> list[Hashable] | None:
     """None if an input is a large host array, a sequence or a map."""
     key: list[Hashable] = []
@@ -62,7 +69,7 @@ class Plan(NamedTuple):
     dispatches: list[tuple[Dispatch, Callable[[list[int]], Sequence[int]]]]
     """Each with what picks its bindings from a list by number."""
     outputs: list[tuple[int, Shape, DType] | None]
-    checks: list[tuple[GpuTensor, str]]
+    checks: list[Check]
     execution: Execution
 
     def run(self, gpu: Device, inputs: Sequence[Any]) -> Result:
@@ -129,9 +136,7 @@ class Recorder:
                 return False
         return len(self._dispatches) <= _MOST_DISPATCHES and sum(m.nbytes for m in self._fresh) <= _MOST_FRESH_BYTES
 
-    def finish(
-        self, outputs: Sequence[GpuTensor | None], checks: list[tuple[GpuTensor, str]], execution: Execution
-    ) -> Plan | None:
+    def finish(self, outputs: Sequence[GpuTensor | None], checks: list[Check], execution: Execution) -> Plan | None:
         if not all(self._read(y.memory) for y in outputs if y):
             return None
         numbers = {memory: i for i, memory in enumerate((*self._shared, *self._operands, *self._fresh))}
@@ -142,7 +147,7 @@ class Recorder:
             [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
             [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],
             [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
-            checks,
+            [check for check in checks if not check.settled],
             execution._replace(timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})),
         )
 
@@ -157,7 +162,7 @@ def _picker(numbers: list[int]) -> Callable[[list[int]], Sequence[int]]:
     return itemgetter(*numbers) if len(numbers) > 1 else itemgetter(slice(numbers[0], numbers[0] + 1))
 
 
-def check_flags(checks: Sequence[tuple[GpuTensor, str]]) -> None:
-    for flag, message in checks:
+def check_flags(checks: Sequence[Check]) -> None:
+    for flag, message, _ in checks:
         if flag.element(0):
             raise Invalid(message)

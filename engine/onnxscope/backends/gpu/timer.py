@@ -96,15 +96,20 @@ class Timer:
         self._late.append(timing := LateTiming(self, stamps))
         self._unflushed += 1
         if self._unflushed == _FLUSH_EVERY:
-            self._unflushed = 0
-            self._gl.flush()
+            self._flush()
             self._collect(_MOST_AHEAD)
         return timing
 
     def settle(self) -> None:
         """Waits for every node that has been timed."""
         self._activate()
+        if self._unflushed:  # so that the last nodes run while the times of the first are read
+            self._flush()
         self._collect(0)
+
+    def _flush(self) -> None:
+        self._unflushed = 0
+        self._gl.flush()
 
     def _collect(self, leave: int) -> None:
         while len(self._late) > leave:

@@ -98,6 +98,9 @@ class TwinBackend(PartialBackend):
         ]
         return outputs, self._execution(node, runs)
 
+    def wake(self) -> None:
+        self._backend.wake()
+
     def close(self) -> None:
         super().close()
         self._backend.close()

@@ -277,3 +277,20 @@ def test_invalid_nodes_are_refused_with_the_reason(reason, inputs, settings):
 
 def test_upsample_cannot_shrink():
     assert_refused("at least 1", "Upsample", ramp(2, 4), floats(1, 0.5), opset=9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bilinear_images_with_channels_first_or_last_agree_with_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    planes, inner = rng.integers(1, 4), some(rng, [1, 1, 2, 3, 4])
+    x = rng.standard_normal((planes, *rng.integers(2, 30, 2), inner), np.float32)
+    sizes = ints(planes, rng.integers(31, 50) if seed % 3 else 1, rng.integers(2, 12) * some(rng, [1, 4]), inner)
+    check_node("Resize", x, None, None, sizes, mode="linear", oracle=on_reference, atol=2e-5)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_in_an_image_too_a_sample_with_no_weight_spreads_nothing(bad):
+    x, expected = np.zeros((1, 1, 4, 4), np.float32), np.zeros((1, 1, 8, 8), np.float32)
+    x[0, 0, 2, 1] = expected[0, 0, 3:6, 1:4] = bad
+    settings = {"mode": "linear", "coordinate_transformation_mode": "asymmetric"}
+    assert_same(run_node("Resize", x, None, floats(1, 1, 2, 2), **settings), expected)

@@ -15,7 +15,7 @@ from onnxscope.backends.gpu.tensor import GpuTensor
 @op("Gather")
 def gather(gpu: Device, x: GpuTensor, indices: GpuTensor, *, axis: int = 0) -> GpuTensor:
     axis = axis_of(axis, x.rank)
-    return take(gpu, x, indices, axis, axis_fault(gpu, axis, x.shape[axis]))
+    return take(gpu, x, indices, axis, axis_fault(gpu, indices, axis, x.shape[axis]))
 
 
 @op("GatherElements", since=11)

@@ -34,15 +34,15 @@ def index_bits(indices: GpuTensor) -> View:
     return bits(indices)
 
 
-def axis_fault(gpu: Device, axis: int, dim: int) -> GpuTensor:
-    return gpu.fault_flag(f"an index is out of range for axis {axis}, of size {dim}")
+def axis_fault(gpu: Device, indices: GpuTensor, axis: int, dim: int) -> GpuTensor:
+    return gpu.fault_flag(f"an index is out of range for axis {axis}, of size {dim}", indices)
 
 
 def locate_elements(gpu: Device, shape: Shape, indices: GpuTensor, axis: int) -> Located:
     axis = axis_of(axis, len(shape))
     if indices.rank != len(shape) or any(indices.shape[i] > dim for i, dim in enumerate(shape) if i != axis):
         raise Invalid(f"indices of shape {text.shape(indices.shape)} do not fit data of shape {text.shape(shape)}")
-    keys, fault = gpu.empty(indices.shape, np.int32), axis_fault(gpu, axis, shape[axis])
+    keys, fault = gpu.empty(indices.shape, np.int32), axis_fault(gpu, indices, axis, shape[axis])
     gpu.launch(
         "ops/indexing/locate_elements.glsl",
         reads={"indices": index_bits(indices)},
@@ -61,7 +61,7 @@ def locate_tuples(gpu: Device, shape: Shape, indices: GpuTensor, batch_dims: int
         raise Invalid(f"{text.shape(indices.shape)} and {text.shape(shape)} differ in their batch axes")
     depth = batch_dims + indices.shape[-1]
     dims, keys = shape[batch_dims:depth], gpu.empty(indices.shape[:-1], np.int32)
-    fault = gpu.fault_flag(f"an index is out of range for axes of sizes {list(dims)}")
+    fault = gpu.fault_flag(f"an index is out of range for axes of sizes {list(dims)}", indices)
     gpu.launch(
         "ops/indexing/locate_tuples.glsl",
         reads={"indices": index_bits(indices), "dims": gpu.tensor(np.array(dims, np.int32))},
