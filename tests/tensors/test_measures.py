@@ -1,6 +1,7 @@
 """Each measure is checked on the host and on the GPU, against its definition."""
 
 import math
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -90,3 +91,13 @@ def test_values_that_are_not_numbers():
     assert difference([np.float32([3, 4])], [np.float32([3, 4.5])]).error == pytest.approx(0.1)
     assert difference(np.zeros(2), np.zeros(3)).incomparable == "shape 3, not 2"
     assert difference([words], []).incomparable and difference(None, None).identical
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_float32_arrays_measure_as_their_float64_copies_do(seed):
+    random = np.random.default_rng(seed)
+    a = (random.uniform(0, 1, random.integers(1, 100_000)) * 10.0 ** random.integers(-44, 38)).astype(np.float32)
+    b = np.where(random.random(a.size) < random.choice([1e-4, 1]), a * np.float32(random.choice([0, -1, 1.001])), a)
+    a[-1], b[-1] = [(0, -0.0), (1, NAN), (-1e9, -2e9), (a[-1], b[-1])][min(seed % 8, 3)]
+    found, expected = difference(a, b), difference(np.float64(a), np.float64(b))
+    assert astuple(found) == pytest.approx(astuple(expected), rel=1e-12, abs=0)

@@ -52,6 +52,7 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or numpy's idle threads would spin for 0.1 s
+    gc.set_threshold(10_000)  # Searches for garbage would take a fifth of a large graph's run.
     atexit.register(gc.freeze)  # which spares a last search for garbage, of as long again
     words = list(sys.argv[1:] if arguments is None else arguments)
     if not words or words[0] not in {"-h", "--help", "--version", *(entry.name for entry in app.registered_commands)}:

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.tensors.dtypes import is_float, is_numeric
-from onnxscope.tensors.statistics import as_builtin
+from onnxscope.tensors.statistics import BLOCK, as_builtin
 from onnxscope.tensors.value import Array
 
 MASK_LEVEL = -8192.0
@@ -82,6 +82,8 @@ def of_arrays(a: Array, b: Array) -> Difference:
         return Difference(exact=exact)
 
     a, b = as_builtin(a), as_builtin(b)
+    if a.dtype == b.dtype == np.float32 and (found := _of_ordinary_floats(a, b)):
+        return found
     differs = a != b
     if not exact:
         differs |= np.signbit(a) != np.signbit(b)
@@ -102,6 +104,29 @@ def of_arrays(a: Array, b: Array) -> Difference:
         exact=exact,
         worst_at=int((disagree if disagree.any() else gaps if gaps.any() else differs).argmax()) if a.size else None,
     )
+
+
+def _of_ordinary_floats(a: Array, b: Array) -> Difference | None:
+    """A block at a time, and with no scaling, as no float32's square overflows or vanishes in float64.
+
+    None if they are equal, or have a mask, a NaN or an inf.
+    """
+    sums, max_abs, worst_at, unequal = np.zeros(4), 0.0, None, 0
+    for start in range(0, a.size, BLOCK):
+        x, y = a[start : start + BLOCK], b[start : start + BLOCK]
+        if not (x.min() > MASK_LEVEL and x.max() < math.inf and np.isfinite(y).all()):
+            return None
+        unequal += int(np.count_nonzero(x.view(np.uint32) != y.view(np.uint32)))
+        x, y = x.astype(np.float64), y.astype(np.float64)
+        gaps = np.abs(y - x)
+        sums += [np.einsum("i,i", *pair) for pair in ((x, x), (y, y), (x, y), (gaps, gaps))]
+        if gaps[at := int(gaps.argmax())] > max_abs:
+            max_abs, worst_at = float(gaps[at]), start + at
+    if worst_at is None:
+        return None
+    aa, bb, ab, dd = sums.tolist()
+    cosine = min(ab / math.sqrt(aa * bb), 1.0) if aa and bb else 0.0
+    return Difference(relative_error(math.sqrt(dd), math.sqrt(aa)), max_abs, cosine, 0, unequal, worst_at=worst_at)
 
 
 def _norm(values: Array) -> float:

@@ -8,6 +8,9 @@ import numpy as np
 from onnxscope.tensors.dtypes import is_float
 from onnxscope.tensors.value import Array
 
+BLOCK = 1 << 15
+"""Elements that are measured at a time, so that their float64 copies stay in the cache."""
+
 
 @dataclass(frozen=True, slots=True)
 class Statistics:
@@ -69,12 +72,12 @@ def as_builtin(array: Array) -> Array:
 
 
 def _moments(values: Array, scale: float) -> tuple[float, float]:
-    """Mean and standard deviation in float64, a cache-sized block at a time and about the first value."""
+    """Mean and standard deviation in float64, a block at a time and about the first value."""
     if not scale:
         return 0.0, 0.0
     origin, total, squares = float(values[0]) / scale, 0.0, 0.0
-    for start in range(0, values.size, 1 << 15):
-        block = np.divide(values[start : start + (1 << 15)], float(scale), dtype=np.float64)
+    for start in range(0, values.size, BLOCK):
+        block = np.divide(values[start : start + BLOCK], float(scale), dtype=np.float64)
         block -= origin
         total += float(block.sum())
         squares += float(np.einsum("i,i", block, block))

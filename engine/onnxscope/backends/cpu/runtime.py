@@ -22,7 +22,7 @@ ON_CPU = {CPU, "DnnlExecutionProvider", "XnnpackExecutionProvider"}
 
 _THREADED = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
 """Each model that may use threads gets a pool of its own. The one global pool would break the caller's own models."""
-_SPIN = "200"
+_SPIN = "100"
 """Microseconds that a pool's threads stay awake: enough to reach the next node, too few to starve another pool."""
 
 _NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
