@@ -32,14 +32,16 @@ def test_sparse_buffers_serve_every_use(monkeypatch):
     assert pointwise(current_device(), "-a", current_device().tensor(a)).statistics().zeros == (a == 0).sum()
 
 
-def test_a_sparse_buffer_that_cannot_be_made_gives_way_to_a_plain_one(monkeypatch):
+@pytest.mark.parametrize(("free", "tries"), [(1 << 30, 1), (30_000, 0)])
+def test_a_sparse_buffer_that_fails_or_would_barely_fit_gives_way_to_a_plain_one(monkeypatch, free, tries):
     device, refused = current_device(), []
     device.pool.trim()
     before = device.pool.allocated
     monkeypatch.setattr(device.pool, "sparse", True)
+    monkeypatch.setattr(device.pool, "_free_bytes", lambda: free)
     monkeypatch.setattr(pool, "_SPARSE_FROM", 0)
     monkeypatch.setattr(device.gl, "buffer_storage", lambda *_: None)
     monkeypatch.setattr(device.gl, "commit_pages", lambda *_: refused.append(device.gl.bind_buffer(0, 0)))  # a GL error
     tensor = device.tensor(ramp(5000))
-    assert before + tensor.buffer.size >= device.pool.allocated and len(refused) == 1
+    assert before + tensor.buffer.size >= device.pool.allocated and len(refused) == tries
     assert_same(tensor.numpy(), ramp(5000))

@@ -14,6 +14,7 @@ CLIENT_STORAGE = 0x0200
 COPY_BUFFER = 0x8F36
 COPY_TARGET = 0x8F37
 DYNAMIC_STORAGE = 0x0100
+FREE_VIDEO_MEMORY = 0x9049
 MAP_COHERENT = 0x0080
 MAP_PERSISTENT = 0x0040
 MAP_READ = 0x0001
@@ -68,6 +69,7 @@ class Functions:
         self.gen_queries = load("GenQueries", c_int, c_void_p)
         self.gen_textures = load("GenTextures", c_int, c_void_p)
         self.get_buffer_sub_data = load("GetBufferSubData", c_uint, c_ssize_t, c_ssize_t, c_void_p)
+        self.get_integer = load("GetIntegerv")
         self.get_query = load("GetQueryObjectui64v")
         self.map_buffer_range = load("MapBufferRange", c_uint, c_ssize_t, c_ssize_t, c_uint, result=c_void_p)
         self.memory_barrier = load("MemoryBarrier")

@@ -1,5 +1,6 @@
 """Makes GPU buffers and reuses them, since making one costs fifty times what a dispatch does."""
 
+import ctypes
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,6 +15,7 @@ IDLE_BYTES = 256 << 20
 _SPARSE_FROM = 128 << 20
 """On NVIDIA a kernel that touches over 512 MB of plain buffers gets half the bandwidth, and on sparse ones all of it.
 But they take 0.8 ms a megabyte to make, fifteen times as long."""
+_SPARSE_NEEDS = {"GL_ARB_sparse_buffer", "GL_NVX_gpu_memory_info"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,7 +33,7 @@ class Pool:
         self.idle = 0
         self.returned: deque[Buffer] = deque()
         """Where to give a buffer back. Safe on any thread, as a view may be the last to hold a tensor."""
-        self.sparse = context.info["GL_VENDOR"].startswith("NVIDIA") and "GL_ARB_sparse_buffer" in context.extensions
+        self.sparse = context.info["GL_VENDOR"].startswith("NVIDIA") and context.extensions >= _SPARSE_NEEDS
         self._context = context
         self._gl = functions
         self._free: defaultdict[int, list[Buffer]] = defaultdict(list)
@@ -46,8 +48,9 @@ class Pool:
             if self.idle > self.limit:
                 self.trim(self.limit)
             return buffer
-        # A plain buffer is the last resort, as the driver may page those out to make room.
-        for keep, sparse in ((self.limit, self.sparse and size >= _SPARSE_FROM), (0, False)):
+        # Where memory is short it must be plain: a page that a sparse one lacked would drop writes silently.
+        roomy = self.sparse and size >= _SPARSE_FROM and self._free_bytes() > 2 * size
+        for keep, sparse in ((self.limit, roomy), (0, False)):
             self.trim(keep)
             if made := self._make(size, sparse):
                 return made
@@ -75,6 +78,11 @@ class Pool:
             return buffer
         self._delete(buffer)
         return None
+
+    def _free_bytes(self) -> int:
+        kilobytes = ctypes.c_int()
+        self._gl.get_integer(gl.FREE_VIDEO_MEMORY, ctypes.byref(kilobytes))
+        return kilobytes.value << 10
 
     def _delete(self, buffer: Buffer) -> None:
         gl.delete(self._gl.delete_buffers, buffer.name)
