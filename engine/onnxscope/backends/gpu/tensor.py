@@ -46,7 +46,7 @@ class Memory:
 class GpuTensor(DeviceTensor):
     """Contiguous and row-major, from the start of its buffer."""
 
-    __slots__ = ("dtype", "memory", "shape", "size")
+    __slots__ = ("__weakref__", "dtype", "memory", "shape", "size")
 
     def __init__(self, memory: Memory, shape: Shape, dtype: DType) -> None:
         self.memory = memory
