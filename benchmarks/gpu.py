@@ -8,6 +8,7 @@ Needs PyTorch and transformers. `--small` shrinks everything, to try the script 
 import argparse
 import io
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
@@ -22,6 +23,7 @@ import transformers
 from peers import Passes, header, in_turn, judged, median, require_agreement, row, seconds
 from torch.nn import functional
 
+from onnxscope.analysis.profile import profile
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.model import make_node
@@ -59,6 +61,14 @@ def exported(module: torch.nn.Module, inputs: list[torch.Tensor]) -> Passes:
     return Passes(onnx.load_from_string(file.getvalue()), feeds, "gpu")
 
 
+def idling(work: str, passes: Passes) -> None:
+    """Must come before PyTorch has used CUDA, whose context keeps the GPU's clock up."""
+    time.sleep(10)
+    idle = profile(passes.lane, warmup=0).total
+    woken = profile(passes.lane).total
+    row(f"kernels of {work}, after 10 s idle", f"{idle * 1e3:.2f} ms; {woken * 1e3:.2f} ms once woken", "", "", "")
+
+
 def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int) -> Passes:
     module = FirstOutput(model).eval().requires_grad_(False)
     for parameter in module.parameters():
@@ -68,6 +78,7 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
     if cold:
         spent = f"{ours.first_wall:.2f} s (compiling {ours.first.compile:.2f})"
         row(f"first pass of {work}, no shader cache", spent, "", *judged("", "3 s", ours.first_wall <= 3))
+        idling(work, ours)
     module, inputs = module.to(PLACE), [tensor.to(PLACE) for tensor in inputs]
 
     def theirs() -> torch.Tensor:
@@ -91,7 +102,7 @@ def products(sizes: tuple[int, int]) -> None:
     for size, target in zip(sizes, (0.75, 0.6), strict=True):
         with redirect_stdout(None):
             ours, theirs = matmul.measure(current_device(), matmul.product((size, size), (size, size)))
-        rates = [f"{2e-12 * size**3 / time:.1f} TFLOP/s" for time in (ours, theirs)]
+        rates = [f"{2e-12 * size**3 / spent:.1f} TFLOP/s" for spent in (ours, theirs)]
         share = theirs / ours
         row(
             f"MatMul {size}³", rates[0], f"cuBLAS {rates[1]}", *judged(f"{share:.0%}", f"{target:.0%}", share >= target)
@@ -125,8 +136,8 @@ def bandwidth(x: torch.Tensor) -> None:
         run = partial(backend.run, make_node(op, len(inputs), 18, **attributes), [*map(backend.hold, arrays)])
         result = to_host(run()[0][0])
         require_agreement(name, result, theirs().cpu())
-        time = median(20, lambda run=run: run()[1].timing.kernel)
-        rate = (result.nbytes + sum(array.nbytes for array in arrays)) / time
+        kernel = median(20, lambda run=run: run()[1].timing.kernel)
+        rate = (result.nbytes + sum(array.nbytes for array in arrays)) / kernel
         verdict = judged(f"{rate / copy:.0%}", "60%", rate >= 0.6 * copy)
         row(f"{name}, {x.nbytes >> 20} MB", f"{rate / 1e9:,.0f} GB/s", f"a copy {copy / 1e9:,.0f} GB/s", *verdict)
 

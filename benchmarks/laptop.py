@@ -88,7 +88,7 @@ def warm_pass(name: str, model: Path, feeds: Mapping[str, Any], target: float) -
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     whole = partial(runtime.InferenceSession(model, options).run, None, feeds)
     ours = Passes(model, feeds, "cpu")
-    walked, mine, peer = in_turn(5, ours.walked, ours.repeated, partial(seconds, whole))
+    walked, mine, peer = in_turn(11, ours.walked, ours.repeated, partial(seconds, whole))
     require_agreement(name, ours.output, whole()[0])
     row(
         f"warm `cpu` pass, {name}",
@@ -131,6 +131,8 @@ def main() -> None:
             comparisons(name, path, feeds, polygraphy, folder)
         for name, case in models.items():
             warm_pass(name, *case)
+        path, feeds, target = models["MiniLM"]
+        warm_pass("MiniLM, 128 tokens", path, {name: np.tile(ids, 8) for name, ids in feeds.items()}, target)
         floor = chain(folder, 1, 4096)
         growth("`compare`, 10,000 nodes against 1,000", lambda scale: chain(folder, 1000 * scale, 4096), floor)
         growth("`compare`, 80 MB tensors against 8", lambda scale: chain(folder, 20, scale << 21), floor)

@@ -1,3 +1,5 @@
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 import onnxscope
 from onnxscope.backends.gpu import registry
 from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.debugger import Lane
 from onnxscope_resources import demo
 from tests.support.control import body, node
 from tests.support.graphs import model_of, one_node, ramp
@@ -228,3 +231,22 @@ def test_an_output_that_is_a_constant_is_named_as_the_cause():
 def test_only_a_stand_in_for_infinity_is_to_be_clamped(weight, advice):
     report = in_half([node("Mul", ["x", "w"], ["y"])], {"x": [1e-3, 0]}, {"w": weight})
     assert report.findings[0].remedy.startswith(advice)
+
+
+def test_trials_free_their_outputs_without_a_search_for_garbage(monkeypatch):
+    made, results = [], Lane.results
+
+    def watched(lane, observe):
+        outputs = results(lane, observe)
+        made.append(weakref.ref(outputs["y"]))
+        return outputs
+
+    monkeypatch.setattr(Lane, "results", watched)
+    feeds = {"x": np.full(2000, 300, np.float32)}
+    nodes = [node("Mul", ["x", "x"], ["t"]), node("Sqrt", ["t"], ["y"])]
+    gc.disable()
+    try:
+        assert onnxscope.compare(model_of(nodes, feeds, ["y"]), feeds, b="gpu-fp16").blame == ["Mul#0"]
+        assert made and all(output() is None for output in made)
+    finally:
+        gc.enable()

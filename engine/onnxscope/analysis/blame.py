@@ -47,7 +47,7 @@ class Trials:
             a, b = self._stepper.lanes["a"], self._stepper.lanes["b"]
             label = f"Confirming the blame by repair, trial {len(self._known)}"
             try:
-                outputs = b.fork(key, a).run(observe=lambda *_: self._progress(label))
+                outputs = b.fork(key, a).results(lambda *_: self._progress(label))
                 errors = [difference(a.history.value(slot), outputs[name]) for name, slot in a.outputs.items()]
             except NodeError:
                 errors = [Difference(1.0, incomparable="not reached")]

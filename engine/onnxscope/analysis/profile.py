@@ -87,6 +87,7 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
             walked.run(observe=observe)
         totals.append(_totals(runs[-1]))
         walls.append(perf_counter() - start)
+    walked.stop()
     placements = {node: execution.placement for node, execution in runs[0]}
     placements |= {node: ran.placement for run in runs for node, ran in run if ran.placement is Placement.FALLBACK}
     nodes = tuple(

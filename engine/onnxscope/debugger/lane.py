@@ -111,6 +111,13 @@ class Lane:
             self.advance()
         return {name: self.history.value(slot) for name, slot in self.outputs.items()}
 
+    def results(self, observe: Observer) -> dict[str, Value]:
+        """Runs and stops, so that the outputs are freed with the dictionary and not by a search for garbage."""
+        try:
+            return self.run(observe=observe)
+        finally:
+            self.stop()
+
     def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0) -> Lane:
         """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`."""
         lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(memory))
@@ -124,10 +131,7 @@ class Lane:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
         lane = self.fork((), self)
         lane._graph, lane._inputs = graph, dict(arguments)
-        try:
-            return lane.run(observe=observe)
-        finally:
-            lane.stop()
+        return lane.results(observe)
 
     @property
     def calls(self) -> list[Call]:

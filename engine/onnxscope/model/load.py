@@ -1,6 +1,5 @@
 """Opens a model, or says in one message why it cannot be opened."""
 
-import mmap
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -40,10 +39,9 @@ def load(source: ModelSource) -> Model:
 
 def _parse(path: Path) -> onnx.ModelProto:
     try:
-        if (size := path.stat().st_size) >= MAX_FILE_BYTES:
+        if path.stat().st_size >= MAX_FILE_BYTES:
             raise InputError(f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data.")
-        with path.open("rb") as file:  # A pipe has no size, and cannot be mapped.
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else file.read()
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from error
     if not data:
@@ -52,10 +50,10 @@ def _parse(path: Path) -> onnx.ModelProto:
         if data[:256].lstrip().lower().startswith(start):
             raise InputError(f"{path} is {description}.")
     try:
-        return onnx.ModelProto.FromString(memoryview(data))  # type: ignore[arg-type]
+        return onnx.ModelProto.FromString(data)
     except DecodeError as error:
         # A model begins with its IR version, which is field 1.
-        if data[0] == 0x08:
+        if data.startswith(b"\x08"):
             raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
         raise InputError(f"{path} is not an ONNX model.") from error
 

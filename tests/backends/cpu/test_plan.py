@@ -71,9 +71,10 @@ def test_shape_arithmetic_is_computed_once_and_all_else_every_time():
         assert (first.timing.kernel > 0, second.timing.kernel > 0) == (True, timed)
 
 
-def test_a_second_reshape_is_an_alias():
-    backend, node, x = CpuBackend(), node_of("Reshape", 2), ramp(2, 6)
-    backend.run(node, [-x, np.int64([3, -1])])
-    (y,), _ = backend.run(node, [x, np.int64([3, -1])])
-    assert_same(y, ramp(3, 4))
-    assert np.shares_memory(x, y)
+def test_a_reshape_is_an_alias_from_its_first_run_on():
+    """onnxruntime's sums depend on their operand's alignment, so a copy and a view would lead to different bits."""
+    backend, node = CpuBackend(), node_of("Reshape", 2)
+    for x in (ramp(2, 6), -ramp(2, 6)):
+        (y,), _ = backend.run(node, [x, np.int64([3, -1])])
+        assert_same(y, x.reshape(3, 4))
+        assert np.shares_memory(x, y)

@@ -1,5 +1,7 @@
 """The kinds of buffer that only some drivers get."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 
@@ -12,13 +14,21 @@ from tests.support.graphs import assert_same, ramp, run_node
 def test_staging_reads_any_length_from_any_place(monkeypatch):
     device = current_device()
     if not device.staging:
-        monkeypatch.setattr(device, "staging", staging.Staging(device.gl))
+        monkeypatch.setattr(device, "staging", staging.Staging.open(device.context, device.gl))
     monkeypatch.setattr(device.gl, "get_buffer_sub_data", None)
     words = staging.SIZE // 4
     for size in (0, 1, words - 1, words, 2 * words + 3):
         negated = pointwise(device, "-a", device.tensor(ramp(size)))
         assert_same(negated.numpy(), -ramp(size), 0, 0)
         assert not size or negated.element(size - 1) == 1 - size
+
+
+def test_a_driver_that_will_not_map_a_buffer_goes_without_staging():
+    device = current_device()
+    functions = copy(device.gl)
+    functions.buffer_storage = lambda *_: None
+    assert staging.Staging.open(device.context, functions) is None
+    device.check()
 
 
 def test_sparse_buffers_serve_every_use(monkeypatch):

@@ -8,8 +8,8 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.half.convert import Clamps, clamped, constants
 from onnxscope.analysis.half.plan import Halved, Plan
-from onnxscope.backends import Execution
 from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.backends.protocol import Result
 from onnxscope.debugger import Lane
 from onnxscope.debugger.history import History
 from onnxscope.errors import NodeError
@@ -21,8 +21,6 @@ from onnxscope.tensors.dtypes import HALF_MAX, round_to_half
 
 STANDS_FOR_INFINITY = 1e9
 """From this magnitude on, a number is taken to be a mask or a bound, not a measurement."""
-
-Result = tuple[Sequence[Value], Execution]
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Runner(CpuBackend):
 
     def outputs(self, model: Model, feeds: Feeds, doing: str) -> dict[str, Value]:
         self._seed = feeds.seed
-        return Lane(model, self, feeds, History(0)).run(observe=lambda *_: self._progress(doing))
+        return Lane(model, self, feeds, History(0)).results(lambda *_: self._progress(doing))
 
     def error(
         self, model: Model, feeds: Feeds, expected: Mapping[str, Value], tolerance: float, doing: str

@@ -1,7 +1,6 @@
 """Runs a node on onnxruntime, or on onnx.reference where onnxruntime cannot."""
 
 from collections.abc import Sequence
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -11,7 +10,7 @@ import onnx
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
-from onnxscope.backends.cpu.plan import UNTIMED, Plan, Run, plan
+from onnxscope.backends.cpu.plan import UNTIMED, Plan, plan
 from onnxscope.backends.cpu.runtime import Refused, Runtime, Session, version
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
@@ -48,14 +47,16 @@ class CpuBackend:
                 pass
         limits.check(node, inputs)
         if _AT_HAND.issuperset(map(type, inputs)):
-            result, again = self._compute(node, inputs)
-            if again and (made := plan(node, inputs, result[0], again)):
+            outputs, execution, session = self._compute(node, inputs)
+            if session and (made := plan(node, inputs, outputs, session)):
                 self._plans[node] = made
-            return result
+                if made.aliases:
+                    outputs = made.run(inputs)[0]
+            return outputs, execution
         start = perf_counter()
         values = [to_host(value) for value in inputs]
         transfer = Timing(transfer=perf_counter() - start)
-        (outputs, execution), _ = self._compute(node, values)
+        outputs, execution, _ = self._compute(node, values)
         return outputs, execution._replace(timing=execution.timing + transfer)
 
     def wake(self) -> None:
@@ -66,16 +67,14 @@ class CpuBackend:
         if self._runtime:
             self._runtime.close()
 
-    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Result, Run | None]:
-        """If onnxruntime ran it, also how to have it run again."""
+    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution, Session | None]:
+        """With the session, if it was onnxruntime that ran it."""
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
                 session, compile_time = self._runtime.session(node, values)
                 outputs, seconds = session.run(values)
-                return (outputs, Execution(Placement.CPU, Timing(seconds, compile_time))), partial(
-                    _again, node, session
-                )
+                return outputs, Execution(Placement.CPU, Timing(seconds, compile_time)), session
             except Refused as error:
                 refusal = str(error)
         # Imported late because it registers 200 operators, which most runs never need.
@@ -92,11 +91,4 @@ class CpuBackend:
             operands = ", ".join(describe(value) for name, value in zip(node.inputs, values, strict=True) if name)
             raise NodeError(f"{node} cannot run on {operands or 'no inputs'}: {refusal or error}") from error
         reason = f"ran on onnx.reference, not onnxruntime: {refusal}" if refusal else ""
-        return (outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason)), None
-
-
-def _again(node: Node, session: Session, values: Sequence[Any]) -> Result:
-    if reason := erratum(node, values):
-        raise Refused(reason)
-    outputs, seconds = session.run(values)
-    return outputs, Execution(Placement.CPU, Timing(seconds))
+        return outputs, Execution(Placement.CPU, timing, random.REASON if node.is_random else reason), None

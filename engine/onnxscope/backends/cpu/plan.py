@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from onnxscope.backends import limits
-from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result
+from onnxscope.backends.cpu.errata import erratum
+from onnxscope.backends.cpu.runtime import Refused, Session
+from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.model import Node
 from onnxscope.model.graph import SHAPE_OPS
+from onnxscope.tensors import Shape
 
 UNTIMED = Execution(Placement.CPU)
 
 _RESHAPES = frozenset({"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"})
-
-Run = Callable[[Sequence[Any]], Result]
 
 
 @dataclass(slots=True)
@@ -23,7 +25,9 @@ class Plan:
     forms: list[object]
     seen: list[tuple[int, bytes]]
     """The position and the contents of each operand whose values it relies on."""
-    run: Run
+    run: Callable[[Sequence[Any]], Result]
+    aliases: bool = False
+    """Its result is a view. The first run's must be too, as the bits of a later sum depend on where its terms lie."""
 
     def fits(self, inputs: Sequence[Any]) -> bool:
         if _forms(inputs) != self.forms:
@@ -34,20 +38,35 @@ class Plan:
         return True
 
 
-def plan(node: Node, inputs: Sequence[Any], outputs: Sequence[Any], compute: Run) -> Plan | None:
-    """Shape arithmetic gives `outputs` again, a reshape gives an alias, and any other node goes to `compute`."""
+def plan(node: Node, inputs: Sequence[Any], outputs: Sequence[Any], session: Session) -> Plan | None:
+    """Shape arithmetic gives `outputs` again, a reshape gives an alias, and any other node goes to `session`."""
     named = [position for position, name in enumerate(node.inputs) if name]
-    if node.id < 0 or node.is_random or any(type(inputs[position]) is not np.ndarray for position in named):
+    if node.id < 0 or any(type(inputs[position]) is not np.ndarray for position in named):
         return None
-    small = [position for position in named if _is_small(inputs[position])]
-    if node.kind in SHAPE_OPS or (node.static and small == named and all(map(_is_small, outputs))):
-        seen, run = [] if node.kind in SHAPE_OPS else small, lambda _: (outputs, UNTIMED)
-    elif node.kind in _RESHAPES and set(named[1:]) <= set(small):
-        shape = outputs[0].shape
-        seen, run = named[1:], lambda values: ([values[0].reshape(shape)], UNTIMED)
-    else:
-        seen, run = [position for position in limits.SIZING_OPERANDS.get(node.kind, ()) if position in small], compute
-    return Plan(_forms(inputs), [(position, inputs[position].tobytes()) for position in seen], run)
+    forms, small = _forms(inputs), {i: inputs[i].tobytes() for i in named if _is_small(inputs[i])}
+    if node.kind in SHAPE_OPS:
+        return Plan(forms, [], partial(_recalled, outputs))
+    if node.static and list(small) == named and all(map(_is_small, outputs)):
+        return Plan(forms, list(small.items()), partial(_recalled, outputs))
+    if node.kind in _RESHAPES and inputs[0].dtype != object and small.keys() >= set(named[1:]):
+        return Plan(forms, [(i, small[i]) for i in named[1:]], partial(_aliased, outputs[0].shape), aliases=True)
+    sizing = [(i, small[i]) for i in limits.SIZING_OPERANDS.get(node.kind, ()) if i in small]
+    return Plan(forms, sizing, partial(_computed, node, session))
+
+
+def _recalled(outputs: Sequence[Any], inputs: Sequence[Any]) -> Result:
+    return outputs, UNTIMED
+
+
+def _aliased(shape: Shape, inputs: Sequence[Any]) -> Result:
+    return [inputs[0].reshape(shape)], UNTIMED
+
+
+def _computed(node: Node, session: Session, inputs: Sequence[Any]) -> Result:
+    if reason := erratum(node, inputs):
+        raise Refused(reason)
+    outputs, seconds = session.run(inputs)
+    return outputs, Execution(Placement.CPU, Timing(seconds))
 
 
 def _forms(inputs: Sequence[Any]) -> list[object]:

@@ -63,7 +63,7 @@ class Device:
         self.checks: list[Check] = []
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
-        self.staging = Staging(self.gl) if not self.software and "GL_ARB_buffer_storage" in context.extensions else None
+        self.staging = None if self.software else Staging.open(context, self.gl)
         self._headless = headless
         self._crossings = caller.crossings
         self._dispatched = False

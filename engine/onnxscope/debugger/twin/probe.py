@@ -63,7 +63,7 @@ def probe(model: Model, feeds: Feeds) -> dict[str, Print]:
     for name, value in {**model.graph.weights, **feeds.values}.items():
         note(name, value)
     with closing(CpuBackend()) as backend:
-        Lane(model, backend, feeds, History(0)).run(observe=observe)
+        Lane(model, backend, feeds, History(0)).results(observe)
     return prints
 
 

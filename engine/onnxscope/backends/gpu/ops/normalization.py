@@ -24,10 +24,10 @@ _MEAN = (
     Statistic(SUM, finish="ieee_div(a, y_t(count))"),
     Statistic(SUM, "a - b", "abs(b) == y_t(INF) ? b : b + a / y_t(count)"),
 )
-_VARIANCE = (*_MEAN, Statistic(SUM, "(a - b) * (a - b)", "a / y_t(count)"))
-_INVERSE_DEVIATION = (*_MEAN, Statistic(SUM, "(a - b) * (a - b)", "1.0 / sqrt(a / y_t(count) + p[0])"))
-_STANDARDIZED = "(a - c) * b * d + e"
-"""Of x, the inverse deviation, the mean, the scale and the bias."""
+_VARIANCE = (*_MEAN, Statistic(SUM, "(a - c) * (a - c)", "a / y_t(count)"))
+_INVERSE_DEVIATION = (*_MEAN, Statistic(SUM, "(a - c) * (a - c)", "1.0 / sqrt(a / y_t(count) + p[0])"))
+_STANDARDIZED = "(a - b) * c * d + e"
+"""Of x, the mean, the inverse deviation, the scale and the bias."""
 
 
 @op("BatchNormalization", since=7)
@@ -52,9 +52,9 @@ def batch_normalization(
         lanes = lanes.reshape(lanes.shape[0], lanes.shape[1] * lanes.shape[2], 1)
     scale, bias, *running = (_one_each(parameter, lanes.shape[1], 1) for parameter in parameters)
     training = training_mode or any(outputs[1:])
-    centre, variance = current = last_two(gpu, lanes, [0, 2], _VARIANCE)[::-1] if training else running
+    centre, variance = current = last_two(gpu, lanes, [0, 2], _VARIANCE) if training else running
     inverse = pointwise(gpu, "1.0 / sqrt(a + p[0])", variance, params=[epsilon])
-    y = pointwise(gpu, _STANDARDIZED, lanes, inverse, centre, scale, bias)
+    y = pointwise(gpu, _STANDARDIZED, lanes, centre, inverse, scale, bias)
     updated = [
         pointwise(gpu, "a * p[0] + b * (1.0 - p[0])", old, new, params=[momentum]).reshape(*parameters[2].shape)
         for old, new in zip(running, current, strict=True)
@@ -114,13 +114,13 @@ def layer_normalization(
     axes = range(axis_of(axis, x.rank), x.rank)
     if not any(outputs[1:]):
         return [normalize(gpu, x, axes, _INVERSE_DEVIATION, _STANDARDIZED, scale, bias, params=[epsilon])]
-    inverse, centre = last_two(gpu, x, axes, _INVERSE_DEVIATION, [epsilon])
+    centre, inverse = last_two(gpu, x, axes, _INVERSE_DEVIATION, [epsilon])
     stash = helper.tensor_dtype_to_np_dtype(stash_type)
     statistics = [
         pointwise(gpu, "a", statistic, dtype=stash) if wanted else None
         for statistic, wanted in zip((centre, inverse), outputs[1:], strict=False)
     ]
-    return [pointwise(gpu, _STANDARDIZED, x, inverse, centre, scale, bias), *statistics]
+    return [pointwise(gpu, _STANDARDIZED, x, centre, inverse, scale, bias), *statistics]
 
 
 @op("RMSNormalization", since=23)
@@ -138,7 +138,7 @@ def mean_variance_normalization(
     gpu: Device, x: GpuTensor, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
 ) -> GpuTensor:
     over = axes_of(axes, x.rank) or range(x.rank)
-    return normalize(gpu, x, over, _VARIANCE, "(a - c) / (sqrt(b) + p[0])", params=[epsilon])
+    return normalize(gpu, x, over, _VARIANCE, "(a - b) / (sqrt(c) + p[0])", params=[epsilon])
 
 
 @op("LpNormalization")
@@ -149,7 +149,7 @@ def lp_normalization(gpu: Device, x: GpuTensor, *, axis: int = -1, p: int = 2) -
     limit = "1e300lf" if x.dtype == np.float64 else "1e30"
     scale = Statistic(MAX, "abs(a)", f"1.0 / clamp(a, 1.0 / {limit}, {limit})")
     norm = Statistic(SUM, "abs(a * b)") if p == 1 else Statistic(SUM, "(a * b) * (a * b)", "sqrt(a)")
-    return normalize(gpu, x, [axis_of(axis, x.rank)], [scale, norm], "b == 0.0 ? b : a * c / b")
+    return normalize(gpu, x, [axis_of(axis, x.rank)], [scale, norm], "c == 0.0 ? c : a * b / c")
 
 
 @op("LRN")

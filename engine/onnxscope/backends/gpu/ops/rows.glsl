@@ -36,8 +36,8 @@ void take_statistic(int turn, int start, int member) {
     a = shares[local - member];
     barrier();
     precise float result = FINISH;
-    c = b;
-    b = result;
+    if (turn != 1) b = turn == 0 ? result : c;
+    c = result;
 }
 
 void kernel(int group) {

@@ -18,7 +18,7 @@ _LONGEST_ROW = 4096
 
 
 class Statistic(NamedTuple):
-    """The expressions are those of `reduce`, in which b is the statistic before this one and c the one before that."""
+    """The expressions are those of `reduce`, in which b and c are the `last_two` statistics before this one."""
 
     fold: Fold
     term: str = "a"
@@ -28,10 +28,10 @@ class Statistic(NamedTuple):
 def last_two(
     gpu: Device, x: GpuTensor, axes: Collection[int], statistics: Sequence[Statistic], params: Sequence[float] = ()
 ) -> list[GpuTensor]:
-    """Takes the statistics in turn, and returns the last and then the one before it, if any."""
+    """Takes the statistics in turn, and returns the last two, or the only one."""
     given: list[GpuTensor] = []
     for fold, term, finish in statistics:
-        given = [reduce(gpu, x, axes, fold, term=term, finish=finish, given=given, params=params), *given[:1]]
+        given = [*given[-1:], reduce(gpu, x, axes, fold, term=term, finish=finish, given=given, params=params)]
     return given
 
 
@@ -58,13 +58,14 @@ def normalize(
         return pointwise(gpu, expression, x, *given, *operands, params=params, dtype=dtype)
     # Barriers are slow in software, so there an invocation takes as many elements as it may.
     team = min(1 << ((count - 1) // (CHUNK if gpu.software else 6)).bit_length(), _GROUP)
+    rows = x.size // count
     monoids = [statistic.fold.defines(x) for statistic in statistics]
     letters = VARIABLES[1 + min(len(statistics), 2) :]
     gpu.launch(
         "ops/rows.glsl",
         reads={"x": x, **{f"operand{i}": operand for i, operand in enumerate(operands)}},
         writes={"y": y},
-        groups=-(-x.size // count * team // _GROUP),
+        groups=-(-rows * team // _GROUP),
         local_size=_GROUP,
         defines={
             "STATISTICS": len(statistics),
@@ -75,7 +76,7 @@ def normalize(
             "EXPRESSION": expression,
             **{f"OPERAND{i}": letters[i] for i in range(len(operands))},
         },
-        uniforms={"rows": x.size // count, "count": count, "team": team, "steps": steps, "p": params},
+        uniforms={"rows": rows, "count": count, "team": team, "steps": steps, "p": params},
     )
     return y
 

@@ -16,7 +16,7 @@ from onnxscope.backends.gpu.tensor import GpuTensor
 
 def softmax(gpu: Device, x: GpuTensor, axis: int) -> GpuTensor:
     """Here and below, `axis` is not negative."""
-    return normalize(gpu, x, [axis], [Statistic(MAX), Statistic(SUM, "ieee_exp(a - b)")], "ieee_exp(a - c) / b")
+    return normalize(gpu, x, [axis], [Statistic(MAX), Statistic(SUM, "ieee_exp(a - b)")], "ieee_exp(a - b) / c")
 
 
 def log_softmax(gpu: Device, x: GpuTensor, axis: int) -> GpuTensor:
