@@ -46,7 +46,7 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
 
 
-def process(*command: object, runs: int = 1) -> Cost:
+def process(*command: object, runs: int = 3) -> Cost:
     """The quickest of some runs. Each must exit with 0, by which both tools say that the tensors match."""
     launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
     return min(Cost(*map(float, subprocess.check_output(launch).split())) for _ in range(runs))
@@ -68,10 +68,10 @@ def comparisons(name: str, model: Path, feeds: Mapping[str, Any], polygraphy: st
     np.savez(inputs, **feeds)
     loader.write_text(_LOADER.format(str(inputs)))
     peer = [polygraphy, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all", "--data-loader-script", loader]
-    process(*peer, "--save-outputs", saved)
+    process(*peer, "--save-outputs", saved, runs=1)
     theirs = process(*peer, "--load-outputs", saved)
     for lane, target in (("cpu", "5×, in less memory"), ("gpu", "faster")):
-        ours = process(ONNXSCOPE, "compare", model, "--inputs", inputs, "-b", lane, runs=2)
+        ours = process(ONNXSCOPE, "compare", model, "--inputs", inputs, "-b", lane)
         lead = theirs.seconds / ours.seconds
         met = lead > 1 if lane == "gpu" else lead >= 5 and ours.megabytes < theirs.megabytes
         row(
@@ -103,7 +103,7 @@ def chain(folder: Path, nodes: int, elements: int) -> Cost:
     ends = [[helper.make_tensor_value_info(f"t{i}", onnx.TensorProto.FLOAT, [elements])] for i in (0, nodes)]
     model = helper.make_model(helper.make_graph(steps, "chain", *ends), opset_imports=[helper.make_opsetid("", 18)])
     onnx.save(model, folder / "chain.onnx")
-    return process(ONNXSCOPE, "compare", folder / "chain.onnx", runs=2)
+    return process(ONNXSCOPE, "compare", folder / "chain.onnx")
 
 
 def growth(work: str, cost_at: Callable[[int], Cost], floor: Cost) -> None:
@@ -136,7 +136,7 @@ def main() -> None:
         floor = chain(folder, 1, 4096)
         growth("`compare`, 10,000 nodes against 1,000", lambda scale: chain(folder, 1000 * scale, 4096), floor)
         growth("`compare`, 80 MB tensors against 8", lambda scale: chain(folder, 20, scale << 21), floor)
-    start = process(ONNXSCOPE, "--help", runs=3).seconds
+    start = process(ONNXSCOPE, "--help").seconds
     row("`onnxscope --help`", f"{start:.2f} s", "", *judged("", "0.5 s", start <= 0.5))
 
 

@@ -58,6 +58,8 @@ class NodeReport:
     @property
     def worst(self) -> StepRecord:
         """The step with the worst local error."""
+        if len(self.steps) == 1:
+            return self.steps[0]
         return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
 
     @property

@@ -63,12 +63,10 @@ class Measurer:
             return record
 
         inputs = [self.difference(x, y) for x, y in _pairs(task.inputs, other.inputs) if x.constant is None]
-        record = replace(record, incoming=worst(inputs, tolerance))
-        if b:
-            each = [
-                self.difference(x, y) if x and y else None for x, y in zip(task.outputs, other.outputs, strict=True)
-            ]
-            record = replace(record, differences=tuple(each), accumulated=worst(filter(None, each), tolerance))
+        made = zip(task.outputs, other.outputs, strict=True) if b else ()
+        each = tuple(self.difference(x, y) if x and y else None for x, y in made)
+        accumulated = worst(filter(None, each), tolerance) if b else None
+        record = replace(record, incoming=worst(inputs, tolerance), differences=each, accumulated=accumulated)
         if other.call is None and task.outcome != other.outcome:
             record = replace(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
         fell_back = record.fell_back

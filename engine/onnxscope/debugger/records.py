@@ -60,5 +60,7 @@ class StepRecord:
 
     @property
     def lanes(self) -> dict[LaneName, LaneRecord]:
-        both: dict[LaneName, LaneRecord | None] = {"a": self.a, "b": self.b}
-        return {name: lane for name, lane in both.items() if lane}
+        lanes: dict[LaneName, LaneRecord] = {"a": self.a} if self.a else {}
+        if self.b:
+            lanes["b"] = self.b
+        return lanes

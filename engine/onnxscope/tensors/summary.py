@@ -1,6 +1,7 @@
 """Measures any value, on the host or on its device. The results are small, and outlive the value."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,10 +24,15 @@ class Summary:
 
 def describe(value: Value) -> str:
     if isinstance(value, np.ndarray | DeviceTensor):
-        return f"{'string' if value.dtype == object else value.dtype} {text.shape(value.shape)}"
+        return _describe_tensor(value.dtype, value.shape)
     if value is None:
         return "empty optional"
     return f"{'sequence' if isinstance(value, list) else 'map'} of {len(value)}"
+
+
+@lru_cache(1024)
+def _describe_tensor(dtype: DType, shape: Shape) -> str:
+    return f"{'string' if dtype.kind == 'O' else dtype} {text.shape(shape)}"
 
 
 def summarise(value: Value) -> Summary:
