@@ -149,12 +149,14 @@ def test_the_callers_own_context_is_current_again_after_each_call():
 def test_an_upload_waits_for_the_dispatches_that_may_still_read_its_buffer(monkeypatch):
     """llvmpipe runs each dispatch at once, so only the order of the calls can show this there."""
     device, calls = current_device(), []
-    for name in ("dispatch_compute", "finish", "buffer_sub_data"):
+    for name in ("dispatch_compute", "finish", "buffer_sub_data", "copy_buffer_sub_data"):
         function = getattr(device.gl, name)
         monkeypatch.setattr(device.gl, name, lambda *given, name=name, f=function: calls.append(name) or f(*given))
     negated = pointwise(device, "-a", device.tensor(ramp(5000)))
-    assert negated.difference(-ramp(5000)).identical
-    assert ("dispatch_compute", "buffer_sub_data") not in itertools.pairwise(calls)
+    _ = device.tensor(ramp(5000)).buffer
+    uploads = [before for before, call in itertools.pairwise(calls) if call.endswith("sub_data")]
+    assert uploads and "dispatch_compute" not in uploads
+    assert_same(negated.numpy(), -ramp(5000))
 
 
 def test_blame_runs_in_our_context_though_the_callers_was_current_before_it():

@@ -11,16 +11,19 @@ from onnxscope.backends.gpu.ops.pointwise import pointwise
 from tests.support.graphs import assert_same, ramp, run_node
 
 
-def test_staging_reads_any_length_from_any_place(monkeypatch):
+def test_staging_copies_any_length_at_any_place(monkeypatch):
     device = current_device()
     if not device.staging:
         monkeypatch.setattr(device, "staging", staging.Staging.open(device.context, device.gl))
     monkeypatch.setattr(device.gl, "get_buffer_sub_data", None)
+    monkeypatch.setattr(device.gl, "buffer_sub_data", None)
     words = staging.SIZE // 4
     for size in (0, 1, words - 1, words, 2 * words + 3):
         negated = pointwise(device, "-a", device.tensor(ramp(size)))
         assert_same(negated.numpy(), -ramp(size), 0, 0)
         assert not size or negated.element(size - 1) == 1 - size
+        device.write(negated.buffer, ramp(size)[1:], 4)
+        assert_same(negated.numpy(), ramp(size), 0, 0)
 
 
 def test_a_driver_that_will_not_map_a_buffer_goes_without_staging():

@@ -194,8 +194,11 @@ class Device:
                 self.gl.finish()
                 self._dispatched = False
             array = np.ascontiguousarray(array)
-            self.gl.bind_buffer(gl.COPY_BUFFER, buffer.name)
-            self.gl.buffer_sub_data(gl.COPY_BUFFER, offset, array.nbytes, array.ctypes.data)
+            if self.staging:
+                self.staging.write(buffer, array, offset)
+            else:
+                self.gl.bind_buffer(gl.COPY_BUFFER, buffer.name)
+                self.gl.buffer_sub_data(gl.COPY_BUFFER, offset, array.nbytes, array.ctypes.data)
 
     def read(self, buffer: Buffer, into: Array, offset: int = 0) -> None:
         """Every read-back passes through here."""

@@ -1,7 +1,7 @@
-"""Reads buffers back through one that stays mapped.
+"""Copies to and from buffers through one that stays mapped.
 
 NVIDIA answers repeated plain reads of a buffer by mirroring all of it on the host, after which one element of 256 MB
-takes 26 ms. It also reads a sparse buffer at a fifth of this speed.
+takes 26 ms to read or write. It also reads a sparse buffer at a fifth of this speed.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from onnxscope.backends.gpu.pool import Buffer
 from onnxscope.tensors import Array
 
 SIZE = 4 << 20
-_ACCESS = gl.MAP_READ | gl.MAP_PERSISTENT | gl.MAP_COHERENT
+_ACCESS = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,22 @@ class Staging:
         return None
 
     def read(self, buffer: Buffer, into: Array, offset: int) -> None:
-        self._gl.bind_buffer(gl.COPY_BUFFER, buffer.name)
-        self._gl.bind_buffer(gl.COPY_TARGET, self._name)
         for start in range(0, into.nbytes, SIZE):
             length = min(SIZE, into.nbytes - start)
-            self._gl.copy_buffer_sub_data(gl.COPY_BUFFER, gl.COPY_TARGET, offset + start, 0, length)
-            self._gl.finish()
+            self._copy(buffer.name, offset + start, self._name, 0, length)
             ctypes.memmove(into.ctypes.data + start, self._address, length)
+
+    def write(self, buffer: Buffer, array: Array, offset: int) -> None:
+        for start in range(0, array.nbytes, SIZE):
+            length = min(SIZE, array.nbytes - start)
+            ctypes.memmove(self._address, array.ctypes.data + start, length)
+            self._copy(self._name, 0, buffer.name, offset + start, length)
 
     def close(self) -> None:
         gl.delete(self._gl.delete_buffers, self._name)
+
+    def _copy(self, source: int, source_offset: int, target: int, target_offset: int, length: int) -> None:
+        self._gl.bind_buffer(gl.COPY_BUFFER, source)
+        self._gl.bind_buffer(gl.COPY_TARGET, target)
+        self._gl.copy_buffer_sub_data(gl.COPY_BUFFER, gl.COPY_TARGET, source_offset, target_offset, length)
+        self._gl.finish()
