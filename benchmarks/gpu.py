@@ -6,6 +6,7 @@ Needs PyTorch and transformers. `--small` shrinks everything, to try the script 
 """
 
 import argparse
+import gc
 import io
 import os
 import time
@@ -69,7 +70,7 @@ def idling(work: str, passes: Passes) -> None:
     row(f"kernels of {work}, after 10 s idle", f"{idle * 1e3:.2f} ms; {woken * 1e3:.2f} ms once woken", "", "", "")
 
 
-def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int) -> Passes:
+def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int) -> None:
     module = FirstOutput(model).eval().requires_grad_(False)
     for parameter in module.parameters():
         if parameter.ndim == 1:  # The exporter would merge biases that are all alike.
@@ -95,7 +96,6 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
         f"PyTorch eager {peer * 1e3:.2f} ms",
         *judged(f"{mine / peer:.2f}×", f"{target}×", mine <= target * peer),
     )
-    return ours
 
 
 def products(sizes: tuple[int, int]) -> None:
@@ -127,11 +127,11 @@ def movers(x: torch.Tensor) -> Iterator[tuple[str, str, list[Any], dict[str, Any
     yield "ReduceMax, rows", "ReduceMax", [matrix, np.int64([1])], {}, partial(matrix.amax, 1, keepdim=True)
 
 
-def bandwidth(x: torch.Tensor) -> None:
+def bandwidth(x: torch.Tensor, only: str = "", remark: str = "") -> None:
     """Bytes are those of the inputs and the result, once each, however many passes a kernel makes."""
     copy = 2 * x.nbytes / matmul.their_time(partial(torch.empty_like(x).copy_, x))
     backend = GpuBackend(idle_bytes=16 * x.nbytes)
-    for name, op, inputs, attributes, theirs in movers(x):
+    for name, op, inputs, attributes, theirs in (mover for mover in movers(x) if only in mover[0]):
         arrays = [value.cpu().numpy() if isinstance(value, torch.Tensor) else value for value in inputs]
         run = partial(backend.run, make_node(op, len(inputs), 18, **attributes), [*map(backend.hold, arrays)])
         result = to_host(run()[0][0])
@@ -139,7 +139,8 @@ def bandwidth(x: torch.Tensor) -> None:
         kernel = median(20, lambda run=run: run()[1].timing.kernel)
         rate = (result.nbytes + sum(array.nbytes for array in arrays)) / kernel
         verdict = judged(f"{rate / copy:.0%}", "60%", rate >= 0.6 * copy)
-        row(f"{name}, {x.nbytes >> 20} MB", f"{rate / 1e9:,.0f} GB/s", f"a copy {copy / 1e9:,.0f} GB/s", *verdict)
+        work = f"{name}, {x.nbytes >> 20} MB{remark}"
+        row(work, f"{rate / 1e9:,.0f} GB/s", f"a copy {copy / 1e9:,.0f} GB/s", *verdict)
 
 
 def measures(a: np.ndarray) -> None:
@@ -179,6 +180,9 @@ def main() -> None:
     whole_model(f"MiniLM, 8 × {tokens} tokens", *minilm(8, tokens), 1.5, repeats)
     products((256, 128) if small else (4096, 1024))
     x = torch.randn(1 << (18 if small else 26), device=PLACE) + 1
+    bandwidth(x, "nearest", ", beside the models' buffers")
+    gc.collect()
+    current_device().pool.trim()
     bandwidth(x)
     measures(x.cpu().numpy())
 

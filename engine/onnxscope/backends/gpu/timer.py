@@ -16,6 +16,8 @@ _MOST_AHEAD = 128
 
 _FLUSH_EVERY = 16
 """A driver holds commands back until it is told to send them, and telling it costs as much as a node."""
+_EARLY_FLUSHES = 2, 8
+"""Nodes into a run, so that an idle GPU does not wait for a full batch."""
 
 _NO_TIME = Timing()
 
@@ -95,7 +97,7 @@ class Timer:
             return _NO_TIME
         self._late.append(timing := LateTiming(self, stamps))
         self._unflushed += 1
-        if self._unflushed == _FLUSH_EVERY:
+        if self._unflushed == _FLUSH_EVERY or len(self._late) in _EARLY_FLUSHES:
             self._flush()
             self._collect(_MOST_AHEAD)
         return timing

@@ -13,6 +13,8 @@ from onnxscope.backends.gpu.ops.pointwise import VARIABLES, pointwise
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 _GROUP = 128
+_SHARE = 6
+"""The most elements of a short row that one invocation takes on hardware."""
 _LONGEST_ROW = 4096
 """For one dispatch. A longer row is better shared among several work groups."""
 
@@ -57,7 +59,7 @@ def normalize(
         given = last_two(gpu, x, axes, statistics, params)
         return pointwise(gpu, expression, x, *given, *operands, params=params, dtype=dtype)
     # Barriers are slow in software, so there an invocation takes as many elements as it may.
-    team = min(1 << ((count - 1) // (CHUNK if gpu.software else 6)).bit_length(), _GROUP)
+    team = min(1 << ((count - 1) // (CHUNK if gpu.software else _SHARE)).bit_length(), _GROUP)
     rows = x.size // count
     monoids = [statistic.fold.defines(x) for statistic in statistics]
     letters = VARIABLES[1 + min(len(statistics), 2) :]
