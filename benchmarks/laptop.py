@@ -135,7 +135,7 @@ def main() -> None:
         warm_pass("MiniLM, 128 tokens", path, {name: np.tile(ids, 8) for name, ids in feeds.items()}, target)
         floor = chain(folder, 1, 4096)
         growth("`compare`, 10,000 nodes against 1,000", lambda scale: chain(folder, 1000 * scale, 4096), floor)
-        growth("`compare`, 80 MB tensors against 8", lambda scale: chain(folder, 20, scale << 21), floor)
+        growth("`compare`, 80 MB tensors against 8", lambda scale: chain(folder, 60, scale << 21), floor)
     start = process(ONNXSCOPE, "--help").seconds
     row("`onnxscope --help`", f"{start:.2f} s", "", *judged("", "0.5 s", start <= 0.5))
 
