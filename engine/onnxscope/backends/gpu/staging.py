@@ -1,7 +1,7 @@
 """Copies to and from buffers through one that stays mapped.
 
-NVIDIA answers repeated plain reads of a buffer by mirroring all of it on the host, after which one element of 256 MB
-takes 26 ms to read or write. It also reads a sparse buffer at a fifth of this speed.
+On NVIDIA, after a few plain reads of a 256 MB buffer, even 4 KB of it takes 26 ms, as if all of it were copied. A plain
+read of a sparse buffer has a fifth of this speed.
 """
 
 from __future__ import annotations
