@@ -127,6 +127,15 @@ def test_a_tensor_past_the_stated_block_size_works_or_falls_back(monkeypatch):
     assert report.verdict == "match" and "past this driver's" in report.nodes[0].worst.b.execution.reason
 
 
+@pytest.mark.parametrize("on", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    ("op", "inputs", "outputs"), [("Shape", 1, 2), ("Size", 1, 2), ("Shape", 0, 1), ("RandomUniformLike", 1, 2)]
+)
+def test_a_node_that_we_run_ourselves_is_refused_with_the_wrong_count_of_inputs_or_outputs(on, op, inputs, outputs):
+    with pytest.raises(onnxscope.NodeError, match=f"{op}.* cannot run"):
+        onnxscope.run(*one_node(op, *[ramp(3)] * inputs, outputs=outputs), on=on)
+
+
 def test_each_thread_gets_a_device_of_its_own():
     results = []
     thread = threading.Thread(target=lambda: results.append(run_node("Neg", ramp(3))))

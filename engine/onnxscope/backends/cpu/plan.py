@@ -32,7 +32,7 @@ class Plan:
     def fits(self, inputs: Sequence[Any]) -> bool:
         if _forms(inputs) != self.forms:
             return False
-        for position, contents in self.seen:  # noqa: SIM110, as a generator would double this check's time
+        for position, contents in self.seen:  # noqa: SIM110, as a generator is slower
             if inputs[position].tobytes() != contents:
                 return False
         return True

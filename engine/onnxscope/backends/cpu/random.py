@@ -21,6 +21,8 @@ def run(node: Node, values: Sequence[Any]) -> tuple[list[Any], Timing]:
     # RandomState, because ONNX's Dropout test cases fix the numbers that it draws for a seed.
     generator = np.random.RandomState(int(node.attributes.get("seed", 0)) % 2**32)
     outputs = _dropout(generator, *values) if node.op == "Dropout" else [_draw(generator, node, *values)]
+    if len(node.outputs) > len(outputs):
+        raise ValueError(f"it has {len(node.outputs)} outputs, where the operator gives {len(outputs)}")
     return outputs[: len(node.outputs)], Timing(perf_counter() - start)
 
 

@@ -72,7 +72,7 @@ class Session:
 
     def run(self, values: Sequence[Any]) -> tuple[Sequence[Any], float]:
         """The results, and the seconds that they took."""
-        feeds = dict(zip(self.inputs, values))  # noqa: B905, as the keyword alone takes a tenth of a small node's time
+        feeds = dict(zip(self.inputs, values))  # noqa: B905, as a keyword slows this hot call
         feeds.pop("", None)
         start = perf_counter()
         try:

@@ -117,7 +117,8 @@ class GpuBackend:
 
     def _on_host(self, node: Node, inputs: Sequence[Value]) -> Result | None:
         """Runs small shape arithmetic on the CPU, so that the nodes it feeds need not wait for a read-back."""
-        if node.kind in ("Shape", "Size") and isinstance(inputs[0], np.ndarray | DeviceTensor):
+        one_to_one = len(inputs) == len(node.outputs) == 1
+        if node.kind in ("Shape", "Size") and one_to_one and isinstance(inputs[0], np.ndarray | DeviceTensor):
             dims = inputs[0].shape[node.attributes.get("start") : node.attributes.get("end")]
             return [np.array(dims if node.op == "Shape" else math.prod(dims), np.int64)], Execution(Placement.HOST)
         if not node.static or not all(map(_fits_host, inputs)):
