@@ -1,5 +1,6 @@
 """These tests need a display, and a process of their own: `xvfb-run pytest tests/gui`."""
 
+import gc
 import logging
 
 import pytest
@@ -15,6 +16,15 @@ opengl.prepare()
 @pytest.fixture(autouse=True)
 def poisoned_buffers():
     """The engine's own tests poison buffers; here that would only slow every step."""
+
+
+@pytest.fixture(autouse=True)
+def garbage_collected_between_tests(qapp):
+    """Or this test's worker might collect an earlier test's window, whose Qt objects must die on the GUI thread."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
