@@ -33,8 +33,7 @@ def show(report: Report) -> None:
     _table(report)
     say()
     for lane, backend in report.backends.items():
-        total = sum(filter(None, (node.timing(lane) for node in report.nodes)), Timing())
-        places = Counter(place for node in report.nodes if (place := node.placement[lane]))
+        total, places = report.total(lane), report.placements(lane)
         say((f"{lane.upper()} {backend}", "bold"), (f" on {report.devices[lane]}", "dim"))
         say(f"{', '.join(f'{n:,} {place}' for place, n in places.most_common())}; {timing(total)}", indent=2)
     if fallbacks := report.fallbacks:
@@ -75,7 +74,7 @@ def _findings(title: str, findings: Sequence[Finding], shown: int = _FINDINGS) -
 
 def _table(report: Report) -> None:
     """The blamed nodes, or the quantised ones by their effect; then the other suspects and the largest local errors."""
-    blamed = [node.id for finding in report.findings for node in finding.nodes]
+    blamed = [node.id for node in report.blamed]
     effects = {node.id: effect for node, effect in report.ranking.items()}
     order = {id: rank for rank, id in enumerate(effects or blamed)}
 

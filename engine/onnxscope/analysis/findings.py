@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from onnxscope.debugger import StepRecord
 from onnxscope.model import Node
 from onnxscope.tensors import Difference
 
@@ -18,3 +19,8 @@ class Finding:
     remedy: str = ""
     effect: Difference | None = None
     """The outputs' error with these nodes left as they are and all others repaired; None if not measured."""
+
+    @staticmethod
+    def plain(step: StepRecord) -> "Finding":
+        """For a suspect whose evidence has not been looked into."""
+        return Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from onnxscope.backends import Placement, Timing
 from onnxscope.debugger import LaneName, StepRecord
@@ -55,11 +56,9 @@ class NodeReport:
     def suspect(self) -> bool:
         return self.worst.suspect
 
-    @property
+    @cached_property
     def worst(self) -> StepRecord:
         """The step with the worst local error."""
-        if len(self.steps) == 1:
-            return self.steps[0]
         return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
 
     @property

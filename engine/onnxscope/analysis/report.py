@@ -1,5 +1,6 @@
 """The conclusion of a comparison, which the terminal, JSON and the window all show."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, singledispatch
@@ -12,6 +13,7 @@ from onnxscope.analysis.checks import constant_warnings
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import NodeReport, by_node
 from onnxscope.analysis.samples import Spread
+from onnxscope.backends import Timing
 from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.model import Node
@@ -65,7 +67,17 @@ class Report:
     @property
     def blame(self) -> list[str]:
         """The names of the nodes at fault, worst first."""
-        return [node.name for finding in self.findings for node in finding.nodes]
+        return [node.name for node in self.blamed]
+
+    @property
+    def blamed(self) -> list[Node]:
+        return [node for finding in self.findings for node in finding.nodes]
+
+    def total(self, lane: LaneName) -> Timing:
+        return sum(filter(None, (node.timing(lane) for node in self.nodes)), Timing())
+
+    def placements(self, lane: LaneName) -> Counter[str]:
+        return Counter(filter(None, (node.placement[lane] for node in self.nodes)))
 
     @property
     def suspects(self) -> list[NodeReport]:
@@ -130,7 +142,7 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
         report = _with_coverage(report, stepper)
     if report.verdict == "mismatch":
         report = (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
-    blamed = {node for finding in report.findings for node in finding.nodes}
+    blamed = set(report.blamed)
     steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
     return replace(report, harmless=tuple(replace(f, remedy="") for f in _explained(stepper, steps, progress)))
 
@@ -159,8 +171,7 @@ def _with_suspects(report: Report, stepper: Stepper, progress: Callable[[str], N
 def _explained(stepper: Stepper, steps: Sequence[StepRecord], progress: Callable[[str], None]) -> Iterator[Finding]:
     for rank, step in enumerate(steps):
         progress("Explaining the suspects")
-        plain = Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")
-        yield evidence.explain(stepper, step) if rank < _EXPLAINED else plain
+        yield evidence.explain(stepper, step) if rank < _EXPLAINED else Finding.plain(step)
 
 
 def _severity(step: StepRecord) -> tuple[bool, bool, float]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from onnxscope.backends.cpu.backend import CpuBackend
-from onnxscope.backends.protocol import Execution, Placement
+from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Array, Precision, Value
 
@@ -43,16 +43,16 @@ class PartialBackend(ABC):
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return array
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
             return [self.hold(node.attributes["value"], constant=True)], Execution(self.placement)
         return self.supply(node, inputs) if node in self.coverage.nodes else self.borrow(node, inputs)
 
     @abstractmethod
-    def supply(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
         """The outputs of a covered node, in A's types."""
 
-    def borrow(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
         return self._cpu.run(node, inputs[: len(node.inputs)])
 
     def wake(self) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 import numpy as np
 
 from onnxscope.backends import Backend, Execution
+from onnxscope.backends.protocol import Result
 from onnxscope.debugger.budget import return_free_pages
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Value
@@ -54,7 +55,7 @@ class Call:
         self.execution: Execution | None = None
         """Of its first run."""
 
-    def run(self, values: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def run(self, values: Sequence[Value]) -> Result:
         if sizing := self.node.sizing_inputs:
             values = [
                 slot.constant if slot and slot.constant is not None and position in sizing else value

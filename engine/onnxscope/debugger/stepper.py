@@ -29,6 +29,11 @@ Motion = Iterator[StepRecord]
 """Each item is one step further. Stop iterating to pause; the stepper is consistent between any two."""
 
 
+def check_tolerance(bound: float | None) -> None:
+    if bound is not None and not 0 <= bound < math.inf:
+        raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
+
+
 class Place(NamedTuple):
     """The arguments of `Stepper.value`."""
 
@@ -53,8 +58,7 @@ class Stepper:
         node_tolerance: float | None = None,
     ) -> None:
         for bound in (tolerance, node_tolerance):
-            if bound is not None and not 0 <= bound < math.inf:
-                raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
+            check_tolerance(bound)
         self.model = model
         self.memory = memory
         # An eighth of the budget is left for the GPU's idle buffers.
@@ -293,9 +297,12 @@ class Stepper:
     def _frames(self, cursor: int) -> Frames:
         return self.records[cursor - 1].frames if cursor else ()
 
-    def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
+    def _require(self, lane: LaneName) -> None:
         if lane not in self.lanes:
             raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
+
+    def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
+        self._require(lane)
         cursor = self.cursor if step is None else step + 1
         done = self._done[cursor - 1][lane] if cursor else 0
         binding = self.lanes[lane].find(name, done, self._frames(cursor))

@@ -1,4 +1,4 @@
-"""Opens and resizes pictures. Only this module needs Pillow, which is slow to import."""
+"""Opens and resizes pictures. It is imported late, as Pillow is slow to import."""
 
 import math
 import warnings

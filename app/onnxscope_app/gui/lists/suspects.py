@@ -74,7 +74,7 @@ class SuspectsPanel(LazyPanel):
         yield from (Entry("Note", "muted", note) for note in report.notes)
 
     def _ranked(self, report: Report) -> Iterator[Entry]:
-        blamed = {node for finding in report.findings for node in finding.nodes}
+        blamed = set(report.blamed)
         for place, (node, effect) in enumerate(report.ranking.items(), 1):
             if node not in blamed and (step := self._session.nearest_step(node)) is not None:
                 sentence = f"{node} is number {place:,} of {len(report.ranking):,} by its effect on the outputs."

@@ -1,6 +1,5 @@
 """Finds a mixed-precision form of a model whose outputs are within tolerance, and proves it by running it."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from onnxscope.analysis.half.plan import Plan, plan
 from onnxscope.analysis.half.search import BOUND, Recipe, Sample, Search
 from onnxscope.analysis.half.trials import Runner
 from onnxscope.analysis.samples import naming
+from onnxscope.debugger.stepper import check_tolerance
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.model import Model, load
@@ -67,8 +67,7 @@ def find_fix(
 ) -> Fix:
     """`inputs` has each sample by its name. `progress` is called after every node, and may raise to cancel."""
     tolerance = Precision.FP16.tolerance if tolerance is None else tolerance
-    if not 0 <= tolerance < math.inf:
-        raise InputError(f"A tolerance must be a number from 0 up, not {tolerance}.")
+    check_tolerance(tolerance)
     halves = plan(model)
     if _weight_bytes(model, np.float16) > _weight_bytes(model, np.float32):
         raise InputError(f"{model.name} is in float16 already, and what that lost is gone. Give its float32 original.")

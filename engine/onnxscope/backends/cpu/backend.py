@@ -72,9 +72,8 @@ class CpuBackend:
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
-                session, compile_time = self._runtime.session(node, values)
-                outputs, seconds = session.run(values)
-                return outputs, Execution(Placement.CPU, Timing(seconds, compile_time)), session
+                outputs, timing, session = self._runtime.run(node, values)
+                return outputs, Execution(Placement.CPU, timing), session
             except Refused as error:
                 refusal = str(error)
         # Imported late because it registers 200 operators, which most runs never need.

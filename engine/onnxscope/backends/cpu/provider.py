@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random, runtime
 from onnxscope.backends.cpu.backend import CpuBackend
-from onnxscope.backends.protocol import Execution, Placement
+from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value, to_host
 
@@ -29,14 +29,14 @@ class ProviderBackend:
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return array
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
             return [node.attributes["value"]], Execution(Placement.HOST)
         limits.check(node, inputs)
         reason = random.REASON
         if not node.is_random:
             try:
-                outputs, timing = self._runtime.run(node, [to_host(value) for value in inputs])
+                outputs, timing, _ = self._runtime.run(node, [to_host(value) for value in inputs])
                 included = "" if self.placement is Placement.CPU else "its time includes onnxruntime's copies"
                 return outputs, Execution(self.placement, timing, included)
             except runtime.Refused as error:

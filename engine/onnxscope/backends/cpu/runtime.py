@@ -90,8 +90,8 @@ class Runtime:
         """By all that decides a model, so that nodes share them. Text is a refusal."""
         self._by_node: dict[Hashable, Session | str] = {}
 
-    def session(self, node: Node, values: Sequence[Any]) -> tuple[Session, float]:
-        """For operands of these types, and the seconds that it took to compile."""
+    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing, Session]:
+        """With the session that ran it, which serves any operands of these types."""
         key = node, *map(_type_key, values)
         model, compile_time = self._by_node.get(key), 0.0
         if model is None:
@@ -99,12 +99,8 @@ class Runtime:
             self._by_node[key] = model
         if isinstance(model, str):
             raise Refused(model)
-        return model, compile_time
-
-    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing]:
-        session, compile_time = self.session(node, values)
-        outputs, seconds = session.run(values)
-        return outputs, Timing(seconds, compile_time)
+        outputs, seconds = model.run(values)
+        return outputs, Timing(seconds, compile_time), model
 
     def close(self) -> None:
         self._models.clear()

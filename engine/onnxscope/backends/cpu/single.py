@@ -16,7 +16,7 @@ def names(node: Node) -> tuple[list[str], list[str]]:
 
 
 def feeds_of(node: Node, values: Sequence[Any]) -> dict[str, Any]:
-    return {f"x{i}": value for i, (name, value) in enumerate(zip(node.inputs, values, strict=True)) if name}
+    return {name: value for name, value in zip(names(node)[0], values, strict=True) if name}
 
 
 def graph_of(node: Node, inputs: Sequence[onnx.ValueInfoProto]) -> onnx.GraphProto:

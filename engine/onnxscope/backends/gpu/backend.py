@@ -20,6 +20,7 @@ from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
 from onnxscope.model import Node, make_node
+from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.tensors import Array, DeviceTensor, Precision, Value, to_host
 from onnxscope.tensors.dtypes import round_to_half
 
@@ -118,7 +119,7 @@ class GpuBackend:
     def _on_host(self, node: Node, inputs: Sequence[Value]) -> Result | None:
         """Runs small shape arithmetic on the CPU, so that the nodes it feeds need not wait for a read-back."""
         one_to_one = len(inputs) == len(node.outputs) == 1
-        if node.kind in ("Shape", "Size") and one_to_one and isinstance(inputs[0], np.ndarray | DeviceTensor):
+        if node.kind in SHAPE_OPS and one_to_one and isinstance(inputs[0], np.ndarray | DeviceTensor):
             dims = inputs[0].shape[node.attributes.get("start") : node.attributes.get("end")]
             return [np.array(dims if node.op == "Shape" else math.prod(dims), np.int64)], Execution(Placement.HOST)
         if not node.static or not all(map(_fits_host, inputs)):

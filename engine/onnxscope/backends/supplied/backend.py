@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from onnxscope.backends.partial import Coverage, PartialBackend
-from onnxscope.backends.protocol import Execution, Placement
+from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.errors import NodeError
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Array, Precision, Value, difference, is_numeric
@@ -41,7 +41,7 @@ class SuppliedBackend(PartialBackend):
         self.name = name
         self.description = description
 
-    def supply(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
         try:
             likes = [None] * len(node.outputs) if node.bodies else self.borrow(node, inputs)[0]
         except NodeError:

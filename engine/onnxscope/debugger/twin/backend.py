@@ -10,6 +10,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends import Backend, Execution, Placement, Timing
 from onnxscope.backends.partial import Coverage, PartialBackend
+from onnxscope.backends.protocol import Result
 from onnxscope.debugger.history import History, Slot
 from onnxscope.debugger.lane import Lane
 from onnxscope.debugger.twin.matching import Match, Matcher, pair_by_name_or_position
@@ -76,7 +77,7 @@ class TwinBackend(PartialBackend):
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return self._weights[id(array)][0] if id(array) in self._weights else array
 
-    def borrow(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
         constants = self.model.graph.constants
         own = [
             constants[name] if name in constants and value is self.hold(constants[name]) else value
@@ -84,7 +85,7 @@ class TwinBackend(PartialBackend):
         ]
         return super().borrow(node, own)
 
-    def supply(self, node: Node, inputs: Sequence[Value]) -> tuple[Sequence[Value], Execution]:
+    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
         stretch = self._stretches[node]
         given = dict(zip((*node.inputs, *self.coverage.context[node]), inputs, strict=True))
         arguments = {s.name: self._argument(self._mine[s.name], given[self._mine[s.name]]) for s in stretch.inputs}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 
 from onnxscope.model import Graph, Node
@@ -38,7 +39,8 @@ class Codec:
             if self.scale is not None:
                 array = array / self._along(self.scale, array)
                 if not is_float(self.stored):
-                    array = np.clip(np.rint(array) + self._along(self.zero, array), *_range(self.stored))
+                    codes = ml_dtypes.iinfo(self.stored)
+                    array = np.clip(np.rint(array) + self._along(self.zero, array), codes.min, codes.max)
             return np.asarray(array, self.stored)
 
     def _along(self, parameter: Array | None, array: Array) -> Array:
@@ -77,8 +79,3 @@ def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | 
 
 def _reads_quantised(node: Node) -> bool:
     return node.op.startswith("QLinear") or node.op in ("DequantizeLinear", "QGemm")
-
-
-def _range(dtype: DType) -> tuple[int, int]:
-    bits = int(dtype.name.rpartition("int")[2])
-    return (0, 2**bits - 1) if dtype.name.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)

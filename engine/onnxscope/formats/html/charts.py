@@ -52,7 +52,7 @@ def timeline(report: Report) -> Timeline:
     nodes = [node for node in report.nodes if not node.steps[0].node.is_constant]
     width = math.ceil(len(nodes) / _COLUMNS) or 1
     longest = max((kernel(node, lane) for node in nodes for lane in report.backends), default=0.0)
-    blamed = {node.id for finding in report.findings for node in finding.nodes}
+    blamed = {node.id for node in report.blamed}
 
     def times(node: NodeReport) -> str:
         spent = {lane: node.timing(lane) for lane in report.backends}

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
@@ -14,7 +13,6 @@ import onnxscope
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
-from onnxscope.backends import Timing
 from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.formats.files import writing
 from onnxscope.formats.html import charts, heatmaps
@@ -55,13 +53,9 @@ def write_html(stepper: Stepper, report: Report, path: Path, progress: Callable[
         cards=cards,
         outputs={name: figures.get(outputs.get(name, ("", 0))) for name in names},
         figures=figures,
-        blamed={node.id for finding in report.findings for node in finding.nodes},
-        totals={
-            lane: sum(filter(None, (node.timing(lane) for node in report.nodes)), Timing()) for lane in report.backends
-        },
-        places={
-            lane: Counter(filter(None, (node.placement[lane] for node in report.nodes))) for lane in report.backends
-        },
+        blamed={node.id for node in report.blamed},
+        totals={lane: report.total(lane) for lane in report.backends},
+        places={lane: report.placements(lane) for lane in report.backends},
         timeline=charts.timeline(report),
         operators=charts.operators(report),
         text=text,

@@ -51,9 +51,8 @@ class Recording(Model):
         """What the recording says of itself."""
         notes = [f"Recorded after an edit of {edit}." for edit in self.document.edits]
         if missing := self.left_out:
-            names = ", ".join(missing[:3]) + (f" and {len(missing) - 3:,} more" if missing[3:] else "")
             limit = text.size(self.document.limit_bytes)
-            notes.append(f"Left out of this recording, which keeps {limit} of tensors: {names}.")
+            notes.append(f"Left out of this recording, which keeps {limit} of tensors: {text.some(missing)}.")
         return notes
 
 

@@ -121,8 +121,7 @@ class Playback(Stepper):
         return self.current
 
     def _stored(self, name: str, lane: LaneName, step: int | None) -> Stored:
-        if lane not in self.lanes:
-            raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
+        self._require(lane)
         if (name, lane) not in self.recording.tensors:
             raise InputError(f"This recording has no tensor {name!r} in lane {lane.upper()}.")
         cursor = self.cursor if step is None else step + 1
@@ -152,8 +151,7 @@ def _conclude(playback: Playback, progress: Callable[[str], None] | None = None)
 def _explain(playback: Playback, record: StepRecord) -> Finding:
     report = playback.recording.report
     stored = (*report.findings, *report.harmless) if report else ()
-    plain = Finding((record.node,), record.index, f"{record.node.name} has a local error of {record.local}.")
-    return next((finding for finding in stored if finding.step == record.index), plain)
+    return next((finding for finding in stored if finding.step == record.index), Finding.plain(record))
 
 
 @constant_warnings.register(Playback)
