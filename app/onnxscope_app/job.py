@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -55,6 +56,29 @@ class Job:
 
             return load_recording(path)
         return load(demo.build() if self.model == DEMO else Path(self.model).expanduser())
+
+    def files(self, model: Model) -> list[Path]:
+        """All that a run of `model` may read."""
+        from onnxscope.errors import InputError
+        from onnxscope.inputs.files import files_at
+        from onnxscope.inputs.options import Source
+
+        models = [name for name in (self.model, self.model_b) if name and name != DEMO]
+        dumps = [lane.removeprefix("file:") for lane in (self.a, self.b) if lane and lane.startswith("file:")]
+        inputs = [*self.inputs.values(), *(sample.inputs_file for sample in self.samples(model))]
+        paths = [Path(name).expanduser() for name in (*models, *dumps)]
+        paths += [Source.parse(words).path for words in (self.inputs_file, *inputs) if words]
+        paths += model.data_files
+        with suppress(InputError):  # the run itself says why a second model does not load
+            paths += Job(self.model_b).load().data_files if self.model_b else ()
+        return [file for path in paths for file in files_at(path)]
+
+    def protect(self, model: Model, *targets: Path | None) -> None:
+        """From now on nothing is written over this job's files. Refuses at once any of `targets` that would be."""
+        from onnxscope.formats import files
+
+        files.protect(lambda: self.files(model))
+        files.check(*targets)
 
     @property
     def label(self) -> str:

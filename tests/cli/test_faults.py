@@ -99,6 +99,24 @@ def test_a_full_disk_leaves_the_old_file(line, tmp_path):
     assert files(tmp_path) == {"out"} and (tmp_path / "out").read_text() == "old"
 
 
+@pytest.mark.parametrize("folder", ["case", "empty"])
+def test_extract_on_a_full_disk_leaves_nothing_in_the_way_of_another_try(folder, cli, tmp_path):
+    (tmp_path / "empty").mkdir()
+    line = f"extract model.onnx --node #0 --to #1 -o {folder}"
+    ended = command("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (40, 40))", line, tmp_path)
+    assert (ended.returncode, ended.stderr) == (2, f"onnxscope: Cannot write {folder}/model.onnx: File too large.\n")
+    assert files(tmp_path) == {"empty"} and not any((tmp_path / "empty").iterdir())
+    assert cli(line)[0] == 0
+
+
+@pytest.mark.parametrize("line", ["run model.onnx --on cpu --save out", "extract model.onnx --node #0 -o case"])
+def test_sigterm_leaves_the_old_file_and_no_other(line, tmp_path):
+    (tmp_path / "out").write_text("old")
+    setup = "import pathlib, signal; pathlib.Path.replace = lambda *_: signal.raise_signal(signal.SIGTERM)"
+    assert command(setup, line, tmp_path).returncode == -signal.SIGTERM
+    assert files(tmp_path) == {"out"} and (tmp_path / "out").read_text() == "old"
+
+
 def test_python_opens_no_socket_and_unpickles_nothing(tmp_path):
     watch = "sys.addaudithook(lambda event, _: event.startswith(('socket.', 'pickle.')) and print('!', event))"
     ended = command(watch, "compare model.onnx --html out.html --record out.scope", tmp_path)

@@ -92,10 +92,10 @@ def test_fix_fp16_needs_no_opengl(tmp_path):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fix-fp16 m.onnx -o m.onnx", "overwrite the source"),
-        ("fix-fp16 m.onnx -o link.onnx", "overwrite the source"),
-        ("fix-fp16 m.onnx -o other.onnx", "overwrite the source"),
-        ("fix-fp16 m.onnx -o nowhere/out.onnx", "does not exist"),
+        ("fix-fp16 m.onnx -o m.onnx", "which this run reads"),
+        ("fix-fp16 m.onnx -o link.onnx", "which this run reads"),
+        ("fix-fp16 m.onnx -o other.onnx", "which this run reads"),
+        ("fix-fp16 m.onnx -o nowhere/out.onnx", "no folder nowhere"),
         ("fix-fp16 m.onnx -o .", "is a folder"),
         ("fix-fp16 m.onnx -o out.onnx --tolerance nan", "tolerance"),
         ("fix-fp16 model.onnx -o out.onnx", "already"),

@@ -1,12 +1,14 @@
 """What the window writes, read back by other means."""
 
 import json
+import resource
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
+from PySide6.QtWidgets import QFileDialog
 
 from tests.gui.driver import X, doubling, fill, squares
 
@@ -88,6 +90,50 @@ def test_a_failure_is_a_dialog_and_the_run_stays(user, tmp_path):
     assert "Cannot write" in export(user, "html", "/proc/report.html")
     user.press("Shift+F10")
     assert user.cursor == "root"
+
+
+WRITERS = {
+    "graph.png": lambda window: window.export_graph(),
+    "graph.svg": lambda window: window.export_graph(),
+    "tensor.npy": lambda window: window.save_tensor(),
+    "tensor.png": lambda window: window.save_tensor(),
+    "table.csv": lambda window: window.nodes.commands()[-1].trigger(),
+    "report.html": lambda window: window.exports.html(),
+    "trace.json": lambda window: window.exports.trace(),
+    "run.onnxscope": lambda window: window.exports.recording(),
+    "half.onnx": lambda window: window.exports.fix(),
+}
+
+
+def replace_file(user, path):
+    WRITERS[path.name](user.window)
+    user.dialog().setOption(QFileDialog.Option.DontConfirmOverwrite)
+    user.choose_path(path)
+    return user.dismiss()
+
+
+def test_no_export_replaces_a_file_that_the_run_reads(open_window, tmp_path):
+    np.save(source := tmp_path / "x.npy", X)
+    user = open_window(squares(), b="gpu-fp16", inputs={"x": str(source)})
+    user.press("F5")
+    for name in WRITERS:
+        (tmp_path / name).symlink_to(source)
+        assert "which this run reads" in replace_file(user, tmp_path / name), name
+    np.testing.assert_array_equal(np.load(source), X)
+
+
+def test_on_a_full_disk_every_export_leaves_the_old_file(user, tmp_path):
+    (folder := tmp_path / "full").mkdir()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    for name in WRITERS:
+        (folder / name).write_text("old")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        try:
+            said = replace_file(user, folder / name)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert "Cannot write" in said, name
+    assert {path.name: path.read_text() for path in folder.iterdir()} == dict.fromkeys(WRITERS, "old")
 
 
 def test_cancelling_leaves_no_file(open_window, tmp_path):

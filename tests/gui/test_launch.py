@@ -1,6 +1,7 @@
 """The window as the command line opens it, in a process of its own."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -55,6 +56,41 @@ def test_a_screenshot_neither_reads_nor_writes_the_settings(shoot, tmp_path):
     assert picture.pixelColor(picture.width() // 2, 3).lightness() < 80
     assert stored.read_text() == "[General]\ntheme=light\n"
     assert not list(scratch.glob("*/window.ini"))
+
+
+def test_a_screenshot_does_not_replace_the_model(shoot, tmp_path):
+    (tmp_path / "window.png").symlink_to("model.onnx")
+    done, _ = shoot(None, "-b", "none", "--run")
+    assert done.returncode == 2 and "which this run reads" in done.stderr and "Finished" not in done.stdout
+    assert (tmp_path / "model.onnx").read_bytes() == squares().SerializeToString()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_ends_an_idle_window_and_removes_what_another_thread_was_writing(ending, tmp_path):
+    program = """
+import pathlib, threading
+from onnxscope.formats.files import writing
+from onnxscope_app.cli import main
+from onnxscope_app.gui.launch import _Script
+
+def write():
+    with writing(pathlib.Path("out")):
+        threading.Event().wait(2)
+        print(flush=True)
+        threading.Event().wait()
+
+_Script._find = lambda _: threading.Thread(target=write).start()
+main(["-b", "none"])
+"""
+    (folder := tmp_path / "work").mkdir()
+    private = os.environ | {"XDG_CONFIG_HOME": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", program], cwd=folder, env=private, stdout=subprocess.PIPE) as window:
+        try:
+            assert window.stdout.readline() and any(folder.iterdir())
+            window.send_signal(ending)
+            assert window.wait(20) == -ending and not any(folder.iterdir())
+        finally:
+            window.kill()
 
 
 @pytest.mark.parametrize(

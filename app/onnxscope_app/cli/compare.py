@@ -29,6 +29,7 @@ def command(
     if job.b is None:
         raise InputError("compare needs two lanes. For one, use `onnxscope run` or `onnxscope profile`.")
     model = job.load()
+    job.protect(model, json, html, trace, record)
     files = sharing.Sharing(html, trace, record, record_limit)
     files.check(job, recorded=model.recorded)
     job, spread = samples.worst(job, model)

@@ -30,6 +30,7 @@ def command(
     from onnxscope_app.cli import terminal
 
     model, folder = job.load(), output.expanduser()
+    job.protect(model)
     first, last = model.find(node), model.find(to or node)
     feeds = job.feeds(model)
     lane = replace(job, a=on).lane(model, feeds)

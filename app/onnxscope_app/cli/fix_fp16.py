@@ -28,6 +28,7 @@ def command(
     from onnxscope_app.cli import terminal
 
     model = job.load()
+    job.protect(model, output.expanduser())
     samples, inputs = job.samples(model), {}
     for sample in samples:
         with naming(sample.label if samples[1:] else ""):

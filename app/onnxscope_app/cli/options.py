@@ -1,6 +1,7 @@
 """The options that commands share. Each group is a function, whose parameters become the command's own."""
 
 import inspect
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -79,6 +80,9 @@ def with_job(*groups: Callable[..., Fields]) -> Callable[[Command], Command]:
         shared = [inspect.signature(group).parameters for group in groups]
 
         def wrapped(**given: Any) -> None:
+            from onnxscope.formats.files import tidy_up_on
+
+            tidy_up_on(signal.SIGTERM)
             fields: Fields = {}
             for group, names in zip(groups, shared, strict=True):
                 fields |= group(**{name: given.pop(name) for name in names})

@@ -31,6 +31,7 @@ def command(
     from onnxscope_app.cli import terminal
 
     model = job.load()
+    job.protect(model, json, trace)
     feeds = job.feeds(model)
     lane = job.lane(model, feeds)
     with closing(lane.backend), terminal.progress(len(model.nodes)) as advance:

@@ -37,6 +37,7 @@ def command(
     if everything and not save:
         raise InputError("--all says what --save writes. Add --save FILE.npz.")
     model = job.load()
+    job.protect(model, save)
     feeds = job.feeds(model)
     timings: list[Timing] = []
     fallbacks: Counter[str] = Counter()

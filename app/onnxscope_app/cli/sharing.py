@@ -35,11 +35,6 @@ class Sharing:
         budget.parse(self.limit, "--record-limit")
         if recorded and (job.tolerance, job.node_tolerance) != (None, None):
             raise InputError("A recording keeps the tolerances that it was made with. Compare the model itself.")
-        for path in filter(None, (self.html, self.trace, self.record)):
-            if not path.resolve().parent.is_dir():
-                raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-            if path.resolve() in (Path(model).expanduser().resolve() for model in (job.model, job.model_b) if model):
-                raise InputError(f"Writing {path} would replace a file that is being compared. Choose another name.")
 
     def write(self, stepper: Stepper, report: Report) -> None:
         from onnxscope.debugger import budget

@@ -70,15 +70,12 @@ class Exports:
     def _ask(self, title: str, kind: str, ending: str, write: Callable[[Path], None]) -> None:
         """Suggests the model's name with `ending`."""
         session = self._session
-        model, job, suffix = session.model, session.job, ending.rpartition(".")[2]
+        model, suffix = session.model, ending.rpartition(".")[2]
         assert model
 
         def chosen(name: str) -> None:
-            sources = {Path(source).expanduser().resolve() for source in (job.model, job.model_b) if source}
             if session.model is not model:
                 session.failed.emit(title, InputError("The model was reloaded meanwhile, so nothing was written."))
-            elif Path(name).resolve() in sources:
-                session.failed.emit(title, InputError(f"{name} is open here. Choose another name."))
             else:
                 write(Path(name))
 

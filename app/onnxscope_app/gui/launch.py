@@ -12,15 +12,18 @@ from PySide6.QtWidgets import QApplication
 
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
+from onnxscope.formats import files
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.activities import RUNNING
 from onnxscope_app.gui.garbage import Collector
+from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
 from onnxscope_app.gui.window import Window
 from onnxscope_app.gui.worker import describe
 from onnxscope_app.job import Job
 
+_SIGNAL_MS = 250
 _POLL_MS = 40
 _QUIET_POLLS = 5
 """Panels wait a moment before they ask for more, so one idle instant does not mean that all is drawn."""
@@ -29,8 +32,11 @@ _QUIET_POLLS = 5
 def launch(job: Job, *, run: bool = False, select: str | None = None, screenshot: Path | None = None) -> int:
     """Returns the exit status."""
     application = create_application()
-    # Python would see Ctrl+C only at its next callback, and Qt would swallow the exception.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    files.tidy_up_on(signal.SIGINT)
+    # Python handles a signal only at its next callback, and an idle window has none.
+    heartbeat = QTimer(interval=_SIGNAL_MS)
+    heartbeat.timeout.connect(lambda: None)
+    heartbeat.start()
     with _settings(private=screenshot is not None) as settings, opened(job, settings) as window:
         script = _Script(window, run, select, screenshot)
         application.exec()
@@ -104,6 +110,10 @@ class _Script(QObject):
 
     def _start(self) -> None:
         session = self._window.session
+        try:
+            files.check(self._screenshot)
+        except InputError as error:
+            self._fail("", error)
         if session.setup and self._run:
             self._run = False
             session.move(Stepper.run, RUNNING)
@@ -122,10 +132,12 @@ class _Script(QObject):
         if not self.status:
             if self._quiet < _QUIET_POLLS:
                 return
-            if not window.grab().save(str(self._screenshot)):
-                reason = "Name a .png or .jpg file in a folder that exists."
-                self._fail("", InputError(f"Cannot save the screenshot as {self._screenshot}. {reason}"))
-            elif window.session.position.halt:
+            assert self._screenshot
+            try:
+                save_picture(window.grab().toImage(), self._screenshot)
+            except InputError as error:
+                self._fail("", error)
+            if window.session.position.halt:
                 self._fail("", InputError(window.session.position.halt))
         self._poll.stop()
         window.close()

@@ -126,7 +126,8 @@ class Session(QObject):
     def restart(self, job: Job | None = None, *, run: bool = False) -> None:
         """From the first node, with the inputs read again and no edits."""
         self.job = job = _runnable(job or self.job)
-        model = self.model
+        if model := self.model:
+            job.protect(model)
         self._generation += 1
         self._forget()
         if LOADING not in self._queue:

@@ -1,9 +1,12 @@
-"""Writes a file whole or not at all."""
+"""Every file is written through here: whole or not at all, and never over one that the run reads."""
 
 import os
+import shutil
+import signal
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,24 +15,88 @@ import numpy as np
 from onnxscope.errors import InputError
 from onnxscope.tensors import Array, is_float
 
+# These are the process's, which has one run at a time, so that no writer can forget to pass them on.
+_sources: Callable[[], Iterable[Path]] = tuple
+_unfinished: set[Path] = set()
+
+
+def protect(sources: Callable[[], list[Path]]) -> None:
+    """Names the files that the run reads, in place of the last run's. They are listed only if a target exists."""
+    global _sources
+    _sources = cache(sources)
+
+
+def check(*paths: Path | None) -> None:
+    """Refuses what `writing` would. Call it before work that may be long."""
+    for path in filter(None, paths):
+        with explaining(path):
+            if path.is_dir():
+                raise InputError(f"Cannot write {path}: it is a folder.")
+            if not path.exists() and not path.resolve().parent.is_dir():
+                raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+            for source in _sources() if path.is_file() else ():
+                with suppress(OSError):  # a source that has gone cannot be harmed
+                    if path.samefile(source):
+                        raise InputError(
+                            f"Writing {path} would replace {source}, which this run reads. Choose another name."
+                        )
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """The file takes its name only once complete. A device or a pipe, such as /dev/stdout, is written directly."""
-    direct = path.exists() and not path.is_file()
-    target = path if direct else path.resolve()
-    partial = target if direct else target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        try:
+    check(path)
+    with explaining(path):
+        if path.exists() and not path.is_file():
+            with path.open("wb") as file:
+                yield file
+            return
+        target = path.resolve()
+        with unfinished(target.with_name(f".{target.name}.{os.getpid()}.partial")) as partial:
             with partial.open("wb") as file:
                 yield file
-            if not direct:
-                partial.replace(target)
-        finally:
-            if not direct:
-                partial.unlink(missing_ok=True)
+            partial.replace(target)
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def unfinished(path: Path) -> Iterator[Path]:
+    """A new file or folder, which is removed unless the block reaches its end."""
+    _unfinished.add(path)
+    try:
+        yield path
+    except BaseException:
+        _remove(path)
+        raise
+    finally:
+        _unfinished.discard(path)
+
+
+def tidy_up_on(ending: signal.Signals) -> None:
+    """The signal still ends the process. An exception would not reach other threads, and Qt would swallow it."""
+
+    def end(*_: object) -> None:
+        for path in list(_unfinished):
+            _remove(path)
+        signal.signal(ending, signal.SIG_DFL)
+        signal.raise_signal(ending)
+
+    signal.signal(ending, end)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
 
 
 class Archive:

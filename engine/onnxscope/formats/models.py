@@ -1,6 +1,7 @@
 """The models that onnxscope writes: a half-precision fix, and a test case."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import onnx
@@ -10,7 +11,7 @@ from onnxscope.analysis.extract import Case, extract
 from onnxscope.analysis.half.fix import Fix, find_fix
 from onnxscope.debugger import Lane
 from onnxscope.errors import InputError
-from onnxscope.formats.files import writing
+from onnxscope.formats.files import check, explaining, unfinished, writing
 from onnxscope.inputs import Feeds
 from onnxscope.model import Model, Node
 
@@ -29,9 +30,7 @@ def write_fix(
     progress: Progress = lambda _: None,
 ) -> Fix:
     """Finds and verifies a fix. It is written unless its `failure` says why it is none."""
-    _spare(model, [path, _data_file(path)])
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}.")
+    check(path, _data_file(path))
     fix = find_fix(model, inputs, tolerance, progress)
     if not fix.failure:
         write_model(fix.proto, path)
@@ -45,17 +44,19 @@ def write_case(
     model, data = folder / "model.onnx", folder / DATA_SET
     if taken := [path.name for path in (model, _data_file(model), data) if path.exists()]:
         raise InputError(f"{folder} already has a {taken[0]}. Choose a new folder.")
+    if folder.is_file():
+        raise InputError(f"Cannot write {folder}: it is a file.")
     case = extract(lane, first, last, visit, progress)
-    try:
+    with explaining(folder):
+        new = data if folder.exists() else folder
         data.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {folder}: {error.strerror}.") from error
-    for role, values in (("input", case.inputs), ("output", case.outputs)):
-        for number, (name, value) in enumerate(values.items()):
-            encode = numpy_helper.from_list if isinstance(value, list) else numpy_helper.from_array
-            with writing(data / f"{role}_{number}.pb") as file:
-                file.write(encode(value, name).SerializeToString())
-    write_model(case.proto, model)
+    with unfinished(new):
+        for role, values in (("input", case.inputs), ("output", case.outputs)):
+            for number, (name, value) in enumerate(values.items()):
+                encode = numpy_helper.from_list if isinstance(value, list) else numpy_helper.from_array
+                with writing(data / f"{role}_{number}.pb") as file:
+                    file.write(encode(value, name).SerializeToString())
+        write_model(case.proto, model)
     return case
 
 
@@ -63,23 +64,17 @@ def write_model(proto: onnx.ModelProto, path: Path) -> None:
     """If the weights are too large for one file, `proto` is changed to point to `PATH.data`."""
     tensors = [attribute.t for node in proto.graph.node for attribute in node.attribute if attribute.HasField("t")]
     sizes = [(tensor, len(tensor.raw_data)) for tensor in (*proto.graph.initializer, *tensors)]
-    with writing(path) as file:
+    with writing(path) as file, ExitStack() as stack:
         if sum(size for _, size in sizes) > INLINE_BYTES:
-            with writing(_data_file(path)) as data:
-                for tensor in (tensor for tensor, size in sizes if size >= 1024):
-                    offset = data.tell() + data.write(bytes(-data.tell() % 4096))  # aligned, to be memory-mapped
-                    length = data.write(tensor.raw_data)
-                    external_data_helper.set_external_data(tensor, _data_file(path).name, offset, length)
-                    tensor.ClearField("raw_data")
+            data = stack.enter_context(writing(_data_file(path)))
+            for tensor in (tensor for tensor, size in sizes if size >= 1024):
+                offset = data.tell() + data.write(bytes(-data.tell() % 4096))  # aligned, to be memory-mapped
+                length = data.write(tensor.raw_data)
+                external_data_helper.set_external_data(tensor, _data_file(path).name, offset, length)
+                tensor.ClearField("raw_data")
         file.write(proto.SerializeToString())
+        file.flush()  # a full disk must show before either file takes its name
 
 
 def _data_file(path: Path) -> Path:
     return path.parent / f"{path.name}.data"
-
-
-def _spare(model: Model, paths: Iterable[Path]) -> None:
-    sources = [source for source in (model.path, *model.data_files) if source and source.exists()]
-    for path in paths:
-        if path.exists() and any(map(path.samefile, sources)):
-            raise InputError(f"Writing {path} would overwrite the source model. Choose another name.")

@@ -93,6 +93,13 @@ def find_samples(model: Model, folder: Path) -> list[Path]:
     return [replace(source, path=path).spelled for path in folders.samples(source.path, names, SUFFIXES)]
 
 
+def files_at(path: Path) -> list[Path]:
+    """The file itself, or all in a folder that are of a kind that can be read."""
+    if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir may raise)
+        return [path]
+    return [file for file in path.glob("**/*") if file.suffix.lower() in SUFFIXES]
+
+
 def options_of(path: Path) -> Collection[str]:
     """Those that may follow its name. A folder takes those of its first file that takes any."""
     with suppress(OSError):

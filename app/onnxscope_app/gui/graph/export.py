@@ -11,9 +11,11 @@ from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QWidget
 
 from onnxscope.errors import InputError
+from onnxscope.formats.files import writing
 from onnxscope_app.gui.graph.background import in_background
 from onnxscope_app.gui.graph.picture import Picture
 from onnxscope_app.gui.graph.render import DETAIL_ZOOM, render
+from onnxscope_app.gui.pictures import save_picture
 
 MARGIN = 60
 LONGEST_SIDE = 32_000
@@ -75,8 +77,7 @@ def export(picture: Picture, path: Path) -> None:
         painter.fillRect(0, 0, size.width(), size.height(), QColor(picture.theme.canvas))
         render(painter, picture, area, zoom, in_full=zoom >= DETAIL_ZOOM)
     if isinstance(device, QImage):
-        device.save(written, "PNG")  # type: ignore[call-overload]
-    try:
-        path.write_bytes(written.data().data())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        save_picture(device, path)
+    else:
+        with writing(path) as file:
+            file.write(written.data().data())

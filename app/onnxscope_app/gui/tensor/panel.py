@@ -10,10 +10,12 @@ from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
+from onnxscope.formats.files import writing
 from onnxscope.model import Node
 from onnxscope.tensors import to_host
 from onnxscope.tensors.statistics import as_builtin
 from onnxscope_app.gui.dialogs.common import tell
+from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.tensor import mosaic
 from onnxscope_app.gui.tensor.commands import MODES, Commands
 from onnxscope_app.gui.tensor.controls import AxisBar, PortChips
@@ -93,8 +95,11 @@ class TensorPanel(QWidget):
         elif path.suffix.lower() != ".png":
             side = scene.subject.tested
             self._worker.view(f"save {path}", lambda _: _write(side, path), lambda _: None, complain)
-        elif not self.grab(self._body.geometry()).save(str(path)):
-            complain(f"Cannot write {path}.")
+        else:
+            try:
+                save_picture(self.grab(self._body.geometry()).toImage(), path)
+            except InputError as error:
+                complain(str(error))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._fit()
@@ -243,8 +248,5 @@ def _write(side: Side, path: Path) -> None:
         array = array.astype(str)
     elif array.dtype.isbuiltin == 2:
         array = as_builtin(array)
-    try:
-        with path.open("wb") as file:
-            np.save(file, array)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    with writing(path) as file:
+        np.save(file, array)

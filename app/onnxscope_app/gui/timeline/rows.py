@@ -1,5 +1,6 @@
 """The node table's cells: how each column is written on the screen, and in a CSV file."""
 
+import codecs
 import csv
 import math
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from onnxscope import text
-from onnxscope.errors import InputError
+from onnxscope.formats.files import writing
 from onnxscope_app.gui.arrays import Floats, Ints
 from onnxscope_app.gui.step_log import FALLBACK, PLACEMENTS
 from onnxscope_app.gui.widgets import tooltip
@@ -88,13 +89,10 @@ class Sheet:
             else [_as_text(self.text(column, group)) for group in self.rows]
             for column in self.columns
         ]
-        try:
-            with path.open("w", newline="", encoding="utf-8-sig") as file:
-                writer = csv.writer(file)
-                writer.writerow(COLUMNS[column].field for column in self.columns)
-                writer.writerows(zip(*cells, strict=True))
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+        with writing(path) as file:
+            writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
+            writer.writerow(COLUMNS[column].field for column in self.columns)
+            writer.writerows(zip(*cells, strict=True))
 
 
 EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, ("", False), {})
