@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
 from PySide6.QtWidgets import QMainWindow, QMessageBox
 
 import onnxscope
@@ -178,6 +178,19 @@ class Window(QMainWindow):
         tell(self, "About onnxscope", "\n\n".join(filter(None, lines)), QMessageBox.Icon.NoIcon)
 
     # Events
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.windowHandle().installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Makes Qt restore what another window has uncovered.
+
+        With nothing to paint and a GL widget anywhere inside, Qt drops the exposed region, counting on OpenGL to
+        compose the whole window. But only the tensor panel is composed so. One dirty pixel makes Qt keep the region.
+        """
+        if event.type() == QEvent.Type.Expose:
+            self.update(0, 0, 1, 1)
+        return False
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(dropped_path(event.mimeData()) is not None)
