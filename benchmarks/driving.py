@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from PySide6.QtCore import QEventLoop, QTimer
 
+from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui.launch import opened
 from onnxscope_app.gui.settings import Settings
 from onnxscope_app.gui.window import Window
@@ -24,7 +25,7 @@ def job_for(folder: Path, name: str, model: Path | onnx.ModelProto, feeds: Mappi
     else:
         onnx.save(model, path)
     np.savez(inputs, **feeds)
-    return Job(str(path), b=b, inputs_file=inputs)
+    return Job(str(path), b=b and LaneSpec.parse(b), inputs_file=inputs)
 
 
 @contextmanager

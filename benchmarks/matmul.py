@@ -14,8 +14,8 @@ import torch
 
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.device import Device
-from onnxscope.backends.gpu.ops.conv import conv
-from onnxscope.backends.gpu.ops.matmul import matmul
+from onnxscope.backends.gpu.ops.linear.conv import conv
+from onnxscope.backends.gpu.ops.linear.matmul import matmul
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 REPEATS = 10

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxscope import backends
 from onnxscope.backends import Execution, Timing
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import History
 from onnxscope.debugger.repeat import Repeat
 from onnxscope.inputs import prepare
+from onnxscope.lanes.history import History
+from onnxscope.lanes.opening import open_lanes
+from onnxscope.lanes.spec import LaneSpec
 from onnxscope.model import ModelSource, load
 from onnxscope.tensors import to_host
 
@@ -61,8 +61,8 @@ class Passes:
 
     def __init__(self, source: ModelSource, inputs: Mapping[str, Any], backend: str) -> None:
         self.model = load(source)
-        feeds, engine = prepare(self.model, inputs), backends.create(backend, idle_bytes=ROOM)
-        self.lane = Lane(self.model, engine, feeds, History(ROOM))
+        feeds, specs = prepare(self.model, inputs), [LaneSpec.parse(backend)]
+        (self.lane,) = open_lanes(self.model, None, feeds, specs, History(ROOM), idle_bytes=ROOM)
         executions: list[Execution] = []
         start = time.perf_counter()
         self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 from benchmarks.driving import command, job_for, settle, window_on
+from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.launch import create_application
 from onnxscope_app.gui.window import Window
@@ -30,7 +31,7 @@ def shoot(window: Window, name: str) -> None:
 
 
 def demo(folder: Path) -> None:
-    with window_on(Job(b="gpu-fp16"), folder) as window:
+    with window_on(Job(b=LaneSpec("gpu-fp16")), folder) as window:
         settle(window)
         # The second run is the one to show: the first has the caches cold.
         for name in ("run", "restart", "run"):
@@ -40,7 +41,7 @@ def demo(folder: Path) -> None:
 
 def minilm(folder: Path) -> None:
     """The steps of docs/walkthrough.md."""
-    with window_on(job_for(folder, "minilm", *real_models.minilm(), b="gpu-fp16"), folder) as window:
+    with window_on(job_for(folder, "minilm", *real_models.minilm(), b=LaneSpec("gpu-fp16")), folder) as window:
         window.resize(1366, 820)
         settle(window)
         command(window, "run")
@@ -59,7 +60,7 @@ def minilm(folder: Path) -> None:
         shoot(window, "minilm-repaired")
 
         twin = str(real_models.minilm_int8()[0])
-        window.session.restart(replace(window.session.job, b="cpu", model_b=twin), run=True)
+        window.session.restart(replace(window.session.job, b=LaneSpec("cpu"), model_b=twin), run=True)
         settle(window)
         command(window, "outliers")
         window.docks.reveal("Suspects")

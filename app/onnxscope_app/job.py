@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onnxscope.lanes.spec import CPU, GPU, LaneSpec
+
 if TYPE_CHECKING:
-    from onnxscope.debugger import Lane, Stepper
+    from onnxscope.debugger import Stepper
     from onnxscope.inputs import Feeds
+    from onnxscope.lanes.lane import Lane
     from onnxscope.model import Model
 
 DEMO = "demo"
-RECORDED = "recorded "
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,8 @@ class Job:
     """The methods import the engine late, to keep `--help` quick."""
 
     model: str = DEMO
-    a: str = "cpu"
-    b: str | None = "gpu"
+    a: LaneSpec = CPU
+    b: LaneSpec | None = GPU
     inputs_file: Path | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
     """For each named input, a file or a literal."""
@@ -36,15 +38,6 @@ class Job:
     """A second model for lane B."""
     sample: int = 0
     """Which one to run, where `inputs_file` is a folder of samples."""
-
-    def __post_init__(self) -> None:
-        """A recording brings its own lanes. Their names say so, since no backend of this machine is needed."""
-        from onnxscope.formats.recording.container import recorded_backends
-
-        recorded = recorded_backends(Path(self.model).expanduser()) if self.model != DEMO else {}
-        for lane, given in (("a", self.a), ("b", self.b)):
-            name = recorded.get(lane) if recorded else given and given.removeprefix(RECORDED)
-            object.__setattr__(self, lane, RECORDED + name if recorded and name else name)
 
     def load(self) -> Model:
         from onnxscope.formats.recording.container import is_recording
@@ -64,9 +57,9 @@ class Job:
         from onnxscope.inputs.options import Source
 
         models = [name for name in (self.model, self.model_b) if name and name != DEMO]
-        dumps = [lane.removeprefix("file:") for lane in (self.a, self.b) if lane and lane.startswith("file:")]
+        lanes = [lane.target for lane in (self.a, self.b) if lane and lane.is_file]
         inputs = [*self.inputs.values(), *(sample.inputs_file for sample in self.samples(model))]
-        paths = [Path(name).expanduser() for name in (*models, *dumps)]
+        paths = [Path(name).expanduser() for name in (*models, *lanes)]
         paths += [Source.parse(words).path for words in (self.inputs_file, *inputs) if words]
         paths += model.data_files
         with suppress(InputError):  # the run itself says why a second model does not load
@@ -111,15 +104,14 @@ class Job:
 
     def lane(self, model: Model, feeds: Feeds) -> Lane:
         """Lane A by itself, keeping no past tensors unless a budget is given."""
-        from onnxscope import backends
-        from onnxscope.debugger import Lane, budget
-        from onnxscope.debugger.history import History
+        from onnxscope.lanes import budget
+        from onnxscope.lanes.opening import open_lane
 
-        history = History(budget.parse(self.memory or 0))
-        return Lane(model, backends.create(self.a), feeds, history)
+        return open_lane(model, feeds, self.a, budget.parse(self.memory or 0))
 
     def stepper(self, model: Model) -> Stepper:
-        from onnxscope.debugger import Stepper, budget
+        from onnxscope.debugger import Stepper
+        from onnxscope.lanes import budget
 
         if model.recorded and not (self.inputs_file or self.inputs or self.dims or self.model_b):
             from onnxscope.formats.recording.load import Recording

@@ -12,16 +12,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from onnxscope import backends
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.backends.gpu.caller import preserving_context
-from onnxscope.debugger import LaneName, Stepper, breakpoints, budget
-from onnxscope.debugger.history import History
-from onnxscope.debugger.lane import Lane
+from onnxscope.debugger import LaneName, Stepper, breakpoints
 from onnxscope.debugger.stepper import Motion
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds, prepare
+from onnxscope.lanes import budget
+from onnxscope.lanes.opening import open_lane
+from onnxscope.lanes.spec import default_b
 from onnxscope.model import Model, ModelSource, load
 from onnxscope.tensors import Value, to_host
 
@@ -34,10 +34,9 @@ DEFAULT = "default"
 @preserving_context()
 def run(model: ModelSource, inputs: Inputs = None, on: str = "gpu", strict: bool = False) -> dict[str, Any]:
     """The model's outputs by name. With `strict`, a node that would fall back to the CPU raises FallbackError."""
-    loaded, feeds = _open(model, inputs)
-    with closing(backends.create(on)) as backend:
-        outputs = Lane(loaded, backend, feeds, History(0)).run(strict=strict)
-        return {name: _copy(value) for name, value in outputs.items()}
+    lane = open_lane(*_open(model, inputs), on)
+    with closing(lane.backend):
+        return {name: _copy(value) for name, value in lane.run(strict=strict).items()}
 
 
 def compare(
@@ -76,7 +75,7 @@ class Debugger:
         self._open: Stepper | None = Stepper(
             *_open(model, inputs),
             a,
-            ("gpu" if model_b is None else "cpu") if b == DEFAULT else b,
+            default_b(twin=model_b is not None) if b == DEFAULT else b,
             model_b=None if model_b is None else load(model_b),
             memory=budget.parse(memory),
             tolerance=tolerance,

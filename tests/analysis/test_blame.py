@@ -7,8 +7,8 @@ import pytest
 
 import onnxscope
 from onnxscope.backends.gpu import registry
-from onnxscope.backends.gpu.ops.pointwise import pointwise
-from onnxscope.debugger import Lane
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
+from onnxscope.lanes.lane import Lane
 from onnxscope_resources import demo
 from tests.support.control import body, node
 from tests.support.graphs import model_of, one_node, ramp

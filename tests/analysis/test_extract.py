@@ -4,12 +4,10 @@ import pytest
 from onnx import numpy_helper
 
 import onnxscope
-from onnxscope import backends
 from onnxscope.analysis.extract import extract
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import History
 from onnxscope.formats.models import write_case
 from onnxscope.inputs import prepare
+from onnxscope.lanes.opening import open_lane
 from onnxscope.model import load
 from onnxscope_resources import demo
 from tests.support.control import deciding, looping, node
@@ -19,7 +17,7 @@ from tests.support.planting import plant
 
 def lane_of(model, feeds):
     loaded = load(model)
-    return Lane(loaded, backends.create("cpu"), prepare(loaded, feeds), History(0))
+    return open_lane(loaded, prepare(loaded, feeds), "cpu")
 
 
 def written(folder, lane, first, last=None, visit=0):

@@ -7,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnxscope import backends
-from onnxscope_app.job import Job
+from onnxscope.lanes import opening
 from tests.support.recordings import overflowing
 
 
@@ -30,7 +29,7 @@ def test_a_recording_gives_the_same_answers_with_no_model_and_no_backend(recorde
     (tmp_path / "model.onnx").unlink()
     shutil.rmtree(tmp_path / "samples")
     (tmp_path / "run.onnxscope").rename(tmp_path / "renamed")
-    monkeypatch.setattr(backends, "create", pytest.fail)
+    monkeypatch.setattr(opening, "_backend", pytest.fail)
     status, out, err = cli("compare renamed --json b.json --html b.html --trace b.trace")
     assert (status, err) == (1, "") and "Blame: scale" in out and "1 of 2 samples" in out
     assert recorded == f"{out}Recorded every step and every tensor in run.onnxscope.\n"
@@ -65,13 +64,6 @@ def test_a_truncated_recording_is_one_message(recorded, cli, tmp_path):
     for line in ("cut", "compare cut"):
         status, _, err = cli(line)
         assert status == 2 and err.count("\n") == 1 and "recording cut is truncated" in err
-
-
-def test_a_job_takes_a_recordings_lanes_and_keeps_them_for_the_next_model(recorded):
-    job = Job("run.onnxscope", "numpy", None)
-    assert (job.a, job.b) == ("recorded cpu", "recorded gpu-fp16")
-    following = Job("model.onnx", job.a, job.b)
-    assert (following.a, following.b) == ("cpu", "gpu-fp16")
 
 
 def test_profile_writes_a_trace(recorded, cli, tmp_path):

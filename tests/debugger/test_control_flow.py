@@ -3,7 +3,7 @@ import pytest
 from onnx import helper
 
 import onnxscope
-from onnxscope.debugger import flow
+from onnxscope.lanes import flow
 from tests.support.control import body, deciding, looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 from tests.support.planting import plant

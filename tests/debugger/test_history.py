@@ -5,8 +5,9 @@ import pytest
 
 import onnxscope
 from onnxscope.backends.cpu.backend import CpuBackend
-from onnxscope.debugger import Stepper, budget
+from onnxscope.debugger import Stepper
 from onnxscope.inputs import prepare
+from onnxscope.lanes import budget
 from onnxscope.model import load
 from tests.support.control import node
 from tests.support.graphs import assert_same, model_of, ramp

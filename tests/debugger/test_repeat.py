@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from onnxscope import backends
 from onnxscope.analysis.profile import profile
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import History
 from onnxscope.debugger.repeat import Repeat
 from onnxscope.inputs import prepare
+from onnxscope.lanes.opening import open_lane
 from onnxscope.model import load
 from onnxscope.tensors import to_host
 from tests.support.graphs import model_of, ramp
@@ -25,7 +23,7 @@ def lane(request):
     nodes = [node("Neg", ["x"], ["t"]), node("Loop", ["n", "", "t"], ["last", "all"], body=body)]
     feeds = {"x": ramp(2000)}
     model = load(model_of([*nodes, node("Neg", ["all"], ["y"])], feeds, ["y"], {"n": np.int64(3)}))
-    return Lane(model, backends.create(request.param), prepare(model, feeds), History(0))
+    return open_lane(model, prepare(model, feeds), request.param)
 
 
 def test_a_repeat_computes_every_tensor_again(lane):

@@ -40,7 +40,7 @@ def test_every_truncation_is_refused(good, bad):
     data = good.read_bytes()
     for length in [*np.linspace(60, len(data) - 1, 60, dtype=int), len(data) - 22]:
         bad.write_bytes(data[:length])
-        assert container.is_recording(bad) and container.recorded_backends(bad) == {}
+        assert container.is_recording(bad)
         with pytest.raises(InputError, match="truncated or damaged"):
             load_recording(bad)
 

@@ -18,10 +18,10 @@ from onnxscope.analysis.profile import profile
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import LaneRecord, Stepper, StepRecord, breakpoints, edits
-from onnxscope.debugger.history import Call
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import schema
 from onnxscope.formats.recording.save import save_recording
+from onnxscope.lanes.history import Call
 from onnxscope.model import Node, load
 from onnxscope.tensors import Difference, Statistics, Summary, to_host
 from tests.support import real_models
@@ -121,8 +121,8 @@ def test_the_format_has_a_place_for_every_field_of_the_records():
         LaneRecord: "execution outputs new_nan new_inf",
         Execution: "placement timing reason shaders",
         Timing: "kernel compile transfer",
-        Report: "model backends devices tolerance outputs nodes findings amplified foreign harmless notes confirmed "
-        "ranking unmatched samples",
+        Report: "model backends devices tolerance outputs nodes findings amplified outside_cause harmless notes "
+        "confirmed ranking unmatched samples",
         Summary: "description dtype shape statistics",
         Statistics: " ".join(["count", *schema.Statistics.__struct_fields__]),
         Difference: " ".join(schema.Difference.__struct_fields__),

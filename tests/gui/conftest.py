@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.widgets import apply_theme
 from onnxscope_app.gui.worker import Worker
@@ -55,6 +56,7 @@ def open_window(qtbot, tmp_path):
     def open_window(source=None, **job):
         if source is not None:
             job["model"] = save(tmp_path, source)
+        job |= {lane: LaneSpec.parse(job[lane]) for lane in "ab" if job.get(lane)}
         drivers.append(Driver(qtbot, Job(**job), Settings(tmp_path / "settings.ini")))
         qtbot.addWidget(drivers[-1].window)
         return drivers[-1]

@@ -84,7 +84,7 @@ def test_each_installed_provider_is_offered(open_window):
     offered = next(each.menu() for each in user.window.toolbar.lanes[0].choices.actions() if each.menu())
     assert [each.text() for each in offered.actions()] == list(runtime.providers())
     user.press("F5")
-    assert dict(user.session.report.backends) == {"a": "ort:CPU", "b": "ort-fused"}
+    assert dict(user.session.report.backends) == {"a": "ort:CPU", "b": "ort-fused:CPU"}
     user.click(user.window.banner.notes)
     assert "observing" in user.dismiss().lower()
 

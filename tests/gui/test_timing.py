@@ -3,13 +3,13 @@ import time
 import numpy as np
 import pytest
 
-from onnxscope.backends import create
+from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.model import make_node
 
 
 def test_the_shared_context_times_the_kernel_and_not_the_gap_between_two_late_timestamps(qtbot, worker):
     def multiply():
-        backend, node = create("gpu"), make_node("MatMul", 2, 13)
+        backend, node = GpuBackend(), make_node("MatMul", 2, 13)
         x = backend.hold(np.ones((768, 768), np.float32))
         shares = []
         for _ in range(5):  # a busy machine may hold up one of them outside the kernel

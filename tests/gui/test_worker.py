@@ -47,7 +47,7 @@ def test_views_are_served_during_a_long_command_until_it_is_interrupted(qtbot, o
     started, answers = threading.Event(), []
     opened.submit(lambda: endless(opened, started), answers.append, answers.append)
     started.wait()
-    opened.view("device", lambda stepper: stepper.lanes["b"].backend.name, answers.append)
+    opened.view("device", lambda stepper: stepper.lanes["b"].name, answers.append)
     qtbot.waitUntil(lambda: answers == ["gpu"])
     opened.interrupt()
     opened.submit(lambda: opened.checkpoint() or "later", answers.append)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from onnxscope import text
+from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.cli import options
 from onnxscope_app.job import Job
 
@@ -33,7 +34,7 @@ def command(
     job.protect(model)
     first, last = model.find(node), model.find(to or node)
     feeds = job.feeds(model)
-    lane = replace(job, a=on).lane(model, feeds)
+    lane = replace(job, a=LaneSpec.parse(on)).lane(model, feeds)
     with closing(lane.backend), terminal.progress(len(model.nodes)) as advance:
         case = write_case(lane, first, last, folder, iteration, advance)
 

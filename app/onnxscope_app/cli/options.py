@@ -9,10 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from onnxscope.errors import InputError
+from onnxscope.lanes.registry import CHOICES
+from onnxscope.lanes.spec import LaneSpec, default_b
 from onnxscope_app.job import DEMO, Job
 
-_BACKENDS = "cpu, gpu, gpu-fp16, numpy or ort:PROVIDER"
-_LANE_B = "The lane under test: those, ort-fused[:PROVIDER], file:PATH or none. By default gpu, or cpu with MODEL_B."
+_LANE_B = "The lane under test: the same choices, or none. By default gpu, or cpu with MODEL_B."
 _MODEL = Argument(metavar="MODEL", help=f"An .onnx file, or `{DEMO}` for the built-in model.", show_default=False)
 _INPUTS = "Inputs by name (.npz, .safetensors, .json, a folder), a folder of samples, or the only input's file."
 _INPUT = (
@@ -32,15 +33,15 @@ def model_or_demo(model: Annotated[str, _MODEL] = DEMO) -> Fields:
     return {"model": model}
 
 
-def one_lane(on: Annotated[str, Option("--on", metavar="BACKEND", help=f"{_BACKENDS}.")] = "gpu") -> Fields:
-    return {"a": on, "b": None}
+def one_lane(on: Annotated[str, Option("--on", metavar="BACKEND", help=f"{CHOICES}.")] = "gpu") -> Fields:
+    return {"a": LaneSpec.parse(on), "b": None}
 
 
 def two_lanes(
     model_b: Annotated[
         str | None, Argument(metavar="MODEL_B", help="Its fp16, quantised or re-exported twin, for lane B.")
     ] = None,
-    a: Annotated[str, Option("-a", metavar="BACKEND", help=f"The reference lane: {_BACKENDS}.")] = "cpu",
+    a: Annotated[str, Option("-a", metavar="BACKEND", help=f"The reference lane: {CHOICES}.")] = "cpu",
     b: Annotated[str | None, Option("-b", metavar="BACKEND", help=_LANE_B)] = None,
     tolerance: Annotated[
         float | None, Option(metavar="X", help="Relative error allowed in the outputs: 1e-3 in fp32, 1e-2 in fp16.")
@@ -49,7 +50,8 @@ def two_lanes(
         float | None, Option(metavar="X", help="Local error allowed in a node: 1e-4 in fp32, 5e-3 in fp16.")
     ] = None,
 ) -> Fields:
-    lanes = {"a": a, "b": None if b == "none" else b or ("cpu" if model_b else "gpu"), "model_b": model_b}
+    tested = None if b == "none" else LaneSpec.parse(b or default_b(twin=bool(model_b)))
+    lanes = {"a": LaneSpec.parse(a), "b": tested, "model_b": model_b}
     return {**lanes, "tolerance": tolerance, "node_tolerance": node_tolerance}
 
 

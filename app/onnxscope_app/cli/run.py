@@ -13,7 +13,7 @@ from onnxscope_app.job import Job
 
 if TYPE_CHECKING:
     from onnxscope.backends import Execution
-    from onnxscope.debugger.flow import Task
+    from onnxscope.lanes.flow import Task
     from onnxscope.tensors import Summary
 
 _ROWS = 20
@@ -66,7 +66,7 @@ def command(
     terminal.table(["output", "type", "min", "max", "mean", "NaN", "inf"], rows, left=2)
     if len(outputs) > _ROWS:
         terminal.say(f"… and {len(outputs) - _ROWS:,} more")
-    where = f"{text.count(len(timings), 'step')} on {lane.backend.name}, {lane.backend.description}"
+    where = f"{text.count(len(timings), 'step')} on {lane.name}, {lane.description}"
     terminal.say(f"{where}: {verdict.timing(sum(timings, Timing()))}")
     if fallbacks:
         terminal.say(

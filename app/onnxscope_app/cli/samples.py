@@ -18,7 +18,7 @@ def worst(job: Job, model: "Model") -> "tuple[Job, Spread | None]":
 
     jobs = {sample.label: sample for sample in job.samples(model)}
     # A dump holds the tensors of one run.
-    if len(jobs) == 1 or any(lane and lane.startswith("file:") for lane in (job.a, job.b)):
+    if len(jobs) == 1 or any(lane and not lane.can.any_inputs for lane in (job.a, job.b)):
         return job, None
     openers = {label: partial(replace(sample, memory="0").stepper, model) for label, sample in jobs.items()}
     with terminal.progress(len(model.nodes)) as advance:

@@ -30,14 +30,14 @@ class Sharing:
 
     def check(self, job: Job, *, recorded: bool) -> None:
         """Before the run, which may be long."""
-        from onnxscope.debugger import budget
+        from onnxscope.lanes import budget
 
         budget.parse(self.limit, "--record-limit")
         if recorded and (job.tolerance, job.node_tolerance) != (None, None):
             raise InputError("A recording keeps the tolerances that it was made with. Compare the model itself.")
 
     def write(self, stepper: Stepper, report: Report) -> None:
-        from onnxscope.debugger import budget
+        from onnxscope.lanes import budget
         from onnxscope_app.cli import terminal
 
         if self.record:

@@ -26,8 +26,8 @@ def show(report: Report) -> None:
             ("Amplified rounding: ", "bold"), "" if report.findings else "no node is at fault. ", report.amplified.cause
         )
         say((report.amplified.remedy, "cyan"), indent=2)
-    if report.foreign:
-        say(report.foreign)
+    if report.outside_cause:
+        say(report.outside_cause)
     _findings("Harmless", report.harmless, shown=1 if report.findings else _FINDINGS)
     say()
     _table(report)

@@ -59,7 +59,7 @@ def message(session: Session) -> Message:
 
 
 def _quiet_progress(session: Session) -> str:
-    if not session.job.b:
+    if not session.compares:
         return opengl.unavailable() or "One lane, so nothing is compared. Choose a lane B for a verdict."
     if session.position.finished:
         return "No node is a suspect."
@@ -70,7 +70,7 @@ def _fails_in_half(session: Session) -> bool:
     if session.recorded or not session.report or session.report.verdict == "match":
         return False
     steps = (session.records[finding.step] for finding in session.findings)
-    return session.job.b == "gpu-fp16" or any(step.precision is Precision.FP16 for step in steps)
+    return any(step.precision is Precision.FP16 for step in steps)
 
 
 class Banner(QToolBar):

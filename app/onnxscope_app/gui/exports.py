@@ -15,6 +15,7 @@ from onnxscope.analysis.samples import naming
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.container import SUFFIX
+from onnxscope.lanes.spec import CPU
 from onnxscope.model import Node
 from onnxscope_app.gui.activities import EXTRACTING, FIXING, RECORDING, REPORTING, TRACING, Activity
 from onnxscope_app.gui.dialogs.case import CaseDialog
@@ -94,7 +95,7 @@ class Exports:
             lane = stepper.lanes["a"]
             nodes = write_case(lane, first, last, folder, visit, progress).nodes
             what = f"{len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}," if nodes[1:] else nodes[0]
-            return f"Wrote {what} to {folder}, with the real inputs, and expected outputs from {lane.backend.name}."
+            return f"Wrote {what} to {folder}, with the real inputs, and expected outputs from {lane.name}."
 
         self._write(EXTRACTING, write, folder)
 
@@ -129,4 +130,4 @@ class Exports:
     def _compare(self, path: Path) -> None:
         """On the CPU: `gpu-fp16` would round the very nodes that the fix keeps in float32."""
         session = self._session
-        session.restart(replace(session.job, b="cpu", model_b=str(path)), run=True)
+        session.restart(replace(session.job, b=CPU, model_b=str(path)), run=True)

@@ -14,9 +14,8 @@ from onnxscope_app.gui.dialogs.common import choose_file, file_kinds
 from onnxscope_app.gui.dialogs.source import succeeding
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
-from onnxscope_app.gui.state import DUMP
 from onnxscope_app.gui.widgets import caption
-from onnxscope_app.job import DEMO, RECORDED, Job
+from onnxscope_app.job import DEMO, Job
 
 _SETTLE_MS = 500
 """An exporter writes a file in many pieces. It is reloaded once it has been left alone this long."""
@@ -48,7 +47,7 @@ class Files(QObject):
     def open(self, model: str = DEMO) -> None:
         """With the same lanes and limits. The last model's inputs, twin or dump would not fit."""
         last, fresh = self._session.job, Job()
-        lanes = fresh if last.model_b or (last.b or "").startswith(DUMP) or last.a.startswith(RECORDED) else last
+        lanes = fresh if last.model_b or not all(lane.can.any_inputs for lane in (last.a, last.b) if lane) else last
         job = Job(model, lanes.a, lanes.b, memory=last.memory, tolerance=last.tolerance)
         self._session.open(self._settings.with_inputs(replace(job, node_tolerance=last.node_tolerance)))
 

@@ -8,13 +8,14 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
-from onnxscope.backends import BACKENDS
 from onnxscope.debugger import LaneName
 from onnxscope.inputs.stored import READERS
+from onnxscope.lanes.registry import KINDS
+from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.dialogs.common import MODEL_FILES, choose_file, choose_folder, file_kinds
 from onnxscope_app.gui.session import Session, needs_missing_opengl
-from onnxscope_app.gui.state import DUMP, backend_label
+from onnxscope_app.gui.state import lane_label
 from onnxscope_app.gui.widgets import Chip, caption, set_tone, tooltip
 
 _ROLES = {"a": "the reference", "b": "the lane under test"}
@@ -29,11 +30,13 @@ class LanePicker(Chip):
         self._session = session
         self._ticks: dict[QAction, Callable[[], object]] = {}
         set_tone(self, lane)
-        for name, about in BACKENDS.items():
-            self._offer_backend(choices, f"{backend_label(name)}: {about}", name)
-        self._by_provider = {"ort": choices.addMenu("An onnxruntime &provider, node by node")}
+        self._by_provider: dict[str, QMenu] = {}
+        for name, kind in KINDS.items():
+            if not kind.target:
+                self._offer_backend(choices, f"{lane_label(name)}: {kind.about}", LaneSpec(name))
+            elif kind.can.any_inputs:
+                self._by_provider[name] = choices.addMenu(kind.about)
         if lane == "b":
-            self._by_provider["ort-fused"] = choices.addMenu("onnxruntime as &deployed, with its optimisations")
             self._offer_backend(choices, "none: one lane, with nothing compared", None)
             self._offer_sources()
         choices.aboutToShow.connect(self._find_providers)
@@ -42,12 +45,12 @@ class LanePicker(Chip):
         self._refresh()
 
     @property
-    def _backend(self) -> str | None:
+    def _backend(self) -> LaneSpec | None:
         return self._session.job.a if self._lane == "a" else self._session.job.b
 
     @property
     def _dumped(self) -> bool:
-        return (self._backend or "").startswith(DUMP)
+        return self._backend is not None and not self._backend.can.any_inputs
 
     def _offer(self, menu: QMenu, text: str, do: Callable[[], object], ticked: Callable[[], object]) -> QAction:
         action = menu.addAction(text, do)
@@ -55,9 +58,9 @@ class LanePicker(Chip):
         self._ticks[action] = ticked
         return action
 
-    def _offer_backend(self, menu: QMenu, text: str, name: str | None) -> None:
+    def _offer_backend(self, menu: QMenu, text: str, name: LaneSpec | None) -> None:
         action = self._offer(menu, text, partial(self._choose, name), lambda: self._backend == name)
-        action.setData(name)
+        action.setData(name and str(name))
         if needs_missing_opengl(name):
             action.setEnabled(False)
             action.setToolTip(opengl.unavailable())
@@ -78,17 +81,16 @@ class LanePicker(Chip):
 
     def _find_providers(self) -> None:
         """Only the worker may import onnxruntime, which takes longer than a frame."""
-        if self._by_provider["ort"].isEmpty():
+        if all(menu.isEmpty() for menu in self._by_provider.values()):
             self._session.worker.ask(f"providers {self._lane}", _providers, self._offer_providers)
 
     def _offer_providers(self, providers: list[str]) -> None:
         for kind, menu in self._by_provider.items():
             for provider in providers if menu.isEmpty() else ():
-                name = kind if (kind, provider) == ("ort-fused", "CPU") else f"{kind}:{provider}"
-                self._offer_backend(menu, provider, name)
+                self._offer_backend(menu, provider, LaneSpec(kind, provider))
         self._refresh()
 
-    def _choose(self, name: str | None) -> None:
+    def _choose(self, name: LaneSpec | None) -> None:
         job = self._session.job
         if self._lane == "a":
             self._session.restart(replace(job, a=name or job.a))
@@ -97,20 +99,22 @@ class LanePicker(Chip):
 
     def _choose_same(self) -> None:
         job = self._session.job
-        self._session.restart(replace(job, b="gpu" if self._dumped else job.b, model_b=None))
+        self._session.restart(replace(job, b=GPU if self._dumped else job.b, model_b=None))
 
     def _choose_twin(self, path: str) -> None:
         """On the CPU at first, so that every difference is the model's, unless a runtime was chosen for it."""
         job = self._session.job
-        chosen = job.model_b or (job.b or "").startswith("ort")
-        self._session.restart(replace(job, b=job.b if chosen else "cpu", model_b=path))
+        chosen = job.model_b or (job.b and job.b.target and not self._dumped)
+        self._session.restart(replace(job, b=job.b if chosen else CPU, model_b=path))
 
     def _choose_dump(self, path: str) -> None:
-        self._session.restart(replace(self._session.job, b=DUMP + path, model_b=None))
+        self._session.restart(replace(self._session.job, b=LaneSpec.of_dump(path), model_b=None))
 
     def _refresh(self) -> None:
         session, lane = self._session, self._lane.upper()
-        label = backend_label(self._backend, session.job.model_b if self._lane == "b" else None)
+        label = lane_label(str(self._backend or "none"), session.job.model_b if self._lane == "b" else None)
+        if session.recorded and session.setup:
+            label = session.setup.labels.get(self._lane, "none")
         self.setText(caption(f"{lane}  {self.fontMetrics().elidedText(label, Qt.TextElideMode.ElideMiddle, 130)}"))
         self.setToolTip(tooltip(f"Lane {lane}, {_ROLES[self._lane]}: {label}"))
         for part in (self, self.choices.menuAction()):

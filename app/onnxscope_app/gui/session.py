@@ -17,6 +17,7 @@ from onnxscope.analysis.report import Report, conclude
 from onnxscope.debugger import Breakpoint, LaneName, Stepper, StepRecord
 from onnxscope.debugger.stepper import Motion
 from onnxscope.errors import NodeError
+from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Model, Node, Signature
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.activities import BLAMING, EDITING, LOADING, PREPARING, PROFILING, RUNNING, STEPPING, Activity
@@ -96,8 +97,12 @@ class Session(QObject):
         return self.report.notes if self.report else (*self.setup.notes, *self.setup.warnings) if self.setup else ()
 
     @property
+    def compares(self) -> bool:
+        return "b" in self.setup.labels if self.setup else self.job.b is not None
+
+    @property
     def verdict_due(self) -> bool:
-        return self.position.finished and bool(self.job.b) and not self.report and not self._queue
+        return self.position.finished and self.compares and not self.report and not self._queue
 
     def steps_of(self, node: Node) -> Sequence[int]:
         return self._index.steps.get(node, ())
@@ -357,8 +362,8 @@ def _every(seconds: float) -> Callable[[], bool]:
 def _runnable(job: Job) -> Job:
     """Without OpenGL 4.3 the CPU takes lane A, and a GPU lane B is left out unless it has a second model."""
     a, b = (None if needs_missing_opengl(name) else name for name in (job.a, job.b))
-    return replace(job, a=a or "cpu", b=b or ("cpu" if job.model_b else None))
+    return replace(job, a=a or CPU, b=b or (CPU if job.model_b else None))
 
 
-def needs_missing_opengl(backend: str | None) -> bool:
-    return backend is not None and backend.startswith("gpu") and bool(opengl.unavailable())
+def needs_missing_opengl(lane: LaneSpec | None) -> bool:
+    return lane is not None and lane.can.needs_opengl and bool(opengl.unavailable())

@@ -9,21 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from onnxscope.analysis.checks import constant_warnings
-from onnxscope.backends.partial import Coverage
-from onnxscope.debugger import Breakpoint, Edit, LaneName, Stepper
+from onnxscope.debugger import Breakpoint, LaneName, Stepper
+from onnxscope.lanes.lane import Edit
+from onnxscope.lanes.matching import Matching
+from onnxscope.lanes.registry import Capabilities
+from onnxscope.lanes.spec import label
 from onnxscope.model import Node
 from onnxscope.tensors import Array
-from onnxscope_app.job import RECORDED
-
-DUMP = "file:"
-_LABELS = {None: "none", "cpu": "CPU", "gpu": "GPU", "gpu-fp16": "GPU fp16"}
 
 
-def backend_label(name: str | None, twin: str | None = None) -> str:
-    """With the second model that it runs, if any. A dump goes by its file's name."""
-    name = name and name.removeprefix(RECORDED)
-    label = Path(name.removeprefix(DUMP)).name if name and name.startswith(DUMP) else _LABELS.get(name, name or "")
-    return f"{label} · {Path(twin).stem}" if twin else label
+def lane_label(name: str, twin: str | None = None) -> str:
+    """With the second model that it runs, if any."""
+    return f"{label(name)} · {Path(twin).stem}" if twin else label(name)
 
 
 @dataclass(frozen=True)
@@ -32,28 +29,30 @@ class Setup:
 
     labels: Mapping[LaneName, str]
     devices: Mapping[LaneName, str]
+    can: Mapping[LaneName, Capabilities]
     memory: int
     inputs: Mapping[str, Array]
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
-    coverage: Coverage | None
+    matching: Matching | None
 
     @staticmethod
     def of(stepper: Stepper, twin: str | None = None) -> Setup:
         twins = {"b": twin}
         return Setup(
-            {name: backend_label(lane.backend.name, twins.get(name)) for name, lane in stepper.lanes.items()},
-            {name: lane.backend.description for name, lane in stepper.lanes.items()},
+            {name: lane_label(lane.name, twins.get(name)) for name, lane in stepper.lanes.items()},
+            {name: lane.description for name, lane in stepper.lanes.items()},
+            {name: lane.can for name, lane in stepper.lanes.items()},
             stepper.memory,
             {name: value for name, value in stepper.feeds.values.items() if isinstance(value, np.ndarray)},
             tuple(constant_warnings(stepper)),
-            (*(stepper.coverage.notes if stepper.coverage else ()), *stepper.feeds.notes),
-            stepper.coverage,
+            tuple(stepper.notes),
+            stepper.matching,
         )
 
     def lacks(self, node: Node) -> bool:
         """Lane B is another model's or runtime's, and has none of this node's results."""
-        return self.coverage is not None and not node.is_constant and node not in self.coverage.nodes
+        return self.matching is not None and not node.is_constant and node not in self.matching.nodes
 
 
 @dataclass(frozen=True)

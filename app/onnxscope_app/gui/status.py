@@ -8,7 +8,6 @@ from onnxscope_app.gui import opengl
 from onnxscope_app.gui.activities import RUNNING
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row, set_tone
-from onnxscope_app.job import RECORDED
 
 _PATIENCE_MS = 250
 """Work that ends sooner shows no progress, which would only flicker."""
@@ -58,8 +57,7 @@ class StatusBar(QStatusBar):
                 parts.append(f"history {text.size(position.history_bytes)} of {text.size(setup.memory)}")
             parts += (f"{lane.upper()}: {device}" for lane, device in setup.devices.items())
         self.summary.setText("  ·  ".join(filter(None, [*parts, opengl.unavailable()])))
-        names = ((name or "").removeprefix(RECORDED) for name in (session.job.a, session.job.b))
-        on_gpu = setup and (session.fallbacks or any(name.startswith("gpu") for name in names))
+        on_gpu = setup and (session.fallbacks or any(can.needs_opengl for can in setup.can.values()))
         self.fallbacks.setText(f"{text.count(len(session.fallbacks), 'node')} fell back to the CPU" if on_gpu else "")
         set_tone(self.fallbacks, "warning" if session.fallbacks else "muted")
         self._show_progress()

@@ -32,7 +32,6 @@ from onnxscope_app.gui.search import SearchBox
 from onnxscope_app.gui.selection import Selection
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.settings import Settings
-from onnxscope_app.gui.state import DUMP
 from onnxscope_app.gui.status import StatusBar
 from onnxscope_app.gui.tensor.panel import TensorPanel
 from onnxscope_app.gui.tensor.subject import find_peak
@@ -262,7 +261,7 @@ class Window(QMainWindow):
 
     def _name(self) -> None:
         model, job = self.session.model, self.session.job
-        other = job.model_b or (job.b if job.b and job.b.startswith(DUMP) else "").removeprefix(DUMP)
+        other = job.model_b or (job.b.target if job.b and not job.b.can.any_inputs else "")
         detail = " (recorded)" if self.session.recorded else f" against {Path(other).name}" if other else ""
         self.setWindowTitle(f"{model.name}{detail} – onnxscope" if model else "onnxscope")
 

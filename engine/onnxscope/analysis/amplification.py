@@ -8,7 +8,7 @@ from onnxscope import text
 from onnxscope.analysis import operands
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import Stepper, StepRecord
-from onnxscope.debugger.history import Slot
+from onnxscope.lanes.history import Slot
 from onnxscope.tensors import Difference, to_host
 
 _STEEP = 10

@@ -62,7 +62,7 @@ def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
     """For a finished comparison whose outputs mismatch."""
     trials = Trials(stepper, progress)
     suspects = list(dict.fromkeys(record.node for record in stepper.records if record.suspect))
-    precisions = stepper.coverage.precisions if stepper.coverage else {}
+    precisions = stepper.matching.precisions if stepper.matching else {}
     if quantised := [node for node, precision in precisions.items() if precision is Precision.COARSE]:
         candidates = list(dict.fromkeys([*quantised, *suspects]))
         if not trials.mismatches(candidates):
@@ -94,7 +94,7 @@ def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
 
 def _at_work(stepper: Stepper, node: Node) -> bool:
     """Whether lane B computes something of its own at this node."""
-    return node in stepper.coverage.nodes if stepper.coverage else not node.bodies
+    return node in stepper.matching.nodes if stepper.matching else not node.bodies
 
 
 def _ranked(trials: Trials, nodes: Sequence[Node]) -> Blame:

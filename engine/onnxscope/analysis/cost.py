@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from onnxscope.debugger import StepRecord
-from onnxscope.debugger.flow import Frames
+from onnxscope.lanes.flow import Frames
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Array, Summary
 

@@ -15,8 +15,8 @@ from onnxscope import text
 from onnxscope.analysis import operands, outliers
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import LaneName, Stepper, StepRecord
-from onnxscope.debugger.flow import Task
 from onnxscope.errors import NodeError
+from onnxscope.lanes.flow import Task
 from onnxscope.tensors import Array, Difference, Precision, Value, difference, to_host
 from onnxscope.tensors.dtypes import HALF_MAX, round_to_half
 
@@ -65,10 +65,15 @@ def explain(stepper: Stepper, record: StepRecord) -> Finding:
 def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     tasks = stepper.tasks(record.index)
     a, b = tasks.get("a"), tasks.get("b")
-    if not (a and b and b.call):
+    if not (a and b):
         return "runs in only one lane, on a path that the other does not take.", ""
-    if record.node.is_random and stepper.coverage and not stepper.coverage.reruns:
-        return "is random, and lane B drew its own numbers.", "Turn the model's noise off, or make it an input."
+    if not b.call:
+        return f"disagrees on equal inputs (local error {record.local}), somewhere in its body.", ""
+    if record.node.is_random and (fixed := [name for name, lane in stepper.lanes.items() if not lane.can.reruns]):
+        return (
+            f"is random, and lane {fixed[-1].upper()} drew its own numbers.",
+            "Turn the model's noise off, or make it an input.",
+        )
     for_a, for_b = stepper.measurer.local_inputs(a, b)
     try:
         expected, actual = to_host(list(stepper.measurer.expected(a, for_a))), to_host(list(b.call.run(for_b)[0]))
@@ -91,8 +96,13 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     case = _Case(
         record, to_host(for_a[:own]), to_host(for_b[:own]), constants, expected[output], actual[output], gap, index
     )
-    if record.precision is Precision.COARSE and stepper.coverage and stepper.coverage.reruns and not gap.nonfinite:
-        named = zip((*record.node.inputs, *stepper.coverage.context[record.node]), for_a, a.inputs, strict=True)
+    if (
+        record.precision is Precision.COARSE
+        and stepper.matching
+        and stepper.lanes["b"].can.reruns
+        and not gap.nonfinite
+    ):
+        named = zip((*record.node.inputs, *stepper.matching.context[record.node]), for_a, a.inputs, strict=True)
         activations = {name: to_host(value) for name, value, slot in named if slot and slot.constant is None}
         return outliers.explain(record.node, activations, gap)
     half = Precision.FP16 in (record.precision, stepper.precision) and not record.node.sizing
@@ -109,21 +119,19 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
 
 def _only_a_rounds(stepper: Stepper) -> bool:
     a, b = stepper.lanes["a"], stepper.lanes["b"]
-    return not b.coverage and (a.backend.precision, b.backend.precision) == (Precision.FP16, Precision.FP32)
+    return not b.matching and (a.backend.precision, b.backend.precision) == (Precision.FP16, Precision.FP32)
 
 
 def _where_to_look(stepper: Stepper, record: StepRecord) -> str:
     lane = stepper.lanes["b"]
-    if not lane.coverage:
-        return f"Check the {record.node.op} kernel of {lane.backend.name}."
-    if stepper.feeds.generated and lane.backend.name.startswith("file:"):
+    if stepper.feeds.generated and not all(each.can.any_inputs for each in stepper.lanes.values()):
         return "The inputs were generated. Unless the dump was made from them, first give its own with --inputs."
+    if not lane.matching:
+        return f"Check the {record.node.op} kernel of {lane.name}."
     producers = filter(None, map(stepper.model.graph.producers.get, record.node.inputs))
     hidden = [str(node) for node in producers if not lane.covers(node) and not node.static]
     before = f", and the unmatched nodes before it, from {text.some(hidden, 2)} back" if hidden else ""
-    return (
-        f"Check how {'model B' if lane.coverage.reruns else lane.backend.name} computes this {record.node.op}{before}."
-    )
+    return f"Check how {'model B' if lane.can.reruns else lane.name} computes this {record.node.op}{before}."
 
 
 def _input(stepper: Stepper, task: Task, rounded: list[Value]) -> Words | None:

@@ -10,9 +10,9 @@ from onnx import helper
 
 from onnxscope import text
 from onnxscope.analysis.half.convert import rewrite
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import Slot
 from onnxscope.errors import InputError
+from onnxscope.lanes.history import Slot
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import Graph, Model, Node, Signature
 from onnxscope.tensors import to_host
 

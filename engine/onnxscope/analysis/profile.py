@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from onnxscope.backends import Execution, Placement, Timing
-from onnxscope.debugger import Lane
-from onnxscope.debugger.flow import Task
 from onnxscope.debugger.repeat import Repeat
 from onnxscope.errors import InputError
+from onnxscope.lanes.flow import Task
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import Node
 
 
@@ -94,7 +94,7 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
         NodeProfile(node, placements[node], tuple(run.get(node, Timing()).kernel for run in totals[warmup:]), first)
         for node, first in totals[0].items()
     )
-    return Profile(lane.model.name, lane.backend.name, lane.backend.description, warmup, nodes, tuple(walls[warmup:]))
+    return Profile(lane.model.name, lane.name, lane.description, warmup, nodes, tuple(walls[warmup:]))
 
 
 def _totals(run: list[tuple[Node, Execution]]) -> dict[Node, Timing]:

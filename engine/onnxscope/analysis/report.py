@@ -39,13 +39,13 @@ class Report:
     """The blame, worst first."""
     amplified: Finding | None = None
     """Where the model amplifies rounding, if that is enough for a mismatch."""
-    foreign: str = ""
+    outside_cause: str = ""
     """What makes the outputs mismatch if no node has a part in it: an input that was rounded, or an edit."""
     harmless: tuple[Finding, ...] = ()
     """The suspects that are not to blame."""
     notes: tuple[str, ...] = ()
     confirmed: bool = True
-    """False where lane B cannot run again: the blame is then only the suspects."""
+    """False where a lane cannot run again: the blame is then only the suspects."""
     ranking: Mapping[Node, Difference] = field(default_factory=dict)
     """A twin's quantised nodes, each with the outputs' error that it causes alone. Worst first."""
     unmatched: tuple[Node, ...] = ()
@@ -110,11 +110,11 @@ class Report:
         """What to say after the verdict where there is room for one line."""
         if self.findings:
             more = f" {text.count(len(self.findings) - 1, 'more fault')} found." if self.findings[1:] else ""
-            return self.findings[0].cause + more + ("" if self.confirmed else " Unconfirmed: lane B cannot rerun.")
+            return self.findings[0].cause + more + ("" if self.confirmed else " Unconfirmed: a lane cannot rerun.")
         if self.amplified:
             return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
-        if self.foreign:
-            return self.foreign
+        if self.outside_cause:
+            return self.outside_cause
         asides = [f"{text.count(len(self.harmless), 'harmless suspect')}."] if self.harmless else []
         if self.fallbacks:
             asides.append(f"{text.count(len(self.fallbacks), 'node')} fell back to the CPU, unchecked.")
@@ -131,15 +131,16 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
         raise InputError("A comparison needs two lanes, but lane B is none.")
     report = Report(
         stepper.model.name,
-        {name: lane.backend.name for name, lane in stepper.lanes.items()},
-        {name: lane.backend.description for name, lane in stepper.lanes.items()},
+        {name: lane.name for name, lane in stepper.lanes.items()},
+        {name: lane.description for name, lane in stepper.lanes.items()},
         stepper.tolerance,
         stepper.output_differences(),
         by_node(stepper.records),
-        notes=(*stepper.feeds.notes, *constant_warnings(stepper), *_remarks(stepper)),
+        notes=(*stepper.notes, *constant_warnings(stepper), *_remarks(stepper)),
+        confirmed=all(lane.can.reruns for lane in stepper.lanes.values()),
     )
-    if stepper.coverage:
-        report = _with_coverage(report, stepper)
+    if stepper.matching:
+        report = _with_matching(report, stepper)
     if report.verdict == "mismatch":
         report = (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
     blamed = set(report.blamed)
@@ -147,9 +148,8 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
     return replace(report, harmless=tuple(replace(f, remedy="") for f in _explained(stepper, steps, progress)))
 
 
-def _with_coverage(report: Report, stepper: Stepper) -> Report:
-    assert stepper.coverage
-    lane, notes = stepper.lanes["b"], list(stepper.coverage.notes)
+def _with_matching(report: Report, stepper: Stepper) -> Report:
+    lane, notes = stepper.lanes["b"], []
     nodes = [node for node in stepper.model.graph.nodes if not node.is_constant]
     unmatched = tuple(node for node in nodes if not lane.covers(node))
     if unmatched and all(node.static for node in unmatched):
@@ -159,7 +159,7 @@ def _with_coverage(report: Report, stepper: Stepper) -> Report:
         notes.append(f"Not matched: {len(unmatched):,} of {len(nodes):,} nodes, judged with the next that is: {names}.")
     if missing := [name for name in report.outputs if not lane.has(name)]:
         notes.append(f"Lane B lacks the output {text.some(missing)}, so A's nodes computed it from B's last tensors.")
-    return replace(report, confirmed=stepper.coverage.reruns, unmatched=unmatched, notes=(*notes, *report.notes))
+    return replace(report, unmatched=unmatched, notes=(*notes, *report.notes))
 
 
 def _with_suspects(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
@@ -181,7 +181,7 @@ def _severity(step: StepRecord) -> tuple[bool, bool, float]:
 def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
     found = blame(stepper, progress)
     if found.inputs:
-        return replace(report, foreign=_inputs_differ(stepper))
+        return replace(report, outside_cause=_inputs_differ(stepper))
     steps = {node.worst.node: node.worst for node in report.nodes}
 
     def only_rounds(group: Group) -> bool:

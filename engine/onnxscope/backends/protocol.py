@@ -58,7 +58,6 @@ Result = tuple[Sequence[Value], Execution]
 
 
 class Backend(Protocol):
-    name: str
     precision: Precision
     placement: Placement
     """Where its nodes normally run."""

@@ -1,16 +1,16 @@
 """Turns the tasks that both lanes have just run into a step record."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from onnxscope.backends import Execution
-from onnxscope.backends.partial import Coverage
-from onnxscope.debugger.flow import Task
-from onnxscope.debugger.history import History, Slot
-from onnxscope.debugger.records import LaneRecord, StepRecord
+from onnxscope.debugger.records import LaneName, LaneRecord, StepRecord
 from onnxscope.errors import NodeError
+from onnxscope.lanes.flow import Task
+from onnxscope.lanes.history import History, Slot
+from onnxscope.lanes.lane import Lane
 from onnxscope.tensors import Difference, Precision, Statistics, Summary, Value, difference, summarise, to_host
 from onnxscope.tensors.difference import worst
 from onnxscope.tensors.dtypes import round_to_half
@@ -22,14 +22,14 @@ class Measurer:
     """Remembers what it has measured of each slot, so that a replay after an edit measures only what changed."""
 
     def __init__(
-        self, history: History, precision: Precision, node_tolerance: float | None, coverage: Coverage | None = None
+        self, history: History, precision: Precision, node_tolerance: float | None, lanes: Mapping[LaneName, Lane]
     ) -> None:
         self._history = history
         self._precision = precision
         self._node_tolerance = node_tolerance
-        self._coverage = coverage
-        self._reruns = coverage is None or coverage.reruns
-        self._precisions = coverage.precisions if coverage else {}
+        self._matching = lanes["b"].matching if "b" in lanes else None
+        self._reruns = {name: lane.can.reruns for name, lane in lanes.items()}
+        self._precisions = [lane.matching.precisions for lane in lanes.values() if lane.matching]
         self._summaries: dict[Slot, Summary] = {}
         self._differences: dict[tuple[Slot, Slot], Difference] = {}
         self._locals: dict[Hashable, Difference] = {}
@@ -48,7 +48,7 @@ class Measurer:
         """`failed` is B's task if that raised an error."""
         task = next(ran[0] for ran in (a, b) if ran)
         edited = any(ran[0].outputs != _results(ran[0]) for ran in (a, b) if ran)
-        if self._coverage and task.node not in self._coverage.nodes:
+        if self._matching and task.node not in self._matching.nodes:
             b = failed = None
         b = b and (self._matched(b[0]), b[1])
         if a and b:
@@ -67,15 +67,16 @@ class Measurer:
         each = tuple(self.difference(x, y) if x and y else None for x, y in made)
         accumulated = worst(filter(None, each), tolerance) if b else None
         record = replace(record, incoming=worst(inputs, tolerance), differences=each, accumulated=accumulated)
-        if other.call is None and task.outcome != other.outcome:
+        if not (task.call or other.call) and task.outcome != other.outcome:
             record = replace(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
         fell_back = record.fell_back
-        if not other.call or task.node.is_constant or (fell_back and precision is Precision.FP32):
+        if not (task.call or other.call) or task.node.is_constant or (fell_back and precision is Precision.FP32):
             return record
-        # A's bodies are not run again on B's inputs, so error that came in cannot be told from their own.
-        if not (task.call or self._reruns or all(incoming.within(tolerance) for incoming in inputs)):
+        # Unless one lane can run the node on the other's inputs, error that came in cannot be told from its own.
+        separable = other.call and (self._reruns["b"] or (task.call and self._reruns["a"]))
+        if not (separable or all(incoming.within(tolerance) for incoming in inputs)):
             return record
-        if b and all(incoming.identical for incoming in inputs):
+        if not other.call or (b and all(incoming.identical for incoming in inputs)):
             local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:
             local = self._local(task, other, tolerance)
@@ -92,7 +93,7 @@ class Measurer:
                 for_a.append(self._history.value(x))
                 for_b.append(self._history.value(y))
                 continue
-            value = self._history.value(x if self._reruns else y)
+            value = self._history.value(x if self._reruns["b"] else y)
             if self._precision is Precision.FP16 and position not in a.node.sizing_inputs:
                 host = to_host(value)
                 value = round_to_half(host) if isinstance(host, np.ndarray) else value
@@ -102,7 +103,7 @@ class Measurer:
 
     def expected(self, a: Task, inputs: Sequence[Value]) -> Sequence[Value]:
         """A's results on its local inputs."""
-        if a.call and (self._precision is Precision.FP16 or not self._reruns):
+        if a.call and (self._precision is Precision.FP16 or not self._reruns["b"]):
             return a.call.run(inputs)[0]
         return [self._history.value(slot) for slot in _results(a)]
 
@@ -131,10 +132,10 @@ class Measurer:
 
     def _matched(self, task: Task) -> Task:
         """B's task without the outputs that it only borrowed."""
-        if self._coverage is None:
+        if self._matching is None:
             return task
         named = zip(task.node.outputs, task.outputs, strict=True)
-        return replace(task, outputs=tuple(slot if name in self._coverage.tensors else None for name, slot in named))
+        return replace(task, outputs=tuple(slot if name in self._matching.tensors else None for name, slot in named))
 
     def _lane(self, ran: Ran | None) -> LaneRecord | None:
         if ran is None:
@@ -159,7 +160,9 @@ class Measurer:
     def _precision_of(self, task: Task) -> Precision:
         if task.node.is_quantised:
             return Precision.COARSE
-        precision = self._precision.lower(self._precisions.get(task.node, Precision.FP32))
+        precision = self._precision
+        for stretches in self._precisions:
+            precision = precision.lower(stretches.get(task.node, Precision.FP32))
         for slot in filter(None, (*task.inputs, *task.outputs)):
             if (dtype := self.summary(slot).dtype if slot.constant is None else slot.constant.dtype) is not None:
                 precision = precision.lower(Precision.of(dtype))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.backends import Execution, Placement
-from onnxscope.debugger.flow import Frames
+from onnxscope.lanes.flow import Frames
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, Precision, Summary
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from onnxscope.backends import Execution
-from onnxscope.debugger.history import Call, Slot
-from onnxscope.debugger.lane import Lane
+from onnxscope.lanes.history import Call, Slot
+from onnxscope.lanes.lane import Lane
 from onnxscope.tensors import Value
 
 

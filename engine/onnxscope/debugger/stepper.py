@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnxscope.debugger.breakpoints import Breakpoint
-from onnxscope.debugger.flow import Frames, Task
-from onnxscope.debugger.history import History, Slot
-from onnxscope.debugger.lane import Binding, Edit
 from onnxscope.debugger.measure import Measurer, Ran
-from onnxscope.debugger.opening import open_lanes
 from onnxscope.debugger.records import LaneName, StepRecord
 from onnxscope.errors import InputError, NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.inputs.feeds import convert
+from onnxscope.lanes.flow import Frames, Task
+from onnxscope.lanes.history import History, Slot
+from onnxscope.lanes.lane import Binding, Edit, Lane
+from onnxscope.lanes.opening import open_lanes
+from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Difference, Precision, Summary, Value
 
@@ -49,8 +50,8 @@ class Stepper:
         self,
         model: Model,
         feeds: Feeds,
-        a: str = "cpu",
-        b: str | None = "gpu",
+        a: str | LaneSpec = CPU,
+        b: str | LaneSpec | None = GPU,
         *,
         model_b: Model | None = None,
         memory: int = 0,
@@ -63,12 +64,14 @@ class Stepper:
         self.memory = memory
         # An eighth of the budget is left for the GPU's idle buffers.
         self.history = History(memory - memory // 8)
-        self.lanes = open_lanes(model, model_b, feeds, a, b, self.history, memory // 8 or None)
+        specs = [LaneSpec.parse(spec) for spec in (a, b) if spec is not None]
+        opened = open_lanes(model, model_b, feeds, specs, self.history, memory // 8)
+        self.lanes: dict[LaneName, Lane] = dict(zip(("a", "b"), opened, strict=False))
         self.feeds = self.lanes["a"].feeds
-        self.coverage = self.lanes["b"].coverage if "b" in self.lanes else None
+        self.matching = self.lanes["b"].matching if "b" in self.lanes else None
         """What lane B has of the model's tensors, unless that is all of them."""
         self.precision = reduce(Precision.lower, (lane.backend.precision for lane in self.lanes.values()))
-        self.measurer = Measurer(self.history, self.precision, node_tolerance, self.coverage)
+        self.measurer = Measurer(self.history, self.precision, node_tolerance, self.lanes)
         self.breakpoints: list[Breakpoint] = []
         self.hit: Breakpoint | None = None
         """The breakpoint that ended the last motion."""
@@ -94,6 +97,12 @@ class Stepper:
         if self.cursor < len(self.records):
             return self.records[self.cursor].node
         return next((task.node for task in self._due().values()), None)
+
+    @property
+    def notes(self) -> list[str]:
+        """On how the lanes' tensors were matched, and on the inputs."""
+        matchings = (lane.matching for lane in self.lanes.values())
+        return [*(note for matching in matchings if matching for note in matching.notes), *self.feeds.notes]
 
     @property
     def finished(self) -> bool:
@@ -187,8 +196,8 @@ class Stepper:
     def edit(self, name: str, lane: LaneName, value: Any, description: str = "set", step: int | None = None) -> Motion:
         """Replaces a tensor in one lane, and returns the motion that recomputes what follows up to the cursor."""
         binding = self._find(name, lane, step)
-        if lane == "b" and self.coverage and not self.coverage.reruns:
-            raise InputError(f"Lane B ({self.lanes[lane].backend.name}) cannot run again, so it cannot be edited.")
+        if not self.lanes[lane].can.reruns:
+            raise InputError(f"Lane {lane.upper()} ({self.lanes[lane].name}) cannot run again, so it cannot be edited.")
         old = self.measurer.summary(binding.slot)
         if old.shape is not None and not isinstance(value, list | tuple) and np.ndim(value) == 0:
             value = np.broadcast_to(value, old.shape)
@@ -281,7 +290,7 @@ class Stepper:
         try:
             move()
             # Inside a body that it does not have, lane B only borrows A's nodes, which is nothing to look at.
-            while (lane := self.lanes[name]).coverage and lane.pending and lane.pending.frames:
+            while name == "b" and (lane := self.lanes[name]).matching and lane.pending and lane.pending.frames:
                 lane.execute()
                 lane.advance()
         except NodeError as error:
@@ -309,7 +318,7 @@ class Stepper:
         producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
         if not (binding or producer):
             raise InputError(f"{self.model.name} has no tensor {name!r}.")
-        if self.lanes[lane].coverage and ((binding and binding.frames) or not self.lanes[lane].has(name)):
+        if lane == "b" and self.matching and ((binding and binding.frames) or not self.lanes[lane].has(name)):
             raise InputError(f"Lane B has no tensor that matches {name!r}.")
         if not binding:
             raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet: it comes from {producer}.")

@@ -9,10 +9,10 @@ from onnx import external_data_helper, numpy_helper
 
 from onnxscope.analysis.extract import Case, extract
 from onnxscope.analysis.half.fix import Fix, find_fix
-from onnxscope.debugger import Lane
 from onnxscope.errors import InputError
 from onnxscope.formats.files import check, explaining, unfinished, writing
 from onnxscope.inputs import Feeds
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import Model, Node
 
 INLINE_BYTES = 3 << 29

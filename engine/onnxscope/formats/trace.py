@@ -40,7 +40,7 @@ def write_profile_trace(profile: Profile, path: Path) -> None:
 def write_steps_trace(stepper: Stepper, path: Path) -> None:
     """One track for each lane, with every step that has run."""
     tracks = {
-        f"{name.upper()} {lane.backend.name} on {lane.backend.description}": [
+        f"{name.upper()} {lane.name} on {lane.description}": [
             _step(record, name) for record in stepper.records if name in record.lanes
         ]
         for name, lane in stepper.lanes.items()

@@ -8,13 +8,13 @@ from onnx import helper, numpy_helper
 
 import onnxscope
 from onnxscope.analysis.profile import profile
-from onnxscope.backends import create
 from onnxscope.backends.gpu import device as device_module
+from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.backends.gpu.context import current_device
-from onnxscope.backends.gpu.ops.pointwise import pointwise
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import History
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.inputs import prepare
+from onnxscope.lanes.history import History
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import load
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, one_node, ramp, run_node
 from tests.support.planting import plant
@@ -179,7 +179,7 @@ def test_blame_runs_in_our_context_though_the_callers_was_current_before_it():
 
 def test_a_profile_wakes_the_gpu_between_its_warm_up_and_its_timed_runs(monkeypatch):
     model, feeds = one_node("Neg", ramp(3))
-    loaded, backend, events = load(model), create("gpu"), []
+    loaded, backend, events = load(model), GpuBackend(), []
     monkeypatch.setattr(backend, "wake", lambda: events.append("Waking"))
     lane = Lane(loaded, backend, prepare(loaded, feeds), History(0))
     profile(lane, 2, 2, events.append)

@@ -7,7 +7,7 @@ import pytest
 
 from onnxscope.backends.gpu import pool, staging
 from onnxscope.backends.gpu.context import current_device
-from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from tests.support.graphs import assert_same, ramp, run_node
 
 

@@ -121,7 +121,7 @@ def lane_box(setup: Setup | None) -> QComboBox:
     """The lanes that can run again, starting on the one under test."""
     box = QComboBox()
     for lane, label in setup.labels.items() if setup else ():
-        if lane == "a" or not (setup and setup.coverage) or setup.coverage.reruns:
+        if setup and setup.can[lane].reruns:
             box.addItem(f"{lane.upper()}  {label}", lane)
     box.setCurrentIndex(box.count() - 1)
     return box

@@ -9,7 +9,7 @@ from onnxscope import text
 from onnxscope_app.gui.arrays import Floats, Ints
 from onnxscope_app.gui.graph.kinds import FAMILIES
 from onnxscope_app.gui.graph.progress import Progress
-from onnxscope_app.gui.graph.scene import Scene
+from onnxscope_app.gui.graph.scene import PlacedGraph
 from onnxscope_resources.theme import Theme
 
 HEAT = "#5b7bb8", "#3fa9b8", "#8fbf55", "#e8b23f", "#ec6a3c"
@@ -26,26 +26,26 @@ class Colouring:
     """Each box's place in the legend, or -1 for no colour. Later places matter more."""
 
 
-def _by_kind(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_kind(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     return Colouring([(colour, name) for name, (colour, _) in FAMILIES.items()], scene.families)
 
 
-def _by_time(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_time(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     return _heat(progress.times, _TIMES, text.duration, progress)
 
 
-def _by_memory(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_memory(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     return _heat(progress.largest(progress.done["bytes"]), _SIZES, lambda size: text.size(int(size)), progress)
 
 
-def _by_local_error(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_local_error(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     done = progress.done
     grades = np.select([done["suspect"], done["local"] > done["tolerance"] / 2, done["local"] >= 0], [3, 2, 1], 0)
     legend = (theme.muted, "not judged"), (theme.good, "in tolerance"), (theme.warning, "close"), (theme.bad, "suspect")
     return _of_executed(legend, progress.largest(grades), progress)
 
 
-def _by_accumulated_error(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_accumulated_error(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     errors = progress.largest(progress.done["accumulated"])
     legend = [
         (theme.muted, "not compared"),
@@ -55,7 +55,7 @@ def _by_accumulated_error(scene: Scene, progress: Progress, theme: Theme) -> Col
     return _of_executed(legend, np.digitize(errors, (0, *_ERRORS, np.inf)), progress)
 
 
-def _by_placement(scene: Scene, progress: Progress, theme: Theme) -> Colouring:
+def _by_placement(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
     legend = (theme.muted, "host"), (theme.a, "cpu"), (theme.good, "gpu"), (theme.warning, "fallback")
     return _of_executed(legend, progress.largest(progress.done["placement"]), progress)
 
@@ -77,7 +77,7 @@ def _of_executed(legend: Sequence[tuple[str, str]], shades: Floats | Ints, progr
 
 
 KIND, LOCAL_ERROR = "operator kind", "local error"
-MODES: dict[str, Callable[[Scene, Progress, Theme], Colouring]] = {
+MODES: dict[str, Callable[[PlacedGraph, Progress, Theme], Colouring]] = {
     KIND: _by_kind,
     "time": _by_time,
     LOCAL_ERROR: _by_local_error,

@@ -10,7 +10,7 @@ from onnxscope_app.gui.drawing import fill_rects
 from onnxscope_app.gui.graph.canvas import Canvas
 from onnxscope_app.gui.graph.layout.routes import GAP
 from onnxscope_app.gui.graph.picture import Picture
-from onnxscope_app.gui.graph.scene import CARD, Scene
+from onnxscope_app.gui.graph.scene import CARD, PlacedGraph
 from onnxscope_app.gui.widgets import blend
 
 WIDTH = 28
@@ -24,7 +24,7 @@ class Minimap(QWidget):
         super().__init__()
         self._canvas = canvas
         self._marks: tuple[Picture, int, Ints] | None = None
-        self._rows: tuple[Scene, int, Ints] | None = None
+        self._rows: tuple[PlacedGraph, int, Ints] | None = None
         self.setFixedWidth(WIDTH)
         self.setAccessibleName("Overview of the graph")
         canvas.moved.connect(self.update)

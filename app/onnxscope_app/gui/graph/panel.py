@@ -25,7 +25,7 @@ from onnxscope_app.gui.graph.minimap import Minimap
 from onnxscope_app.gui.graph.picture import Picture
 from onnxscope_app.gui.graph.progress import Progress
 from onnxscope_app.gui.graph.render import is_detailed
-from onnxscope_app.gui.graph.scene import Scene, compose
+from onnxscope_app.gui.graph.scene import PlacedGraph, compose
 from onnxscope_app.gui.graph.search import Index
 from onnxscope_app.gui.graph.thumbnails import Thumbnails
 from onnxscope_app.gui.step_log import StepLog
@@ -51,7 +51,7 @@ class GraphPanel(QWidget):
         self.legend = Legend()
         self._controls = Controls(self.canvas)
         self._log = StepLog(self)
-        self._layout: Future[Scene] | None = None
+        self._layout: Future[PlacedGraph] | None = None
         self._exporter = Exporter(self)
         self._polling = QTimer(self, interval=10)
         self._settled = QTimer(self, singleShot=True)
@@ -98,7 +98,7 @@ class GraphPanel(QWidget):
 
     def set_model(self, model: Model | None) -> None:
         self._model = model
-        self._scene: Scene | None = None
+        self._scene: PlacedGraph | None = None
         self._index: Index | None = None
         self._selection: Node | None = None
         self._anchor: Node | None = None

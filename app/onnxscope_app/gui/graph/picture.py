@@ -15,14 +15,14 @@ from onnxscope_app.gui.graph import captions
 from onnxscope_app.gui.graph.colouring import MODES, Colouring
 from onnxscope_app.gui.graph.diagram import Role
 from onnxscope_app.gui.graph.progress import Progress
-from onnxscope_app.gui.graph.scene import Scene
+from onnxscope_app.gui.graph.scene import PlacedGraph
 from onnxscope_app.gui.step_log import describe, tested
 from onnxscope_resources.theme import Theme
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    scene: Scene
+    scene: PlacedGraph
     progress: Progress
     theme: Theme
     mode: str

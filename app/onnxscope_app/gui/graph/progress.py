@@ -7,14 +7,14 @@ import numpy as np
 from onnxscope.debugger import StepRecord
 from onnxscope.model import Node
 from onnxscope_app.gui.arrays import Flags, Floats, Ints
-from onnxscope_app.gui.graph.scene import Scene
+from onnxscope_app.gui.graph.scene import PlacedGraph
 from onnxscope_app.gui.step_log import FALLBACK, StepLog, tested_times
 
 
 class Progress:
     """A snapshot. Faults are marked even past the cursor, since stepping back does not undo knowing of them."""
 
-    def __init__(self, scene: Scene, log: StepLog) -> None:
+    def __init__(self, scene: PlacedGraph, log: StepLog) -> None:
         self._scene = scene
         self._records = log.records
         self._known = log.columns

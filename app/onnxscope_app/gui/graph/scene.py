@@ -23,7 +23,7 @@ Area = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class PlacedGraph:
     boxes: list[Box]
     rects: Floats
     links: Ints
@@ -88,28 +88,28 @@ class Scene:
         return int(candidates[usable][distances.argmin()]) if distances.size else None
 
 
-def compose(model: Model, folding: Folding) -> Scene:
-    plan = diagram.build(model, folding)
-    minor = np.array([box.role is Role.NODE and box.nodes[0].static for box in plan.boxes], bool)
+def compose(model: Model, folding: Folding) -> PlacedGraph:
+    drawing = diagram.build(model, folding)
+    minor = np.array([box.role is Role.NODE and box.nodes[0].static for box in drawing.boxes], bool)
     sizes = np.where(minor[:, None], SMALL_CARD, CARD)
-    for index, box in enumerate(plan.boxes):
+    for index, box in enumerate(drawing.boxes):
         if not box.nodes:
             sizes[index] = np.clip(8 * len(box.title) + 40, 80, CARD[0]), PILL_HEIGHT
-    layout = lay_out(sizes, plan.links, minor)
-    boxes = plan.boxes + [Box(Role.STUB, plan.tensors[link]) for link in layout.stubs]
-    drawn = np.zeros(len(plan.home), bool)
+    layout = lay_out(sizes, drawing.links, minor)
+    boxes = drawing.boxes + [Box(Role.STUB, drawing.tensors[link]) for link in layout.stubs]
+    drawn = np.zeros(len(drawing.home), bool)
     drawn[[node.id for box in boxes for node in box.nodes]] = True
     route_bounds = np.hstack([layout.routes.min(1), layout.routes.max(1)])
     everything = np.vstack([layout.rects, route_bounds])
     (left, top), (right, bottom) = everything[:, :2].min(0).tolist(), everything[:, 2:].max(0).tolist()
-    return Scene(
+    return PlacedGraph(
         boxes,
         np.asfortranarray(layout.rects),  # Culling reads one side of all rectangles at a time.
-        plan.links,
+        drawing.links,
         np.ascontiguousarray(layout.routes),  # or `take` would copy all of them first
         np.asfortranarray(route_bounds),
         layout.stubs,
-        plan.home,
+        drawing.home,
         drawn,
         np.array([family(box.nodes) for box in boxes], np.intp),
         (left, top, right, bottom),

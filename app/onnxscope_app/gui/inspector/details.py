@@ -51,7 +51,7 @@ def standing(node: Node, setup: Setup | None, report: Report | None) -> Iterator
         )
         yield f"Alone it puts the outputs off by {report.ranking[node]}: {place}.", "text"
     if report and not report.confirmed and any(node in finding.nodes for finding in report.findings):
-        yield "Unconfirmed: lane B cannot run again with this node repaired.", "muted"
+        yield "Unconfirmed: a lane cannot run again with this node repaired.", "muted"
 
 
 def describe(

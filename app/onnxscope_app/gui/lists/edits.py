@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
-from onnxscope.debugger import Edit
+from onnxscope.lanes.lane import Edit
 from onnxscope_app.gui.lists.table import Column, Table, beside
 from onnxscope_app.gui.session import Session
 from onnxscope_app.gui.widgets import Chip

@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from functools import partial
 
-from onnxscope.debugger import Frame, LaneName, StepRecord
+from onnxscope.debugger import LaneName, StepRecord
+from onnxscope.lanes.flow import Frame
 from onnxscope_app.gui.lists.table import Column, LazyPanel, Table, beside
 from onnxscope_app.gui.selection import Selection
 from onnxscope_app.gui.session import Session

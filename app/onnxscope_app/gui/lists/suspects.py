@@ -43,7 +43,7 @@ class SuspectsPanel(LazyPanel):
         session = self._session
         self.table.empty = (
             "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."
-            if session.job.b
+            if session.compares
             else "With one lane nothing is compared. Choose a lane B to find suspects."
         )
         self.table.show_rows(list(self._concluded(session.report) if session.report else self._so_far()))

@@ -16,7 +16,7 @@ from onnxscope.tensors.planes import as_real
 from onnxscope_app.gui.tensor.look import Look, written
 from onnxscope_app.gui.tensor.picture import Draw
 from onnxscope_app.gui.tensor.reader import NO_PATCH, Patch, Reader
-from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.scene import Series, ShownPlane
 from onnxscope_app.gui.tensor.surface import Surface
 from onnxscope_app.gui.tensor.viewport import Viewport
 
@@ -46,7 +46,7 @@ class Heatmaps(Surface):
 
     def __init__(self, reader: Reader) -> None:
         super().__init__()
-        self.scene: Scene | None = None
+        self.scene: ShownPlane | None = None
         self.look = Look()
         self.viewport = Viewport()
         self.panes: list[Pane] = []
@@ -63,7 +63,7 @@ class Heatmaps(Surface):
         self._showing: Series = "a"
         self.setMinimumHeight(110)
 
-    def present(self, scene: Scene | None, look: Look, mode: str = "side", marked: Cell | None = None) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, mode: str = "side", marked: Cell | None = None) -> None:
         mode = mode if scene and len(scene.subject.sides) == 2 else "side"
         if (scene, look, mode, marked) == (self.scene, self.look, self._mode, self.marked):
             return
@@ -169,7 +169,7 @@ class Heatmaps(Surface):
     def hideEvent(self, event: QHideEvent) -> None:
         self._flicker.stop()
 
-    def _arrange(self, scene: Scene) -> list[Pane]:
+    def _arrange(self, scene: ShownPlane) -> list[Pane]:
         if self._mode == "side":
             lanes: list[Series] = [*sorted([*scene.subject.sides, *scene.subject.absent])]
             series = list(dict.fromkeys([*lanes, *scene.pictures]))
@@ -202,7 +202,7 @@ class Heatmaps(Surface):
             return [QRectF(QPointF(1, _TITLE + n * (in_column.height() + _TITLE)), in_column) for n in range(count)]
         return [QRectF(QPointF(1 + n * (in_row.width() + _GAP), _TITLE), in_row) for n in range(count)]
 
-    def _paint_title(self, painter: QPainter, scene: Scene, pane: Pane) -> None:
+    def _paint_title(self, painter: QPainter, scene: ShownPlane, pane: Pane) -> None:
         painter.save()
         font = painter.font()
         font.setWeight(QFont.Weight.Bold)
@@ -220,7 +220,7 @@ class Heatmaps(Surface):
         painter.drawText(room, side | _Align.AlignVCenter, title)
         painter.restore()
 
-    def _paint_numbers(self, painter: QPainter, scene: Scene, pane: Pane) -> None:
+    def _paint_numbers(self, painter: QPainter, scene: ShownPlane, pane: Pane) -> None:
         values = self._numbers.values.get(pane.series)
         if values is None:
             return
@@ -268,11 +268,11 @@ class Heatmaps(Surface):
                 painter.drawRoundedRect(cell.adjusted(-across, -down, across, down), 4, 4)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
 
-    def _legible(self, scene: Scene) -> bool:
+    def _legible(self, scene: ShownPlane) -> bool:
         cell = self.cell_area(self.panes[0], 0, 0)
         return not scene.rgb and cell.width() >= _NUMBERS_FROM.width() and cell.height() >= _NUMBERS_FROM.height()
 
-    def _fetch_numbers(self, scene: Scene) -> None:
+    def _fetch_numbers(self, scene: ShownPlane) -> None:
         if self._legible(scene):
             pane = self.panes[0]
             first, last = self._cell(pane, pane.slot.topLeft()), self._cell(pane, pane.slot.bottomRight())

@@ -9,19 +9,19 @@ from onnxscope.tensors.colours import Colouring, palette
 from onnxscope_app.gui.tensor.look import Look, symbol, written
 from onnxscope_app.gui.tensor.picture import to_image
 from onnxscope_app.gui.tensor.reader import Patch, Reader
-from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.scene import Series, ShownPlane
 from onnxscope_app.gui.widgets import ElidedLabel, row
 
 
 class ColourBars(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self._scene: Scene | None = None
+        self._scene: ShownPlane | None = None
         self._look = Look()
         self._with_gap = False
         self.setFixedHeight(self.fontMetrics().height() + 2)
 
-    def present(self, scene: Scene | None, look: Look, with_gap: bool = False) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, with_gap: bool = False) -> None:
         self._scene, self._look, self._with_gap = scene, look, with_gap
         self.update()
 
@@ -62,7 +62,7 @@ class Readout(QWidget):
         layout.setSpacing(16)
         self.setLayout(layout)
 
-    def present(self, scene: Scene | None, cell: tuple[int, int] | None) -> None:
+    def present(self, scene: ShownPlane | None, cell: tuple[int, int] | None) -> None:
         if scene and cell:
             rows, columns = (range(at, at + 1) for at in cell)
             self._reader.ask(
@@ -74,7 +74,7 @@ class Readout(QWidget):
                 label.setText("")
             self.index.setText("Point to read a value, scroll to zoom, drag to pan.")
 
-    def _show(self, scene: Scene, patch: Patch) -> None:
+    def _show(self, scene: ShownPlane, patch: Patch) -> None:
         cell = patch.rows.start, patch.columns.start
         index = [str(at) for at in scene.slicing.element(*cell)]
         if scene.rgb and scene.slicing.channels is not None:

@@ -17,7 +17,7 @@ from onnxscope.tensors.planes import Planes, as_real, block_for
 from onnxscope_app.gui.drawing import draw_lines
 from onnxscope_app.gui.tensor.look import Look
 from onnxscope_app.gui.tensor.reader import Reader
-from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.scene import Series, ShownPlane
 
 _POINTS = 1024
 _Align = Qt.AlignmentFlag
@@ -50,7 +50,7 @@ class LinePlot(QWidget):
         super().__init__()
         self.curves: dict[Series, Curve] = {}
         self._reader = reader
-        self._scene: Scene | None = None
+        self._scene: ShownPlane | None = None
         self._look = Look()
         self._length = 1
         self._first, self._span = 0.0, 1.0
@@ -59,7 +59,7 @@ class LinePlot(QWidget):
         self._grip: float | None = None
         self.setMouseTracking(True)
 
-    def present(self, scene: Scene | None, look: Look, marked: tuple[int, int] | None = None) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
         changed = scene is not self._scene
         self._scene, self._look, self._marked = scene, look, marked
         if changed:

@@ -8,7 +8,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.tensors import is_float
 from onnxscope.tensors.colours import MAPS, Colouring, Scale
-from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.scene import Series, ShownPlane
 from onnxscope_resources.theme import DARK, Theme
 
 _NAN_IN_RGB = "#00ff00"
@@ -25,7 +25,7 @@ class Look:
     limits: tuple[float, float] | None = None
     """Set by the histogram's handles. Otherwise the colours span the plane on show, in both lanes."""
 
-    def colouring(self, scene: Scene, series: Series) -> Colouring:
+    def colouring(self, scene: ShownPlane, series: Series) -> Colouring:
         if series == "gap":
             largest = scene.extremes("gap")[1]
             scale = Scale.spanning(0, min(largest, 1) if scene.relative else largest, self.log)
@@ -43,11 +43,11 @@ class Look:
     def ink(self, series: Series) -> str:
         return {"a": self.theme.a, "b": self.theme.b, "gap": self.theme.text}[series]
 
-    def title(self, scene: Scene, series: Series) -> str:
+    def title(self, scene: ShownPlane, series: Series) -> str:
         return f"{symbol(scene, series)}  {self.labels.get(series, '')}".rstrip()
 
 
-def symbol(scene: Scene, series: Series) -> str:
+def symbol(scene: ShownPlane, series: Series) -> str:
     return series.upper() if series != "gap" else "|B − A| / |A|" if scene.relative else "|B − A|"
 
 

@@ -20,7 +20,7 @@ TILE_CELLS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ShownPlane:
     """The plane on show, or its three planes as RGB."""
 
     subject: Subject
@@ -93,7 +93,7 @@ def opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
     return slicing
 
 
-def read_scene(subject: Subject, slicing: Slicing, *, relative: bool, rgb: bool) -> Scene:
+def read_scene(subject: Subject, slicing: Slicing, *, relative: bool, rgb: bool) -> ShownPlane:
     stacks = _stacks(subject, slicing)
     rgb = rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
     planes: dict[Series, Planes] = {}
@@ -101,13 +101,13 @@ def read_scene(subject: Subject, slicing: Slicing, *, relative: bool, rgb: bool)
         channel = _slicing_of(subject, lane, slicing).channel
         planes[lane] = stack.cut(slice(3) if rgb else slice(channel, channel + 1))
     if not subject.statistics:
-        return Scene(subject, slicing, planes, {}, {}, relative)
+        return ShownPlane(subject, slicing, planes, {}, {}, relative)
     if subject.difference:
         planes["gap"] = gap(planes["a"], planes["b"], relative=relative)
     surveys = {series: each.survey() for series, each in planes.items()}
     centre = centre_of(subject)
     pictures = {series: Picture.of(each, 0.0 if series == "gap" else centre) for series, each in planes.items()}
-    return Scene(subject, slicing, planes, pictures, surveys, relative)
+    return ShownPlane(subject, slicing, planes, pictures, surveys, relative)
 
 
 def read_channels(subject: Subject, slicing: Slicing) -> Channels:

@@ -15,7 +15,7 @@ from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.tensor import scene as scenes
 from onnxscope_app.gui.tensor.look import Look
 from onnxscope_app.gui.tensor.reader import Reader
-from onnxscope_app.gui.tensor.scene import Channels, Histogram, Scene
+from onnxscope_app.gui.tensor.scene import Channels, Histogram, ShownPlane
 from onnxscope_app.gui.tensor.subject import Subject, read_subject
 from onnxscope_app.gui.worker import Worker
 
@@ -53,7 +53,7 @@ class TensorState(QObject):
         self._details.stop()
         self.failure = failure
         self.subject: Subject | None = None
-        self.scene: Scene | None = None
+        self.scene: ShownPlane | None = None
         self.channels: Channels | None = None
         self.histogram: Histogram | None = None
         self.marked: tuple[int, ...] | None = None
@@ -103,7 +103,7 @@ class TensorState(QObject):
         step = max((each for each in (self.step, self._selected[1]) if each is not None), default=None)
         stay = self.pinned
 
-        def read(stepper: Stepper) -> tuple[Subject, Scene | None]:
+        def read(stepper: Stepper) -> tuple[Subject, ShownPlane | None]:
             subject = replace(read_subject(stepper, node, step, name, item), wanted_at=at)
             if not subject.sides:
                 return subject, None
@@ -143,7 +143,7 @@ class TensorState(QObject):
     def _options(self) -> dict[str, bool]:
         return {"relative": self.relative, "rgb": self.rgb}
 
-    def _open(self, subject: Subject, scene: Scene | None) -> None:
+    def _open(self, subject: Subject, scene: ShownPlane | None) -> None:
         if not (self.subject and self.subject.name == subject.name):
             self.look = replace(self.look, limits=None)
         self.subject, self.marked, self.failure = subject, None, ""
@@ -154,7 +154,7 @@ class TensorState(QObject):
                 self.marked = tuple(map(int, np.unravel_index(subject.fault_at, scene.slicing.shape)))
         self._show(scene)
 
-    def _show(self, scene: Scene | None) -> None:
+    def _show(self, scene: ShownPlane | None) -> None:
         self.scene = scene
         self.changed.emit()
         self._details.start()

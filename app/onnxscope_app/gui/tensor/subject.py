@@ -94,7 +94,7 @@ def read_subject(stepper: Stepper, node: Node, step: int | None, name: str | Non
 
 def find_peak(stepper: Stepper, record: StepRecord) -> tuple[str, int]:
     """The name and the flat index of the largest magnitude among a step's inputs in lane A, weights aside."""
-    context = stepper.coverage.context.get(record.node, ()) if stepper.coverage else ()
+    context = stepper.matching.context.get(record.node, ()) if stepper.matching else ()
     peaks: list[tuple[float, str, int | None]] = []
     for name in filter(None, (*record.node.inputs, *context)):
         if name not in stepper.model.graph.constants and (of := stepper.summary(name, "a", record.index).statistics):
@@ -111,7 +111,7 @@ def _read(stepper: Stepper, step: int | None, subject: Subject, item: int) -> Su
     for lane in stepper.lanes:
         if (
             lane == "b"
-            and stepper.coverage
+            and stepper.matching
             and name in stepper.model.graph.producers
             and not stepper.lanes[lane].has(name)
         ):

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QAbstractItemView, QStyledItemDelegate, QStyleOpti
 
 from onnxscope_app.gui.tensor.look import Look, symbol, written
 from onnxscope_app.gui.tensor.reader import NO_PATCH, Patch, Reader
-from onnxscope_app.gui.tensor.scene import Scene, Series
+from onnxscope_app.gui.tensor.scene import Series, ShownPlane
 
 Index = QModelIndex | QPersistentModelIndex
 _ROOT = QModelIndex()
@@ -21,7 +21,7 @@ class Cells(QAbstractTableModel):
 
     def __init__(self, reader: Reader) -> None:
         super().__init__(reader)
-        self.scene: Scene | None = None
+        self.scene: ShownPlane | None = None
         self.look = Look()
         self._reader = reader
         self._patch = self._wanted = NO_PATCH
@@ -30,7 +30,7 @@ class Cells(QAbstractTableModel):
     def listed(self) -> bool:
         return bool(self.scene and self.scene.extent[0] == 1)
 
-    def present(self, scene: Scene | None) -> None:
+    def present(self, scene: ShownPlane | None) -> None:
         self._reader.cancel("table")
         self.beginResetModel()
         self.scene, self._patch, self._wanted = scene, NO_PATCH, NO_PATCH
@@ -106,7 +106,7 @@ class Table(QTableView):
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.doubleClicked.connect(self._open)
 
-    def present(self, scene: Scene | None, look: Look, marked: tuple[int, int] | None = None) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
         cells, metrics = self.cells, self.fontMetrics()
         cells.look, self._marked = look, marked
         if scene is not cells.scene:

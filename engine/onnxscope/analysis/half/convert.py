@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from onnxscope.analysis.half.plan import Halved, Plan, plan
+from onnxscope.analysis.half.plan import Halved, Halving, plan
 from onnxscope.errors import InputError
 from onnxscope.model import Graph, Model, ModelSource, Node, load
 from onnxscope.tensors import Array
@@ -30,7 +30,7 @@ def to_half(model: ModelSource, keep: Collection[int] = (), clamp: Clamps = _NO_
     return rewrite(loaded, {node: halved for node, halved in plan(loaded).items() if node.id not in keep}, clamp)
 
 
-def rewrite(model: Model, halves: Plan, clamp: Clamps = _NO_CLAMPS) -> onnx.ModelProto:
+def rewrite(model: Model, halves: Halving, clamp: Clamps = _NO_CLAMPS) -> onnx.ModelProto:
     """A self-contained model: its nodes sorted and named apart, its functions inlined and its weights within it.
 
     Every graph, a Loop's body too, keeps the types of its inputs and outputs, and every tensor its name.
@@ -109,7 +109,7 @@ class _Names:
 
 
 class _Writer:
-    def __init__(self, model: Model, halves: Plan, clamp: Clamps) -> None:
+    def __init__(self, model: Model, halves: Halving, clamp: Clamps) -> None:
         self._halves = halves
         self._clamp = clamp
         self._nodes = _Names()

@@ -9,7 +9,7 @@ import onnx
 
 from onnxscope import text
 from onnxscope.analysis.half.convert import rewrite
-from onnxscope.analysis.half.plan import Plan, plan
+from onnxscope.analysis.half.plan import Halving, plan
 from onnxscope.analysis.half.search import BOUND, Recipe, Sample, Search
 from onnxscope.analysis.half.trials import Runner
 from onnxscope.analysis.samples import naming
@@ -107,7 +107,7 @@ def find_fix(
 
 
 def _recipes(
-    model: Model, halves: Plan, samples: list[Sample], tolerance: float, progress: Callable[[str], None]
+    model: Model, halves: Halving, samples: list[Sample], tolerance: float, progress: Callable[[str], None]
 ) -> Iterator[Recipe]:
     """The plain cast, and then ever more careful ones."""
     tried = [Recipe()]

@@ -25,10 +25,10 @@ class Halved:
     outputs: frozenset[int] = frozenset()
 
 
-Plan = Mapping[Node, Halved]
+Halving = Mapping[Node, Halved]
 
 
-def plan(model: Model) -> Plan:
+def plan(model: Model) -> Halving:
     """A node that is not in the result stays as it is. So does a tensor whose type cannot be told."""
     inferred = {name for name, signature in model.infer_signatures().items() if signature.dtype == np.float32}
     found: dict[Node, Halved] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis.half.convert import constants
-from onnxscope.analysis.half.plan import Plan
+from onnxscope.analysis.half.plan import Halving
 from onnxscope.analysis.half.trials import STANDS_FOR_INFINITY, Harm, Simulator
 from onnxscope.analysis.subsets import smallest
 from onnxscope.inputs import Feeds
@@ -41,7 +41,12 @@ class Recipe:
 
 class Search:
     def __init__(
-        self, model: Model, halves: Plan, samples: Sequence[Sample], tolerance: float, progress: Callable[[str], None]
+        self,
+        model: Model,
+        halves: Halving,
+        samples: Sequence[Sample],
+        tolerance: float,
+        progress: Callable[[str], None],
     ) -> None:
         self.simulator = Simulator(model, halves, progress)
         self._model = model

@@ -7,13 +7,13 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis.half.convert import Clamps, clamped, constants
-from onnxscope.analysis.half.plan import Halved, Plan
+from onnxscope.analysis.half.plan import Halved, Halving
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.protocol import Result
-from onnxscope.debugger import Lane
-from onnxscope.debugger.history import History
 from onnxscope.errors import NodeError
 from onnxscope.inputs import Feeds
+from onnxscope.lanes.history import History
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Array, Difference, Precision, Value, difference
 from onnxscope.tensors.difference import worst
@@ -65,7 +65,7 @@ class Runner(CpuBackend):
 class Simulator(Runner):
     """Rounds what a conversion would store in float16. A trial then costs one run, and no new copy of the weights."""
 
-    def __init__(self, model: Model, halves: Plan, progress: Callable[[str], None]) -> None:
+    def __init__(self, model: Model, halves: Halving, progress: Callable[[str], None]) -> None:
         super().__init__(progress)
         self.keep: Collection[int] = ()
         self.clamp: Clamps = {}

@@ -10,8 +10,8 @@ import onnx
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
-from onnxscope.backends.cpu.plan import UNTIMED, Plan, plan
-from onnxscope.backends.cpu.runtime import Refused, Runtime, Session, version
+from onnxscope.backends.cpu.runtime import NodeModel, Refused, Runtime, version
+from onnxscope.backends.cpu.shortcut import UNTIMED, Shortcut, shortcut
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
@@ -26,9 +26,8 @@ class CpuBackend:
     placement = Placement.CPU
 
     def __init__(self, *, reference_only: bool = False) -> None:
-        self.name = "numpy" if reference_only else "cpu"
         self._runtime = None if reference_only else Runtime()
-        self._plans: dict[Node, Plan] = {}
+        self._shortcuts: dict[Node, Shortcut] = {}
 
     @property
     def description(self) -> str:
@@ -40,16 +39,16 @@ class CpuBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
             return [node.attributes["value"]], UNTIMED
-        if (known := self._plans.get(node)) and known.fits(inputs):
+        if (known := self._shortcuts.get(node)) and known.fits(inputs):
             try:
                 return known.run(inputs)
             except Refused:  # Running it afresh will turn to onnx.reference, or explain.
                 pass
         limits.check(node, inputs)
         if _AT_HAND.issuperset(map(type, inputs)):
-            outputs, execution, session = self._compute(node, inputs)
-            if session and (made := plan(node, inputs, outputs, session)):
-                self._plans[node] = made
+            outputs, execution, node_model = self._compute(node, inputs)
+            if node_model and (made := shortcut(node, inputs, outputs, node_model)):
+                self._shortcuts[node] = made
                 if made.aliases:
                     outputs = made.run(inputs)[0]
             return outputs, execution
@@ -63,17 +62,17 @@ class CpuBackend:
         """A processor speeds up within a node."""
 
     def close(self) -> None:
-        self._plans.clear()
+        self._shortcuts.clear()
         if self._runtime:
             self._runtime.close()
 
-    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution, Session | None]:
-        """With the session, if it was onnxruntime that ran it."""
+    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution, NodeModel | None]:
+        """With the node_model, if it was onnxruntime that ran it."""
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
-                outputs, timing, session = self._runtime.run(node, values)
-                return outputs, Execution(Placement.CPU, timing), session
+                outputs, timing, node_model = self._runtime.run(node, values)
+                return outputs, Execution(Placement.CPU, timing), node_model
             except Refused as error:
                 refusal = str(error)
         # Imported late because it registers 200 operators, which most runs never need.

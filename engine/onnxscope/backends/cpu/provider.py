@@ -16,8 +16,7 @@ class ProviderBackend:
     precision = Precision.FP32
 
     def __init__(self, name: str) -> None:
-        self.name = name
-        self._provider = runtime.provider(name.partition(":")[2])
+        self._provider = runtime.provider(name)
         self.placement = Placement.CPU if self._provider in runtime.ON_CPU else Placement.GPU
         self._runtime = runtime.Runtime(self._provider)
         self._cpu = CpuBackend()

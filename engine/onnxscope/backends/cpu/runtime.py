@@ -61,7 +61,7 @@ def provider(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class Session:
+class NodeModel:
     """One single-node model, which nodes share."""
 
     call: Callable[..., list[Any]]
@@ -86,12 +86,12 @@ class Session:
 class Runtime:
     def __init__(self, provider: str = CPU) -> None:
         self._provider = provider
-        self._models: dict[Hashable, Session | str] = {}
+        self._models: dict[Hashable, NodeModel | str] = {}
         """By all that decides a model, so that nodes share them. Text is a refusal."""
-        self._by_node: dict[Hashable, Session | str] = {}
+        self._by_node: dict[Hashable, NodeModel | str] = {}
 
-    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing, Session]:
-        """With the session that ran it, which serves any operands of these types."""
+    def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing, NodeModel]:
+        """With the node_model that ran it, which serves any operands of these types."""
         key = node, *map(_type_key, values)
         model, compile_time = self._by_node.get(key), 0.0
         if model is None:
@@ -106,7 +106,7 @@ class Runtime:
         self._models.clear()
         self._by_node.clear()
 
-    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[Session | str, float]:
+    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[NodeModel | str, float]:
         feeds = single.feeds_of(node, values)
         key = (
             node.kind,
@@ -125,7 +125,7 @@ class Runtime:
         else:
             inputs, outputs = single.names(node)
             # The public `run` checks its arguments in Python, which would be most of a small node's time.
-            self._models[key] = Session(session._sess.run, inputs, outputs, list(filter(None, outputs)))
+            self._models[key] = NodeModel(session._sess.run, inputs, outputs, list(filter(None, outputs)))
         return self._models[key], perf_counter() - start
 
 

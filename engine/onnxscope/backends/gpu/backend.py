@@ -14,8 +14,8 @@ from onnxscope.backends.gpu import functions, registry
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.narrow import HALF, narrow
-from onnxscope.backends.gpu.plan import Plan, Recorder, check_flags, signature
 from onnxscope.backends.gpu.pool import IDLE_BYTES
+from onnxscope.backends.gpu.replay import Recorder, Replay, check_flags, signature
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
@@ -28,19 +28,18 @@ _WAKING_SECONDS = 0.5
 
 
 class _Known(NamedTuple):
-    """How to repeat a node on inputs of one signature: by its plan, or by giving its result from the host again."""
+    """How to repeat a node on inputs of one signature: by its replay, or by giving its result from the host again."""
 
     signature: list[Hashable] | None
     arrays: list[Array]
     """Those whose ids are in the signature, which must not be reused."""
-    way: Plan | Result
+    way: Replay | Result
 
 
 class GpuBackend:
     placement = Placement.GPU
 
     def __init__(self, *, half: bool = False, idle_bytes: int | None = None) -> None:
-        self.name = "gpu-fp16" if half else "gpu"
         self.precision = Precision.FP16 if half else Precision.FP32
         self.device = current_device()
         self.device.pool.limit = IDLE_BYTES if idle_bytes is None else idle_bytes
@@ -61,7 +60,7 @@ class GpuBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         key, known = signature(inputs), self._known.get(node)
         if known and known.signature == key:
-            if not isinstance(known.way, Plan):
+            if not isinstance(known.way, Replay):
                 return known.way
             try:
                 return known.way.run(self.device, inputs)
@@ -72,7 +71,7 @@ class GpuBackend:
             self._known[node] = _Known(key, [value for value in inputs if isinstance(value, np.ndarray)], way)
         return result
 
-    def _run_afresh(self, node: Node, inputs: Sequence[Value]) -> tuple[Result, Plan | Result | None]:
+    def _run_afresh(self, node: Node, inputs: Sequence[Value]) -> tuple[Result, Replay | Result | None]:
         result: Result | None
         if node.is_constant:
             value = node.attributes["value"]
@@ -129,7 +128,7 @@ class GpuBackend:
         outputs, execution = self._cpu.run(node, inputs)
         return (outputs, execution._replace(placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
 
-    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> tuple[Result, Plan | None]:
+    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> tuple[Result, Replay | None]:
         gpu = self.device
         gpu.activate()
         gpu.launched.clear()

@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike
 from onnxscope import text
 from onnxscope.backends.gpu import caller, gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.plan import Check, Dispatch, Recorder
 from onnxscope.backends.gpu.pool import Buffer, Pool, capacity
+from onnxscope.backends.gpu.replay import Check, Dispatch, Recorder
 from onnxscope.backends.gpu.shader import Program, Variant
 from onnxscope.backends.gpu.staging import Staging
 from onnxscope.backends.gpu.storage import storage

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from onnxscope.analysis.report import Report
 from onnxscope.debugger import LaneName, Stepper
-from onnxscope.debugger.flow import Frames
 from onnxscope.errors import InputError
+from onnxscope.lanes.flow import Frames
 from onnxscope.model import Graph
 from onnxscope.tensors import Difference, Summary
 

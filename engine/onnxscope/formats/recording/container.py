@@ -45,14 +45,6 @@ def is_recording(path: Path) -> bool:
     return False
 
 
-def recorded_backends(path: Path) -> dict[str, str]:
-    """By lane. Empty for any other file, and for a recording that will not open."""
-    if is_recording(path):
-        with suppress(InputError), reading(path), zipfile.ZipFile(path) as archive:
-            return {str(lane): name for lane, name in _header(archive, path).backends.items()}
-    return {}
-
-
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """However the file breaks a decoder, the user gets one message."""

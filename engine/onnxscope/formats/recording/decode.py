@@ -10,9 +10,9 @@ from onnxscope.analysis.nodes import by_node
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import Outcome, Spread
 from onnxscope.backends import Execution, Placement, Timing
-from onnxscope.debugger import Frame, LaneRecord, StepRecord
-from onnxscope.debugger.flow import Frames
+from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.formats.recording import encode, schema
+from onnxscope.lanes.flow import Frame, Frames
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Statistics, Summary
 
@@ -65,7 +65,7 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
         nodes=by_node(records),
         findings=tuple(map(finding, entry.blame)),
         amplified=finding(entry.amplified) if entry.amplified else None,
-        foreign=entry.foreign,
+        outside_cause=entry.foreign,
         harmless=tuple(map(finding, entry.harmless)),
         notes=tuple(entry.notes),
         confirmed=entry.confirmed,

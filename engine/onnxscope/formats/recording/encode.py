@@ -8,8 +8,8 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import Outcome
 from onnxscope.debugger import LaneRecord, StepRecord
-from onnxscope.debugger.flow import Frames
 from onnxscope.formats.recording import schema
+from onnxscope.lanes.flow import Frames
 from onnxscope.tensors import Difference, Precision, Statistics, Summary
 
 PRECISIONS: dict[Precision, schema.Precision] = {
@@ -41,7 +41,7 @@ def report(found: Report) -> schema.Report:
         outputs={name: difference(gap) for name, gap in found.outputs.items()},
         blame=list(map(_finding, found.findings)),
         amplified=_finding(found.amplified) if found.amplified else None,
-        foreign=found.foreign,
+        foreign=found.outside_cause,
         harmless=list(map(_finding, found.harmless)),
         notes=list(found.notes),
         confirmed=found.confirmed,

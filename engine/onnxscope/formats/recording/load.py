@@ -9,10 +9,10 @@ import msgspec
 from onnxscope import text
 from onnxscope.analysis.report import Report
 from onnxscope.debugger import LaneName, StepRecord
-from onnxscope.debugger.flow import Frames
 from onnxscope.errors import InputError
 from onnxscope.formats.recording import container, decode, graph, schema, values
 from onnxscope.inputs import Feeds
+from onnxscope.lanes.flow import Frames
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Summary
 

@@ -15,12 +15,13 @@ from onnxscope.analysis.evidence import explain
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.debugger import LaneName, Stepper, StepRecord
-from onnxscope.debugger.history import History
-from onnxscope.debugger.scopes import resolve
 from onnxscope.debugger.stepper import Place
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import container, decode, values
 from onnxscope.formats.recording.load import Recording, Stored
+from onnxscope.lanes.history import History
+from onnxscope.lanes.registry import Capabilities
+from onnxscope.lanes.scopes import resolve
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, Summary, Value
 
@@ -33,14 +34,11 @@ def _refuse(*_: Any, **__: Any) -> NoReturn:
 
 
 @dataclass(frozen=True)
-class _Backend:
+class _Lane:
     name: str
     description: str
-
-
-@dataclass(frozen=True)
-class _Lane:
-    backend: _Backend
+    can = Capabilities(reruns=False, any_inputs=False)
+    matching = None
     fork = run = _refuse
 
 
@@ -54,14 +52,14 @@ class Playback(Stepper):
         self.recording = self.model = recording
         self.feeds = recording.feeds
         lanes: dict[LaneName, Any] = {
-            name: _Lane(_Backend(lane.backend, lane.device)) for name, lane in sorted(document.lanes.items())
+            name: _Lane(lane.backend, lane.device) for name, lane in sorted(document.lanes.items())
         }
         self.lanes = lanes
         self.precision = decode.PRECISIONS[document.precision]
         self.memory, self.history = 0, History(0)
         self.breakpoints, self.hit, self.edits = [], None, []
         self.records, self.cursor = [], 0
-        self.failure, self.coverage = document.failure, None
+        self.failure, self.matching = document.failure, None
         self._read = lru_cache(_CACHED)(self._fetch)
 
     def close(self) -> None:

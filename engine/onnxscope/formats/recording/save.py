@@ -58,11 +58,10 @@ def save_recording(
             report = conclude(stepper, progress)
     finally:
         stepper.cursor = cursor
-    backends = {name: lane.backend for name, lane in stepper.lanes.items()}
     header = schema.Header(
         format=container.FORMAT,
         writer=f"onnxscope {onnxscope.__version__}",
-        backends={name: backend.name for name, backend in backends.items()},
+        backends={name: lane.name for name, lane in stepper.lanes.items()},
     )
     shaders: dict[str, int] = {}
     steps = [encode.step(record, shaders) for record in stepper.records]
@@ -75,7 +74,7 @@ def save_recording(
         tensors = _store_tensors(archive, stepper, report, limit, progress)
         document = schema.Document(
             model=stepper.model.name,
-            lanes={name: schema.Lane(backend.name, backend.description) for name, backend in backends.items()},
+            lanes={name: schema.Lane(lane.name, lane.description) for name, lane in stepper.lanes.items()},
             precision=encode.PRECISIONS[stepper.precision],
             tolerance=stepper.tolerance,
             inputs=schema.Inputs(

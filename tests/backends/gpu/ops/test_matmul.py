@@ -5,7 +5,7 @@ from onnx import helper
 
 import onnxscope
 from onnxscope.backends.gpu.context import current_device
-from onnxscope.backends.gpu.ops.matmul import gemm, matmul
+from onnxscope.backends.gpu.ops.linear.matmul import gemm, matmul
 from onnxscope.backends.gpu.ops.product import tiling
 from onnxscope.errors import NodeError
 from tests.support.graphs import assert_same, check_node, model_of, run_node

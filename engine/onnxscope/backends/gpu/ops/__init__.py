@@ -1,1 +1,1 @@
-"""The kernels: a family of operators in each module, with its GLSL beside it. The registry imports them all."""
+"""The kernels: a folder for each family of operators, with its GLSL. The registry imports them all."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Unsupported
-from onnxscope.backends.gpu.ops.layout import strides_of
+from onnxscope.backends.gpu.ops.common.layout import strides_of
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.errors import DeviceError
 from onnxscope.tensors import Array, Shape

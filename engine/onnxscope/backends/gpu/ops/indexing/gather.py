@@ -5,9 +5,9 @@ import math
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, View, bits
 from onnxscope.backends.gpu.errors import Invalid
+from onnxscope.backends.gpu.ops.common.layout import around, axis_of, with_dim
 from onnxscope.backends.gpu.ops.indexing.locate import Located, axis_fault, index_bits, locate_elements, locate_tuples
-from onnxscope.backends.gpu.ops.layout import around, axis_of, with_dim
-from onnxscope.backends.gpu.ops.strided import widest
+from onnxscope.backends.gpu.ops.movement.strided import widest
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 

@@ -8,7 +8,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, View, bits
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.layout import axis_of, strides_of
+from onnxscope.backends.gpu.ops.common.layout import axis_of, strides_of
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape
 

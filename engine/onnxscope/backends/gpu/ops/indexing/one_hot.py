@@ -5,8 +5,8 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.layout import around, axis_of, scalar
-from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.backends.gpu.ops.common.layout import around, axis_of, scalar
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array, is_float

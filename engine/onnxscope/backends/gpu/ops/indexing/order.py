@@ -6,9 +6,9 @@ An invocation walks one chunk in order, so nothing here needs a barrier or an at
 import numpy as np
 
 from onnxscope.backends.gpu.device import Device
-from onnxscope.backends.gpu.ops import strided
-from onnxscope.backends.gpu.ops.cumulative import scan
-from onnxscope.backends.gpu.ops.fold import SUM
+from onnxscope.backends.gpu.ops.movement import strided
+from onnxscope.backends.gpu.ops.reducing.cumulative import scan
+from onnxscope.backends.gpu.ops.reducing.fold import SUM
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 _CHUNK = 256

@@ -7,10 +7,10 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, View, bits
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops import strided
+from onnxscope.backends.gpu.ops.common.layout import around, axis_of, choice, with_dim
 from onnxscope.backends.gpu.ops.indexing.locate import Located, index_bits, locate_elements, locate_tuples
 from onnxscope.backends.gpu.ops.indexing.order import stable_order
-from onnxscope.backends.gpu.ops.layout import around, axis_of, choice, with_dim
+from onnxscope.backends.gpu.ops.movement import strided
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import is_float

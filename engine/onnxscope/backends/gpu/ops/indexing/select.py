@@ -5,9 +5,9 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.cumulative import count_off
+from onnxscope.backends.gpu.ops.common.layout import axis_of, strides_of
 from onnxscope.backends.gpu.ops.indexing.gather import take
-from onnxscope.backends.gpu.ops.layout import axis_of, strides_of
+from onnxscope.backends.gpu.ops.reducing.cumulative import count_off
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, View
 from onnxscope.backends.gpu.errors import Unsupported
-from onnxscope.backends.gpu.ops.digits import divisor, radix
-from onnxscope.backends.gpu.ops.layout import strides_of
+from onnxscope.backends.gpu.ops.common.digits import divisor, radix
+from onnxscope.backends.gpu.ops.common.layout import strides_of
 from onnxscope.backends.gpu.ops.product import tiling
 from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, pack
 from onnxscope.backends.gpu.ops.product.window import Window, xyz
@@ -36,7 +36,7 @@ class Addend:
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Schedule:
     shader: str
     tile: tuple[int, int]
     slice_quads: int
@@ -57,30 +57,30 @@ def multiply(
         return y
     count = max(a.count, b.count)
     # Barriers are slow in software, and shared tiles of 64-bit elements would not fit.
-    plan = _on_registers(gpu, a, b) if gpu.software or y.storage.dtype.itemsize > 4 else _on_shared_tiles(a, b, c)
-    slices = max(-(-a.quads // plan.slice_quads), 1)
+    schedule = _on_registers(gpu, a, b) if gpu.software or y.storage.dtype.itemsize > 4 else _on_shared_tiles(a, b, c)
+    slices = max(-(-a.quads // schedule.slice_quads), 1)
     if slices > LOOP_BUDGET:
         raise Unsupported(f"a sum of {a.terms:,} terms is too long")
     quad, size = _QUADS[y.storage.glsl], -(-y.size // 4)  # Buffers are padded, so the last quad may overhang.
     partial = y if slices == 1 else gpu.empty((slices, size, 4), y.dtype)
-    grid = (-(-b.rows // plan.tile[1]), -(-a.rows // plan.tile[0]), count)
+    grid = (-(-b.rows // schedule.tile[1]), -(-a.rows // schedule.tile[0]), count)
     tiles = math.prod(grid) * slices
     gpu.launch(
-        plan.shader,
-        reads={**plan.reads, "c": c.tensor if c else a.tensor},
-        writes={"y": View(partial, plan.stored)},
-        threads=None if plan.invocations else tiles,
+        schedule.shader,
+        reads={**schedule.reads, "c": c.tensor if c else a.tensor},
+        writes={"y": View(partial, schedule.stored)},
+        threads=None if schedule.invocations else tiles,
         groups=tiles,
-        local_size=plan.invocations or 32,
-        defines={"T": y.storage.glsl, "QUAD": quad, **plan.defines},
+        local_size=schedule.invocations or 32,
+        defines={"T": y.storage.glsl, "QUAD": quad, **schedule.defines},
         uniforms={
-            "extent": (a.rows, b.rows, a.quads, plan.slice_quads),
+            "extent": (a.rows, b.rows, a.quads, schedule.slice_quads),
             "tiles": radix(*grid),
             "places": divisor(b.places),
             "y_strides": (a.rows * b.places, count * a.rows * b.places, 4 * size),
             "c_strides": (*c.strides, 1) if c else (0, 0, 0, 0),
             "scales": (scale, c.scale if c else 0),
-            **plan.uniforms,
+            **schedule.uniforms,
         },
     )
     if slices > 1:
@@ -94,7 +94,7 @@ def multiply(
     return y
 
 
-def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
+def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Schedule:
     """Every shape and layout runs on one program for each type, as each takes a software renderer long to compile."""
     a = a.widened(gpu)
     if isinstance(b, Patches):
@@ -109,7 +109,7 @@ def _on_registers(gpu: Device, a: Matrices, b: Matrices | Patches) -> _Plan:
     glsl = a.tensor.storage.glsl
     texels = glsl in _FROM_TEXEL
     element, side = (TEXELS, 8) if texels else (_QUADS[glsl], 2)
-    return _Plan(
+    return _Schedule(
         "ops/product/registers.glsl",
         (side, side),
         tiling.slice_length(a.quads),
@@ -136,7 +136,7 @@ def _padded(gpu: Device, b: Patches) -> GpuTensor:
     return pack(gpu, b.tensor, images, (group, 1, plane, channels), window.size, (extent, steps, window.pads))
 
 
-def _on_shared_tiles(a: Matrices, b: Matrices | Patches, c: Addend | None) -> _Plan:
+def _on_shared_tiles(a: Matrices, b: Matrices | Patches, c: Addend | None) -> _Schedule:
     """Reads the operands where they lie, whatever their layout."""
     tile, slice_quads = tiling.choose(max(a.count, b.count), a.rows, b.rows, a.quads)
     glsl = a.tensor.storage.glsl
@@ -157,7 +157,7 @@ def _on_shared_tiles(a: Matrices, b: Matrices | Patches, c: Addend | None) -> _P
         for name, x in (("a", a), ("b", b))
     }
     shape, stored = (tile.rows, tile.columns), glsl if b.places % 4 else _QUADS[glsl]
-    return _Plan("ops/product/shared.glsl", shape, slice_quads, reads, stored, defines, uniforms, tile.invocations)
+    return _Schedule("ops/product/shared.glsl", shape, slice_quads, reads, stored, defines, uniforms, tile.invocations)
 
 
 def _radices(window: Window, channels: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.backends.gpu.device import Device, bits
-from onnxscope.backends.gpu.ops.digits import divisor, radix
+from onnxscope.backends.gpu.ops.common.digits import divisor, radix
 from onnxscope.backends.gpu.ops.product.window import Window, xyz
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape

@@ -1,6 +1,6 @@
 // Puts the channels last, in quads, and surrounds the image with zeros. A matrix is an image of one line.
 
-#include "ops/digits.glsl"
+#include "ops/common/digits.glsl"
 
 uniform uvec3 quads;
 uniform uvec3 radix[3];

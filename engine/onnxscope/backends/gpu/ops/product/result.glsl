@@ -1,6 +1,6 @@
 // What both kernels share: which part of the product is whose, and where its elements go.
 
-#include "ops/digits.glsl"
+#include "ops/common/digits.glsl"
 
 uniform ivec4 extent;     // rows, columns, quads in all, quads in one slice of the sum
 uniform uvec3 tiles[3];   // tiles across, tiles down, matrices; the fourth digit is the slice

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from onnxscope.backends.gpu.device import Bindings, Device, View, bits
-from onnxscope.backends.gpu.ops.digits import divisor, radix
-from onnxscope.backends.gpu.ops.layout import around, runs, with_dim
-from onnxscope.backends.gpu.ops.remap import remap
+from onnxscope.backends.gpu.ops.common.digits import divisor, radix
+from onnxscope.backends.gpu.ops.common.layout import around, runs, with_dim
+from onnxscope.backends.gpu.ops.movement.remap import remap
 from onnxscope.backends.gpu.ops.resize.taps import Taps
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array

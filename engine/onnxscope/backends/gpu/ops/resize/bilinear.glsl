@@ -2,7 +2,7 @@
 // taps of each column of y, and then of each row. An invocation walks down a strip of y that is WIDTH elements wide. It
 // keeps the two lines of x that it last blended, since the next row mostly wants them too.
 
-#include "ops/digits.glsl"
+#include "ops/common/digits.glsl"
 
 uniform uvec3 radix[3];  // strips across, strips down, planes
 uniform uvec3 inner;

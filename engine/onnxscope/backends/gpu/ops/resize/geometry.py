@@ -10,7 +10,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.layout import axes_of, choice, integers
+from onnxscope.backends.gpu.ops.common.layout import axes_of, choice, integers
 from onnxscope.tensors import Array, Shape
 
 CROP = "tf_crop_and_resize"

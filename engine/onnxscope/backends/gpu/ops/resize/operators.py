@@ -7,8 +7,8 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops.interpolation import from_real, to_real
-from onnxscope.backends.gpu.ops.layout import choice
+from onnxscope.backends.gpu.ops.common.interpolation import from_real, to_real
+from onnxscope.backends.gpu.ops.common.layout import choice
 from onnxscope.backends.gpu.ops.resize.apply import bilinear, blend, pick
 from onnxscope.backends.gpu.ops.resize.geometry import CROP, TRANSFORMS, Axis, Real, Transform, plan, positions
 from onnxscope.backends.gpu.ops.resize.taps import ROUNDINGS, Filter, Rounding

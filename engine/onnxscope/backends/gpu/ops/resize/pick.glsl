@@ -4,4 +4,4 @@ uniform int tables[RANK];  // Where the axis's table starts, or -1 if it has non
 
 int source_of(int axis, int place) { return tables[axis] < 0 ? place : picks[tables[axis] + place]; }
 
-#include "ops/remap.glsl"
+#include "ops/movement/remap.glsl"

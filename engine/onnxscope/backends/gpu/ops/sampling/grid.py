@@ -7,8 +7,8 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, bits
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops.interpolation import from_real, to_real
-from onnxscope.backends.gpu.ops.layout import choice, integers
+from onnxscope.backends.gpu.ops.common.interpolation import from_real, to_real
+from onnxscope.backends.gpu.ops.common.layout import choice, integers
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array, is_float

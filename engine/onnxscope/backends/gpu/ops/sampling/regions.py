@@ -8,9 +8,9 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops import strided
+from onnxscope.backends.gpu.ops.common.layout import choice
 from onnxscope.backends.gpu.ops.indexing.locate import index_bits
-from onnxscope.backends.gpu.ops.layout import choice
+from onnxscope.backends.gpu.ops.movement import strided
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 

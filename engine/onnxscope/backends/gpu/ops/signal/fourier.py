@@ -7,7 +7,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
-from onnxscope.backends.gpu.ops.layout import around, axis_of, scalar, with_dim
+from onnxscope.backends.gpu.ops.common.layout import around, axis_of, scalar, with_dim
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array

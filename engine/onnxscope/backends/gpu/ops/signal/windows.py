@@ -7,9 +7,9 @@ from onnx import TensorProto, helper
 
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.layout import scalar
-from onnxscope.backends.gpu.ops.pointwise import pointwise
-from onnxscope.backends.gpu.ops.take import offsets
+from onnxscope.backends.gpu.ops.common.layout import scalar
+from onnxscope.backends.gpu.ops.common.take import offsets
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array

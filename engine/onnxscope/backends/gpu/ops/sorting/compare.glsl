@@ -1,6 +1,6 @@
 // x holds slices of `width` elements, which compare as words do in a dictionary.
 
-#include "ops/order.glsl"
+#include "ops/common/order.glsl"
 
 uniform int width;
 

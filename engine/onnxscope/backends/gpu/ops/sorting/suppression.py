@@ -5,12 +5,12 @@ import numpy as np
 from onnxscope import text
 from onnxscope.backends.gpu.device import Device, View
 from onnxscope.backends.gpu.errors import Invalid
-from onnxscope.backends.gpu.ops.cumulative import count_off
-from onnxscope.backends.gpu.ops.fold import MIN, reduce
-from onnxscope.backends.gpu.ops.layout import scalar
-from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.backends.gpu.ops.common.layout import scalar
+from onnxscope.backends.gpu.ops.common.take import take
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
+from onnxscope.backends.gpu.ops.reducing.cumulative import count_off
+from onnxscope.backends.gpu.ops.reducing.fold import MIN, reduce
 from onnxscope.backends.gpu.ops.sorting.sort import sort
-from onnxscope.backends.gpu.ops.take import take
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array

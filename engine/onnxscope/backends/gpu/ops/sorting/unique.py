@@ -6,13 +6,13 @@ import numpy as np
 
 from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Unsupported
-from onnxscope.backends.gpu.ops.cumulative import count_off
+from onnxscope.backends.gpu.ops.common.layout import axis_of
+from onnxscope.backends.gpu.ops.common.take import take
+from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.backends.gpu.ops.indexing.gather import gather
-from onnxscope.backends.gpu.ops.layout import axis_of
-from onnxscope.backends.gpu.ops.pointwise import pointwise
+from onnxscope.backends.gpu.ops.movement.strided import permute
+from onnxscope.backends.gpu.ops.reducing.cumulative import count_off
 from onnxscope.backends.gpu.ops.sorting.sort import sort
-from onnxscope.backends.gpu.ops.strided import permute
-from onnxscope.backends.gpu.ops.take import take
 from onnxscope.backends.gpu.registry import op
 from onnxscope.backends.gpu.tensor import GpuTensor
 

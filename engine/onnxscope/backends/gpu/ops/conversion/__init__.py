@@ -1,0 +1,1 @@
+"""Casts, quantisation and packed formats."""

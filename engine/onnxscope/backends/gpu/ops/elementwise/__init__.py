@@ -1,0 +1,1 @@
+"""Operators that map each element by itself."""

@@ -1,0 +1,1 @@
+"""Operators that move, pad or make elements, and compute none."""

@@ -1,0 +1,317 @@
+"""Walks a graph in running order, into If, Loop, Scan, SequenceMap and the model's functions."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.errors import NodeError
+from onnxscope.lanes.history import Call, History, Slot
+from onnxscope.model import Graph, Node
+from onnxscope.tensors import Array, to_host
+
+MAX_TRIPS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One level of the call stack."""
+
+    node: Node
+    body: str
+    iteration: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.node.name} {self.body if self.iteration is None else f'iteration {self.iteration}'}"
+
+
+Frames = tuple[Frame, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Task:
+    """One step of one lane. A node with a body has its step after those of the body."""
+
+    node: Node
+    frames: Frames
+    inputs: tuple[Slot | None, ...]
+    """The node's inputs, and then whatever else a second model reads for it."""
+    outputs: tuple[Slot | None, ...]
+    """What later nodes read: the call's results, unless the user has replaced them."""
+    call: Call | None
+    """None if the node's work was done by the steps of its body."""
+    outcome: str = ""
+    """The branch it took, or its number of iterations."""
+
+
+class Entry(NamedTuple):
+    """What is the same each time that the walk comes to a node."""
+
+    node: Node
+    reads: tuple[str, ...]
+    enter: Callable[..., Walk[Outcome]] | None
+    """How to step through its bodies."""
+    expiring: list[str]
+    """The names that nothing after it needs."""
+
+
+def schedule(graph: Graph, context: Mapping[Node, tuple[str, ...]]) -> list[Entry]:
+    last_readers = {name: node for node in graph.nodes for name in (*node.reads, *context.get(node, ()))}
+    results, entries = {output.name for output in graph.outputs}, []
+    for node in graph.nodes:
+        more = context.get(node, ())
+        names = (*node.reads, *more, *node.outputs)
+        expiring = [name for name in names if name not in results and last_readers.get(name, node) is node]
+        enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
+        entries.append(Entry(node, (*node.inputs, *more), enter, expiring))
+    return entries
+
+
+class Machine(Protocol):
+    """What the walk needs of a lane."""
+
+    history: History
+
+    def schedule(self, graph: Graph) -> Sequence[Entry]: ...
+
+    def enters(self, node: Node) -> bool:
+        """Whether it runs a node's bodies step by step."""
+
+    def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call: ...
+
+    def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
+        """The result of an operator that is no step of the model, computed and retained."""
+
+    def literal(self, value: int | bool) -> Slot: ...
+
+    def constant(self, array: Array) -> Slot: ...
+
+    def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
+        """Notes that `name` now means `slot`, and returns it or the user's replacement."""
+
+
+Result = TypeVar("Result")
+Walk = Generator[Task, None, Result]
+Scope = Mapping[str, Slot]
+Outcome = tuple[list[Slot], str]
+
+
+def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: Scope) -> Walk[list[Slot]]:
+    """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
+    local: dict[str, Slot] = {}
+    scope: Scope = ChainMap(local, dict(outer)) if outer else local
+    history = lane.history
+
+    def bind(name: str, slot: Slot) -> Slot:
+        local[name] = slot = lane.bind(frames, name, slot)
+        history.retain(slot)
+        return slot
+
+    try:
+        for name, array in graph.weights.items():
+            if name not in arguments:
+                bind(name, lane.constant(array))
+        for name, slot in arguments.items():
+            bind(name, slot)
+        for node, reads, enter, expiring in lane.schedule(graph):
+            inputs = tuple([scope[name] if name else None for name in reads])
+            made: Sequence[Slot | None]
+            if enter and lane.enters(node):
+                call = None
+                made, outcome = yield from enter(_Site(lane, node, frames, scope), *inputs[: len(node.inputs)])
+            else:
+                call = lane.call(node, frames, inputs)
+                made, outcome = call.outputs, ""
+            if len(made) == len(node.outputs) == 1 and made[0] and node.outputs[0]:  # The usual case, kept quick.
+                outputs: tuple[Slot | None, ...] = (bind(node.outputs[0], made[0]),)
+            else:
+                named = zip(node.outputs, made, strict=False)
+                outputs = tuple(bind(name, slot) if name and slot else None for name, slot in named)
+            if not call:
+                _release(lane, made)
+                if len(outputs) < len(node.outputs):
+                    raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
+            yield Task(node, frames, inputs, outputs, call, outcome)
+            for name in expiring:
+                if name in local:
+                    history.release(local.pop(name))
+        returned = [scope[output.name] for output in graph.outputs]
+        for slot in returned:
+            lane.history.retain(slot)
+        return returned
+    finally:
+        _release(lane, list(local.values()))
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A node with bodies, at the place where it runs."""
+
+    lane: Machine
+    node: Node
+    frames: Frames
+    scope: Scope
+
+    def run(self, body: str, arguments: Sequence[Slot | None], iteration: int | None = None) -> Walk[list[Slot]]:
+        graph = self.body(body)
+        if len(arguments) != len(graph.inputs) or None in arguments:
+            raise NodeError(f"{self.node} gives {len(arguments)} values to a body that takes {len(graph.inputs)}.")
+        named = {parameter.name: slot for parameter, slot in zip(graph.inputs, arguments, strict=True) if slot}
+        captured = {name: self.scope[name] for name in graph.captures}
+        return walk(self.lane, graph, (*self.frames, Frame(self.node, body, iteration)), named, captured)
+
+    def body(self, name: str) -> Graph:
+        if name not in self.node.bodies:
+            raise NodeError(f"{self.node} has no {name}.")
+        return self.node.bodies[name]
+
+    def scalar(self, slot: Slot | None) -> Any:
+        array = to_host(self.lane.history.value(slot))
+        if not isinstance(array, np.ndarray) or array.size != 1:
+            raise NodeError(f"{self.node} needs a single value for its condition or trip count.")
+        return array.item()
+
+    def stack(self, items: Sequence[Slot], output: int, axis: int = 0) -> Slot:
+        """Joins the values that the body's `output` had along a new axis, and releases them."""
+        if not items:
+            declared = self.body("body").outputs[output]
+            dims = [dim if isinstance(dim, int) else 0 for dim in declared.shape or ()]
+            dims.insert(axis % (len(dims) + 1), 0)
+            return self.lane.helper("Identity", [self.lane.constant(np.zeros(dims, declared.dtype or np.float32))])
+        rows = [self.lane.helper("Unsqueeze", [item], axes=[axis]) for item in items]
+        stacked = self.lane.helper("Concat", rows, axis=axis)
+        _release(self.lane, [*items, *rows])
+        return stacked
+
+
+def _release(lane: Machine, slots: Sequence[Slot | None]) -> None:
+    for slot in filter(None, slots):
+        lane.history.release(slot)
+
+
+def _function(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
+    return (yield from site.run("function", [slot for slot in inputs if slot])), ""
+
+
+def _if(site: _Site, condition: Slot | None = None, *_: Slot | None) -> Walk[Outcome]:
+    branch = "then_branch" if site.scalar(condition) else "else_branch"
+    return (yield from site.run(branch, [])), branch
+
+
+def _loop(
+    site: _Site, limit: Slot | None = None, condition: Slot | None = None, *initial: Slot | None
+) -> Walk[Outcome]:
+    lane, carried = site.lane, len(initial) + 1
+    trips = site.scalar(limit) if limit else None
+    state = [condition or lane.literal(True), *filter(None, initial)]
+    for slot in state:
+        lane.history.retain(slot)
+    rows: list[list[Slot]] = []
+    if (trips is None or trips > MAX_TRIPS) and site.scalar(state[0]) and _never_stops(site.body("body")):
+        raise NodeError(f"{site.node} would run more than {MAX_TRIPS:,} iterations, which is the limit.")
+    # Like onnxruntime, this obeys the body's condition even where the node has none of its own.
+    while (trips is None or len(rows) < trips) and site.scalar(state[0]):
+        if len(rows) == MAX_TRIPS:
+            raise NodeError(f"{site.node} has not ended after {MAX_TRIPS:,} iterations, which is the limit.")
+        results = yield from site.run("body", [lane.literal(len(rows)), *state], len(rows))
+        _release(lane, state)
+        state = results[:carried]
+        rows.append(results[carried:])
+    lane.history.release(state[0])
+    scanned = range(carried, len(site.body("body").outputs))
+    stacks = [site.stack([row[output - carried] for row in rows], output) for output in scanned]
+    return [*state[1:], *stacks], text.count(len(rows), "iteration")
+
+
+def _never_stops(body: Graph) -> bool:
+    """Whether a Loop's body hands its condition back as it came, or as a constant true."""
+    name = body.outputs[0].name if body.outputs else ""
+    while (source := body.producers.get(name)) and source.kind == "Identity" and source.inputs:
+        name = source.inputs[0]
+    return bool(body.constants[name].all()) if name in body.constants else name in [s.name for s in body.inputs[1:2]]
+
+
+def _scan(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
+    if site.node.opset >= 9:
+        return (yield from _scan_once(site, list(filter(None, inputs)), 0))
+    # Opset 8 has a batch axis in front of every tensor.
+    if inputs[0]:
+        raise NodeError(f"{site.node}: the sequence_lens of opset 8 is not supported. Convert the model to opset 9.")
+    tensors, rows = list(filter(None, inputs)), []
+    for row in range(_length(site, tensors[-1], 0)):
+        items = [site.lane.helper("Gather", [tensor, site.lane.literal(row)]) for tensor in tensors]
+        rows.append((yield from _scan_once(site, items, row * _length(site, items[-1], 0)))[0])
+        _release(site.lane, items)
+    return [site.stack(column, i) for i, column in enumerate(zip(*rows, strict=True))], f"a batch of {len(rows)}"
+
+
+def _scan_once(site: _Site, inputs: list[Slot], first_iteration: int) -> Walk[Outcome]:
+    lane, attributes = site.lane, site.node.attributes
+    carried = len(inputs) - attributes.get("num_scan_inputs", 0)
+    state, scanned = inputs[:carried], inputs[carried:]
+
+    def setting(name: str, position: int) -> int:
+        values = attributes.get(name, ())
+        return int(values[position]) if position < len(values) else 0
+
+    lengths = {_length(site, tensor, setting("scan_input_axes", i)) for i, tensor in enumerate(scanned)}
+    if len(lengths) != 1:
+        raise NodeError(f"{site.node} needs scan inputs of one length, but has the lengths {sorted(lengths)}.")
+    length, rows = lengths.pop(), []
+    if length > MAX_TRIPS:
+        raise NodeError(f"{site.node} would run {length:,} iterations, past the limit of {MAX_TRIPS:,}.")
+    for slot in state:
+        lane.history.retain(slot)
+    for step in range(length):
+        items = []
+        for i, tensor in enumerate(scanned):
+            index = length - 1 - step if setting("scan_input_directions", i) or setting("directions", i) else step
+            items.append(lane.helper("Gather", [tensor, lane.literal(index)], axis=setting("scan_input_axes", i)))
+        results = yield from site.run("body", [*state, *items], first_iteration + step)
+        _release(lane, [*state, *items])
+        state = results[:carried]
+        rows.append(results[carried:])
+    for i in range(len(site.body("body").outputs) - carried):
+        column = [row[i] for row in (reversed(rows) if setting("scan_output_directions", i) else rows)]
+        state.append(site.stack(column, carried + i, setting("scan_output_axes", i)))
+    return state, text.count(length, "iteration")
+
+
+def _length(site: _Site, slot: Slot, axis: int) -> int:
+    shape = getattr(site.lane.history.value(slot), "shape", ())
+    if not -len(shape) <= axis < len(shape):
+        raise NodeError(f"{site.node} scans axis {axis} of a value of rank {len(shape)}.")
+    return int(shape[axis])
+
+
+def _sequence_map(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
+    lane, rows = site.lane, []
+    values = {slot: lane.history.value(slot) for slot in inputs if slot}
+    lengths = {len(value) for value in values.values() if isinstance(value, list)}
+    if len(lengths) != 1:
+        raise NodeError(f"{site.node} needs sequences of one length, but has the lengths {sorted(lengths)}.")
+    for step in range(lengths.pop()):
+        items = {
+            slot: lane.helper("SequenceAt", [slot, lane.literal(step)])
+            for slot, value in values.items()
+            if isinstance(value, list)
+        }
+        rows.append((yield from site.run("body", [items.get(slot, slot) for slot in inputs if slot], step)))
+        _release(lane, list(items.values()))
+    columns = [[row[i] for row in rows] for i in range(len(site.node.outputs))]
+    results = [lane.helper("SequenceConstruct" if column else "SequenceEmpty", column) for column in columns]
+    _release(lane, [slot for row in rows for slot in row])
+    return results, text.count(len(rows), "iteration")
+
+
+_CONTROL: dict[str, Callable[..., Walk[Outcome]]] = {
+    "If": _if,
+    "Loop": _loop,
+    "Scan": _scan,
+    "SequenceMap": _sequence_map,
+}

@@ -1,0 +1,224 @@
+"""Owns the tensors of a run. Keeps them while they fit, and recomputes a dropped one when it is asked for."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from onnxscope.backends import Backend, Execution
+from onnxscope.backends.protocol import Result
+from onnxscope.lanes.budget import return_free_pages
+from onnxscope.model import Node
+from onnxscope.tensors import Array, Value
+
+_serials = itertools.count(1)
+
+
+class Slot:
+    """One value of one lane. It knows the call that makes it, so it stays valid while its value is dropped."""
+
+    __slots__ = ("call", "constant", "last_read", "present", "uses", "value")
+
+    def __init__(self, value: Value = None, call: Call | None = None, constant: Array | None = None) -> None:
+        self.value = value
+        self.present = call is None
+        self.call = call
+        self.constant = constant
+        """For a weight or a constant, its value in the file, before the lane's backend rounded it."""
+        self.uses = 0
+        """How many names that later nodes will read stand for it."""
+        self.last_read = 0
+
+    @property
+    def droppable(self) -> bool:
+        return self.call is not None and self.constant is None
+
+
+class Call:
+    """A node applied to slots. Backends are deterministic, so running it again gives the same bits."""
+
+    __slots__ = ("arity", "backend", "execution", "inputs", "node", "outputs", "serial")
+
+    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...], context: bool = False) -> None:
+        self.backend = backend
+        self.node = node
+        self.inputs = inputs
+        self.arity = len(inputs if context else node.inputs)
+        """Only a second model reads the tensors that follow the node's own inputs."""
+        self.serial = next(_serials)
+        constant = node.attributes["value"] if node.is_constant else None
+        self.outputs = tuple([Slot(None, self, constant) if name else None for name in node.outputs])
+        self.execution: Execution | None = None
+        """Of its first run."""
+
+    def run(self, values: Sequence[Value]) -> Result:
+        if sizing := self.node.sizing_inputs:
+            values = [
+                slot.constant if slot and slot.constant is not None and position in sizing else value
+                for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
+            ]
+        return self.backend.run(self.node, values[: self.arity])
+
+
+class History:
+    """Values that later nodes need are always kept; weights are not counted.
+
+    Of the others, those used last have a quarter of the budget. The rest goes to checkpoints: the values alive at every
+    2nd, 4th, 8th… call, as dense as fits, from which the calls in between can be run again.
+    """
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.nbytes = 0
+        self._owners: dict[int, int] = {}
+        self._kept: dict[Slot, int] = {}
+        self._recent: dict[Slot, None] = {}
+        self._recent_bytes = 0
+        self._freed = 0
+        self._checkpoints: list[tuple[int, int, Slot]] = []
+
+    def execute(self, call: Call) -> Execution:
+        """Runs a call unless it has run before."""
+        if call.execution is None:
+            values: list[Value] = []
+            for slot in call.inputs:
+                values.append(slot.value if slot and slot.present else self.value(slot))
+                if slot:
+                    slot.last_read = call.serial
+            outputs, call.execution = call.run(values)
+            self._store(call, outputs)
+        return call.execution
+
+    def value(self, slot: Slot | None) -> Value:
+        if slot is None:
+            return None
+        if slot.present:
+            return slot.value
+        (value,) = (slot.value for reached in self.sweep({slot}) if reached)
+        return value
+
+    def retain(self, slot: Slot) -> None:
+        slot.uses += 1
+
+    def release(self, slot: Slot) -> None:
+        slot.uses -= 1
+        if not slot.uses and slot in self._kept:
+            self._retire(slot)
+
+    def clear(self) -> None:
+        for slot in list(self._kept):
+            self._drop(slot)
+        self._recent.clear()
+        self._checkpoints.clear()
+        self._recent_bytes = 0
+
+    def sweep(self, targets: Collection[Slot]) -> Generator[Slot | None, None, None]:
+        """Yields each target at a moment when it is present, and None after each call. No call runs twice."""
+        calls: set[Call] = set()
+        readers = Counter(targets)
+        waiting = list(targets)
+        while waiting:
+            slot = waiting.pop()
+            if not slot.present and slot.call and slot.call not in calls:
+                calls.add(slot.call)
+                inputs = list(filter(None, slot.call.inputs))
+                readers.update(inputs)
+                waiting += inputs
+        for slot, count in readers.items():
+            slot.uses += count
+        due = set(targets)
+
+        def let_go(slot: Slot) -> None:
+            readers[slot] -= 1
+            self.release(slot)
+
+        def hand_over(slots: Iterable[Slot | None]) -> Iterator[Slot]:
+            for slot in slots:
+                if slot in due and slot.present:
+                    due.remove(slot)
+                    yield slot
+                    let_go(slot)
+
+        try:
+            yield from hand_over(targets)
+            for call in sorted(calls, key=lambda call: call.serial):
+                self._store(call, call.run([slot.value if slot else None for slot in call.inputs])[0])
+                for slot in filter(None, call.inputs):
+                    let_go(slot)
+                yield from hand_over(call.outputs)
+                yield None
+        finally:
+            for slot in readers.elements():
+                self.release(slot)
+
+    def _store(self, call: Call, outputs: Sequence[Value]) -> None:
+        for slot, value in zip(call.outputs, outputs, strict=True):
+            if slot is None or slot.present:
+                continue
+            slot.value, slot.present = value, True
+            if slot.constant is None:
+                total = 0
+                for identity, nbytes in _footprints(value):
+                    total += nbytes
+                    self._owners[identity] = owners = self._owners.get(identity, 0) + 1
+                    if owners == 1:
+                        self.nbytes += nbytes
+                self._kept[slot] = total
+                if not slot.uses:
+                    self._retire(slot)
+        if self.nbytes > self.budget:
+            self._trim()
+
+    def _retire(self, slot: Slot) -> None:
+        if slot in self._recent:
+            del self._recent[slot]
+        else:
+            self._recent_bytes += self._kept[slot]
+        self._recent[slot] = None
+        if self.nbytes > self.budget:
+            self._trim()
+
+    def _trim(self) -> None:
+        while self.nbytes > self.budget:
+            if self._recent and (self._recent_bytes > self.budget // 4 or not self._checkpoints):
+                slot = next(iter(self._recent))
+                del self._recent[slot]
+                self._recent_bytes -= self._kept[slot]
+                born = slot.call.serial if slot.call else 0
+                # The highest bit that changes in its lifetime is the sparsest checkpoint it belongs to.
+                level = (born ^ max(slot.last_read, born)).bit_length()
+                heapq.heappush(self._checkpoints, (level, next(_ties), slot))
+            elif self._checkpoints:
+                slot = heapq.heappop(self._checkpoints)[2]
+                if not slot.uses and slot in self._kept and slot not in self._recent:
+                    self._drop(slot)
+            else:
+                return
+
+    def _drop(self, slot: Slot) -> None:
+        for identity, nbytes in _footprints(slot.value):
+            self._owners[identity] -= 1
+            if not self._owners[identity]:
+                del self._owners[identity]
+                self.nbytes -= nbytes
+        self._freed += self._kept.pop(slot)
+        slot.value, slot.present = None, False
+        if self.budget and self._freed > max(self.budget // 4, 64 << 20):
+            self._freed = 0
+            return_free_pages()
+
+
+_ties = itertools.count()
+
+
+def _footprints(value: Value) -> Sequence[tuple[int, int]]:
+    if isinstance(value, np.ndarray):
+        owner = value.base if isinstance(value.base, np.ndarray) else value
+        return ((id(owner), owner.nbytes),)
+    if isinstance(value, list):
+        return [footprint for item in value for footprint in _footprints(item)]
+    return () if value is None or isinstance(value, dict) else (value.footprint(),)

@@ -1,0 +1,245 @@
+"""One backend working through one model."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from onnxscope.backends import Backend, Execution, Placement
+from onnxscope.errors import FallbackError
+from onnxscope.inputs import Feeds
+from onnxscope.lanes.flow import Entry, Frames, Task, Walk, schedule, walk
+from onnxscope.lanes.history import Call, History, Slot
+from onnxscope.lanes.matching import PartialBackend
+from onnxscope.lanes.scopes import resolve
+from onnxscope.lanes.spec import CPU, LaneSpec
+from onnxscope.model import Graph, Model, Node, make_node
+from onnxscope.tensors import Array, Value
+
+Context = Mapping[Node, tuple[str, ...]]
+Observer = Callable[[Task, Execution], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """The user's replacement for a tensor in one lane. The model file is never changed."""
+
+    lane: str
+    name: str
+    frames: Frames
+    """The iteration or call in which the name is replaced."""
+    slot: Slot
+    description: str
+    original: Array | None = None
+    """For a weight or a constant, its value in the file."""
+
+
+@dataclass(slots=True)
+class Binding:
+    """From the lane's task number `since` on, a name stands for `slot`."""
+
+    since: int
+    frames: Frames
+    slot: Slot
+
+
+class Lane:
+    """`pending` is the task that `execute` runs; `advance` then moves on, and lets go of what is no longer needed."""
+
+    def __init__(
+        self,
+        model: Model,
+        backend: Backend,
+        feeds: Feeds,
+        history: History,
+        spec: LaneSpec = CPU,
+        context: Context | None = None,
+    ) -> None:
+        """Two lanes share their `context`, so that each keeps the same tensors at hand for the local error."""
+        model.require_weights()
+        self.spec, self.name, self.can = spec, str(spec), spec.can
+        self.model = model
+        self.backend = backend
+        self.feeds = feeds
+        self.history = history
+        self.matching = backend.matching if isinstance(backend, PartialBackend) else None
+        """None if the lane has every tensor of the model."""
+        self.context = context or {}
+        self.edits: list[Edit] = []
+        self.pending: Task | None = None
+        self.done = 0
+        self.outputs: dict[str, Slot] = {}
+        """The model's results, once `pending` is None."""
+        self._graph = model.graph
+        self._schedules: dict[Graph, list[Entry]] = {}
+        self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
+        self._constants: dict[Hashable, Slot] = {}
+        self._calls: dict[Hashable, Call] = {}
+        self._bindings: dict[str, list[Binding]] = {}
+        self._repairs: dict[Node, Lane] = {}
+        self._walk: Walk[list[Slot]] | None = None
+
+    def start(self) -> None:
+        """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
+        self.stop()
+        self.done, self._bindings = 0, {}
+        self._walk = walk(self, self._graph, (), self._inputs, {})
+        self._resume()
+
+    def stop(self) -> None:
+        if self._walk:
+            self._walk.close()
+        for slot in self.outputs.values():
+            self.history.release(slot)
+        self._walk, self.pending, self.outputs = None, None, {}
+
+    def execute(self) -> Execution:
+        assert self.pending
+        if self.pending.call:
+            return self.history.execute(self.pending.call)
+        return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
+
+    def advance(self) -> None:
+        self.done += 1
+        self._resume()
+
+    def run(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
+        """Runs from the start to the end, and returns the model's outputs."""
+        self.start()
+        while task := self.pending:
+            execution = self.execute()
+            if strict and execution.placement is Placement.FALLBACK:
+                raise FallbackError(f"{task.node} would fall back to the CPU: {execution.reason}.")
+            if observe:
+                observe(task, execution)
+            self.advance()
+        return {name: self.history.value(slot) for name, slot in self.outputs.items()}
+
+    def results(self, observe: Observer) -> dict[str, Value]:
+        """Runs and stops, so that the outputs are freed with the dictionary and not by a search for garbage."""
+        try:
+            return self.run(observe=observe)
+        finally:
+            self.stop()
+
+    def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0) -> Lane:
+        """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`."""
+        lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(memory), self.spec, self.context)
+        lane._schedules = self._schedules
+        lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
+        lane._repairs = dict.fromkeys(repaired, reference)
+        return lane
+
+    def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
+        """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
+        lane = self.fork((), self)
+        lane._graph, lane._inputs = graph, dict(arguments)
+        return lane.results(observe)
+
+    @property
+    def description(self) -> str:
+        return self.backend.description
+
+    @property
+    def calls(self) -> list[Call]:
+        """Those that have run, in their order."""
+        return sorted((call for call in self._calls.values() if call.execution), key=lambda call: call.serial)
+
+    def covers(self, node: Node) -> bool:
+        return self.matching is None or node in self.matching.nodes
+
+    def has(self, name: str) -> bool:
+        return self.matching is None or name in self.matching.tensors
+
+    def enters(self, node: Node) -> bool:
+        return self.matching is None or node not in self.matching.nodes or node in self._repairs
+
+    def schedule(self, graph: Graph) -> list[Entry]:
+        if graph not in self._schedules:
+            self._schedules[graph] = schedule(graph, self.context)
+        return self._schedules[graph]
+
+    def find(self, name: str, done: int, frames: Frames) -> Binding | None:
+        """What a name meant after `done` tasks: in the innermost of `frames` that has it, or else most recently."""
+        return resolve(self._bindings.get(name, ()), done, frames)
+
+    def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call:
+        key = node, () if node.is_constant else frames
+        call = self._calls.get(key)
+        if call is None or call.inputs != inputs:
+            owner = self._repairs.get(node, self)
+            if owner is not self:
+                inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
+            draws = node.is_random and not (owner.matching and owner.covers(node))
+            seeded = self._seeded(node, frames) if draws else node
+            call = self._calls[key] = Call(owner.backend, seeded, inputs, owner.matching is not None)
+        return call
+
+    def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
+        key = op, *inputs, repr(attributes)
+        if key not in self._calls:
+            # It only moves data, and must not round what a repaired node has made.
+            owner = next(iter(self._repairs.values()), self)
+            self._calls[key] = Call(owner.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
+        (slot,) = filter(None, self._calls[key].outputs)
+        self.history.retain(slot)
+        self.history.execute(self._calls[key])
+        return slot
+
+    def literal(self, value: int | bool) -> Slot:
+        key = repr(value)
+        if key not in self._constants:
+            self._constants[key] = Slot(np.array(value, bool if isinstance(value, bool) else np.int64))
+        return self._constants[key]
+
+    def constant(self, array: Array) -> Slot:
+        if id(array) not in self._constants:
+            self._constants[id(array)] = Slot(self.backend.hold(array, constant=True), constant=array)
+        return self._constants[id(array)]
+
+    def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
+        for edit in self.edits:
+            if edit.name == name and edit.frames == frames:
+                slot = edit.slot
+        graph = frames[-1].node.bodies[frames[-1].body] if frames else self._graph
+        self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
+        return slot
+
+    def original(self, slot: Slot) -> Array | None:
+        """The file's value of a weight or a constant, even if it has been edited."""
+        return next((edit.original for edit in self.edits if edit.slot is slot), slot.constant)
+
+    def _counterpart(self, slot: Slot, other: Lane) -> Slot:
+        """For a weight or a constant, the other lane's; for an activation, the same slot."""
+        original = self.original(slot)
+        if original is None:
+            return slot
+        return next(
+            (edit.slot for edit in reversed(other.edits) if edit.original is original), other.constant(original)
+        )
+
+    def _input(self, name: str, value: Value) -> Slot:
+        if isinstance(value, np.ndarray) and name not in self.model.graph.sizing:
+            value = self.backend.hold(value)
+        return Slot(value)
+
+    def _seeded(self, node: Node, frames: Frames) -> Node:
+        """A random node with a seed of its own for this place in the run, which both lanes arrive at."""
+        if "seed" in node.attributes and not frames:
+            return node
+        # Its rank among the random nodes, unlike its id, is the same in a converted model.
+        rank = self.model.random_nodes.index(node)
+        place = node.attributes.get("seed", self.feeds.seed), rank, [frame.iteration for frame in frames]
+        return replace(node, attributes={**node.attributes, "seed": zlib.crc32(repr(place).encode())})
+
+    def _resume(self) -> None:
+        assert self._walk
+        self.pending = None
+        try:
+            self.pending = next(self._walk)
+        except StopIteration as end:
+            self.outputs = {output.name: slot for output, slot in zip(self._graph.outputs, end.value, strict=True)}

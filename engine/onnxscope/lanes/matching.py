@@ -1,0 +1,94 @@
+"""A lane that has only some of model A's tensors: another model, a dump, or a fused run.
+
+Such a lane is still walked through model A's nodes. What it lacks is borrowed: computed by A's own node from B's
+values, and never shown as B's. So every stretch between matched tensors has B's inputs on hand, and repairing the last
+node of a stretch repairs all of it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.backends.protocol import Execution, Placement, Result
+from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds
+from onnxscope.inputs.feeds import convert
+from onnxscope.model import Model, Node
+from onnxscope.tensors import Array, Precision, Value, is_float
+
+
+@dataclass(frozen=True)
+class Matching:
+    tensors: frozenset[str]
+    """The tensors of A's main graph that B has."""
+    nodes: frozenset[Node]
+    """The nodes that make any of them."""
+    context: Mapping[Node, tuple[str, ...]] = field(default_factory=dict)
+    """The tensors that B's stretch for a node reads beyond the node's own inputs. `run` is given them after those."""
+    precisions: Mapping[Node, Precision] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class PartialBackend(ABC):
+    description: str
+    precision = Precision.FP32
+    placement = Placement.SUPPLIED
+
+    def __init__(self, model: Model, matching: Matching) -> None:
+        self.model = model
+        self.matching = matching
+        self._cpu = CpuBackend()
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        return array
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
+        if node.is_constant:
+            return [self.hold(node.attributes["value"], constant=True)], Execution(self.placement)
+        return self.supply(node, inputs) if node in self.matching.nodes else self.borrow(node, inputs)
+
+    @abstractmethod
+    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
+        """The outputs of a covered node, in A's types."""
+
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
+        return self._cpu.run(node, inputs[: len(node.inputs)])
+
+    def wake(self) -> None:
+        self._cpu.wake()
+
+    def close(self) -> None:
+        self._cpu.close()
+
+
+def twin_feeds(model: Model, twin: Model, feeds: Feeds) -> tuple[dict[str, str], Feeds]:
+    """Which input of A is which of B, and A's feeds in B's names and types."""
+    signatures = {s.name: s for s in twin.graph.inputs if s.name not in twin.graph.weights or s.name in feeds.values}
+    pairs = pair_by_name_or_position(
+        [s.name for s in model.graph.inputs if s.name in feeds.values], list(signatures), "inputs"
+    )
+    if missing := signatures.keys() - pairs.values():
+        raise InputError(f"Model B ({twin.name}) needs the input {min(missing)!r}, which model A does not have.")
+    values = {}
+    for mine, theirs in pairs.items():
+        value, signature = feeds.values[mine], signatures[theirs]
+        if isinstance(value, np.ndarray) and signature.dtype is not None and is_float(signature.dtype):
+            with np.errstate(all="ignore"):  # An input that overflows is a finding, not bad input.
+                value = value.astype(signature.dtype)
+        try:
+            values[theirs] = convert(signature, value)
+        except InputError as error:
+            raise InputError(f"Model B ({twin.name}) cannot take model A's input: {error}") from error
+    return pairs, replace(feeds, values=values)
+
+
+def pair_by_name_or_position(mine: Sequence[str], theirs: Sequence[str], what: str) -> dict[str, str]:
+    """For the inputs or the outputs of two models."""
+    pairs = {name: name for name in mine if name in theirs}
+    left, right = ([name for name in names if name not in pairs] for names in (mine, theirs))
+    if left and right and len(left) != len(right):
+        raise InputError(f"The models' {what} do not correspond: {', '.join(mine)} against {', '.join(theirs)}.")
+    return pairs | dict(zip(left, right, strict=False))

@@ -1,0 +1,58 @@
+"""From lane specs, and perhaps a second model, to lanes. Each kind is imported only if it is asked for."""
+
+from onnxscope.backends import Backend
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds
+from onnxscope.lanes.history import History
+from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.matching import PartialBackend
+from onnxscope.lanes.spec import LaneSpec
+from onnxscope.model import Model
+
+
+def open_lane(model: Model, feeds: Feeds, spec: str | LaneSpec, memory: int = 0) -> Lane:
+    return open_lanes(model, None, feeds, [LaneSpec.parse(spec)], History(memory))[0]
+
+
+def open_lanes(
+    model: Model, twin: Model | None, feeds: Feeds, specs: list[LaneSpec], history: History, idle_bytes: int = 0
+) -> list[Lane]:
+    """Lane A, and perhaps B, which runs `twin` if there is one. `idle_bytes` limits what a GPU keeps for reuse."""
+    model.require_weights()
+    if twin and not specs[1:]:
+        raise InputError("A second model needs a second lane, but lane B is none.")
+    if twin and not specs[1].can.any_inputs:
+        raise InputError("Lane B is either a dump or a second model, not both.")
+    backends: dict[int, Backend] = {}
+    for place, spec in enumerate(specs):
+        if not spec.can.any_inputs:  # First, as its inputs may become those of the other lane.
+            from onnxscope.lanes.sources.dump import open_dump
+
+            backends[place], feeds = open_dump(spec.target, model, feeds)
+    for place, spec in enumerate(specs):
+        if place not in backends:
+            backends[place] = _backend(spec, model, twin if place else None, feeds, idle_bytes)
+    partial = (each for _, each in sorted(backends.items()) if isinstance(each, PartialBackend))
+    context = {node: names for each in partial for node, names in each.matching.context.items()}
+    return [Lane(model, backends[place], feeds, history, spec, context) for place, spec in enumerate(specs)]
+
+
+def _backend(spec: LaneSpec, model: Model, twin: Model | None, feeds: Feeds, idle_bytes: int) -> Backend:
+    if not spec.can.reruns:
+        from onnxscope.lanes.sources.fused import open_fused
+
+        return open_fused(spec.target, model, twin or model, feeds)
+    if twin:
+        from onnxscope.lanes.twin.backend import TwinBackend
+
+        return TwinBackend(model, twin, feeds, _backend(spec, twin, None, feeds, idle_bytes))
+    if spec.name == "ort":
+        from onnxscope.backends.cpu.provider import ProviderBackend
+
+        return ProviderBackend(spec.target)
+    if spec.can.needs_opengl:
+        from onnxscope.backends.gpu.backend import GpuBackend
+
+        return GpuBackend(half=spec.name == "gpu-fp16", idle_bytes=idle_bytes or None)
+    return CpuBackend(reference_only=spec.name == "numpy")

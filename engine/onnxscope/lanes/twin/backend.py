@@ -1,0 +1,144 @@
+"""Runs a node of model A as the stretch of model B that makes the same tensors."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.backends import Backend, Execution, Placement, Timing
+from onnxscope.backends.protocol import Result
+from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds
+from onnxscope.lanes.history import History, Slot
+from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.matching import Matching, PartialBackend, twin_feeds
+from onnxscope.lanes.twin.matcher import Match, Matcher
+from onnxscope.lanes.twin.probe import Fingerprint, probe
+from onnxscope.lanes.twin.stretch import cut
+from onnxscope.model import Graph, Model, Node
+from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_host
+
+
+class TwinBackend(PartialBackend):
+    def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
+        inputs, theirs = twin_feeds(model, twin, feeds)
+        fingerprints = probe(twin, theirs)
+        self._matches = Matcher(model.graph, twin.graph, probe(model, feeds), fingerprints).match(inputs)
+        self._stretches = self._cut(model.graph, twin.graph, inputs)
+        self._mine = {match.tensor: name for name, match in self._matches.items()}
+        quantised = {m.tensor for m in self._matches.values() if m.codec and m.codec.scale is not None}
+        precisions = {node: _precision(stretch, fingerprints, quantised) for node, stretch in self._stretches.items()}
+        context = {
+            node: tuple(name for s in stretch.inputs if (name := self._mine[s.name]) not in node.inputs)
+            for node, stretch in self._stretches.items()
+        }
+        constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
+        nodes = frozenset((*self._stretches, *constants))
+        notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
+        super().__init__(model, Matching(frozenset(self._matches), nodes, context, precisions, notes))
+
+        self.placement = backend.placement
+        self.description = f"{backend.description}, running {twin.name}"
+        self.precision = Precision.FP16 if Precision.FP16 in precisions.values() else backend.precision
+        self._backend = backend
+        self._lane = Lane(twin, backend, replace(theirs, values={}), History(0))
+        self._weights: dict[int, tuple[Value, Array]] = {}
+        """By the identity of a constant of A's: its match in A's type, and as B stores it."""
+        for name, array in model.graph.constants.items():
+            if match := self._matches.get(name):
+                stored = twin.graph.constants[match.tensor]
+                self._weights[id(array)] = _decode(match, stored), stored
+
+    def hold(self, array: Array, *, constant: bool = False) -> Value:
+        return self._weights[id(array)][0] if id(array) in self._weights else array
+
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
+        constants = self.model.graph.constants
+        own = [
+            constants[name] if name in constants and value is self.hold(constants[name]) else value
+            for name, value in zip(node.inputs, inputs, strict=False)
+        ]
+        return super().borrow(node, own)
+
+    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
+        stretch = self._stretches[node]
+        given = dict(zip((*node.inputs, *self.matching.context[node]), inputs, strict=True))
+        arguments = {s.name: self._argument(self._mine[s.name], given[self._mine[s.name]]) for s in stretch.inputs}
+        runs: list[tuple[Node, Execution]] = []
+        results = self._lane.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
+        complete = all(name in self._matches for name in node.outputs if name)
+        borrowed = [None] * len(node.outputs) if complete else self.borrow(node, inputs)[0]
+        outputs = [
+            _decode(self._matches[name], results[self._matches[name].tensor]) if name in self._matches else other
+            for name, other in zip(node.outputs, borrowed, strict=True)
+        ]
+        return outputs, self._execution(node, runs)
+
+    def wake(self) -> None:
+        self._backend.wake()
+
+    def close(self) -> None:
+        super().close()
+        self._backend.close()
+
+    def _cut(self, a: Graph, b: Graph, inputs: Mapping[str, str]) -> dict[Node, Graph]:
+        """A stretch starts only from tensors that lane B has by then, in A's order."""
+        order = {node: position for position, node in enumerate(b.nodes)}
+        known = {self._matches[name].tensor for name in (*inputs, *a.weights) if name in self._matches}
+        stretches = {}
+        for node in a.nodes:
+            made = [self._matches[name].tensor for name in node.outputs if name in self._matches]
+            if made and not node.is_constant:
+                stretches[node] = cut(b, order, made, known)
+            known.update(made)
+        return stretches
+
+    def _argument(self, name: str, value: Value) -> Slot:
+        shown, stored = self._weights.get(id(self.model.graph.constants.get(name)), (None, None))
+        if stored is not None and value is shown:
+            return self._lane.constant(stored)
+        codec = self._matches[name].codec
+        value = codec.encode(value) if codec else value
+        fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers
+        return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)
+
+    def _execution(self, node: Node, runs: Sequence[tuple[Node, Execution]]) -> Execution:
+        places = {execution.placement for _, execution in runs}
+        place = next((p for p in (Placement.FALLBACK, self.placement, Placement.HOST) if p in places), self.placement)
+        ops = [other.op for other, _ in runs]
+        reasons = [] if ops == [node.op] else [f"model B runs {text.some(ops, 8) or 'no node'} for it"]
+        reasons += [execution.reason for _, execution in runs if execution.reason]
+        timing = sum((execution.timing for _, execution in runs), Timing())
+        shaders = dict.fromkeys(shader for _, execution in runs for shader in execution.shaders)
+        return Execution(place, timing, "; ".join(dict.fromkeys(reasons)), tuple(shaders))
+
+
+def _decode(match: Match, value: Value) -> Value:
+    return match.codec.decode(value) if match.codec else value
+
+
+def _precision(stretch: Graph, fingerprints: Mapping[str, Fingerprint], quantised: set[str]) -> Precision:
+    if any(node.is_quantised or quantised.intersection(node.inputs) for node in stretch.nodes):
+        return Precision.COARSE
+    dtypes = (fingerprints[name].dtype for name in (*stretch.producers, *stretch.consumers) if name in fingerprints)
+    return reduce(Precision.lower, (Precision.of(dtype) for dtype in dtypes if is_numeric(dtype)), Precision.FP32)
+
+
+def _check_order(matches: Mapping[str, Match]) -> list[str]:
+    """Lane B is held in A's types, so a B that is the more precise would get A's overflows, and seem to agree."""
+    codecs = {name: m.codec for name, m in matches.items() if m.codec and is_float(m.codec.stored)}
+    narrowed = [name for name, c in codecs.items() if c.shown.itemsize < min(c.stored.itemsize, 4)]
+    if narrowed and all(codec.stored.itemsize >= codec.shown.itemsize for codec in codecs.values()):
+        raise InputError("The second model is more precise than the first, which is the reference. Swap them.")
+    return [f"Rounded to model A's lower precision, which can hide a fault: {text.some(narrowed)}."] if narrowed else []
+
+
+def _summary(graph: Graph, matches: Mapping[str, Match]) -> str:
+    methods = Counter(
+        matches[name].method for name in graph.producers if name in matches and name not in graph.constants
+    )
+    counts = ", ".join(f"{method} ({n:,})" for method, n in methods.most_common())
+    return f"Matched by {counts}." if counts else "No computed tensor is matched."

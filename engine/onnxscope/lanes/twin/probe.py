@@ -1,0 +1,72 @@
+"""One run of a model that keeps only a small sample of each tensor, enough to recognise it in another model."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from onnxscope.backends import Execution
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.inputs import Feeds
+from onnxscope.lanes.flow import Task
+from onnxscope.lanes.history import History
+from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.twin.codec import codec_for
+from onnxscope.model import Model
+from onnxscope.tensors import Array, DType, Shape, Value, is_float, is_numeric
+from onnxscope.tensors.difference import MASK_LEVEL
+
+_SAMPLES = 512
+_FLOAT: DType = np.dtype(np.float32)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    shape: Shape
+    dtype: DType
+    sample: Array
+    """Dequantised. Attention masks and non-finite elements count as zero."""
+
+    def distance(self, other: "Fingerprint") -> float:
+        """0 for the same values, and about 1.4 for unrelated ones."""
+        if self.shape != other.shape or self.sample.shape != other.sample.shape:
+            return np.inf
+        size = max(float(self.sample @ self.sample), float(other.sample @ other.sample))
+        gap = self.sample - other.sample
+        return float(np.sqrt(gap @ gap / size)) if size else 0.0
+
+    @property
+    def distinctive(self) -> bool:
+        return self.sample.size >= 4 and self.sample.min() < self.sample.max()
+
+
+def probe(model: Model, feeds: Feeds) -> dict[str, Fingerprint]:
+    """For the tensors of the main graph, in running order."""
+    fingerprints: dict[str, Fingerprint] = {}
+
+    def note(name: str, value: Value) -> None:
+        if not isinstance(value, np.ndarray):
+            return
+        sample = np.zeros(0)
+        if is_numeric(value.dtype):
+            codec = None if is_float(value.dtype) else codec_for(model.graph, name, value.dtype, _FLOAT)
+            sample = np.asarray(codec.decode(value) if codec else value).flat[_positions(value.size)].astype(np.float64)
+            sample[~((sample > MASK_LEVEL) & (sample < 1e100))] = 0
+        fingerprints[name] = Fingerprint(value.shape, value.dtype, sample)
+
+    def observe(task: Task, execution: Execution) -> None:
+        for name, slot in zip(task.node.outputs, task.outputs, strict=True):
+            if slot and not task.frames:
+                note(name, slot.value)
+
+    for name, value in {**model.graph.weights, **feeds.values}.items():
+        note(name, value)
+    with closing(CpuBackend()) as backend:
+        Lane(model, backend, feeds, History(0)).results(observe)
+    return fingerprints
+
+
+@lru_cache(maxsize=256)
+def _positions(size: int) -> Array:
+    return np.arange(size) if size <= _SAMPLES else np.random.default_rng(0).integers(0, size, _SAMPLES)
