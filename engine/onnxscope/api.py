@@ -36,7 +36,7 @@ def run(model: ModelSource, inputs: Inputs = None, on: str = "gpu", strict: bool
     """The model's outputs by name. With `strict`, a node that would fall back to the CPU raises FallbackError."""
     lane = open_lane(*_open(model, inputs), on)
     with closing(lane.backend):
-        return {name: _copy(value) for name, value in lane.run(strict=strict).items()}
+        return {name: _copy(value) for name, value in lane.run_alone(strict=strict).items()}
 
 
 def compare(

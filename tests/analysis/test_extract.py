@@ -4,6 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 import onnxscope
+from onnxscope.analysis import extract as extracting
 from onnxscope.analysis.extract import extract
 from onnxscope.formats.models import write_case
 from onnxscope.inputs import prepare
@@ -22,7 +23,7 @@ def lane_of(model, feeds):
 
 def written(folder, lane, first, last=None, visit=0):
     """Reads the case back as ONNX's test runner does, and asserts that plain onnxruntime passes it."""
-    write_case(lane, lane.model.find(first), lane.model.find(last or first), folder, visit)
+    write_case(lambda: extracting.extract(lane, *map(lane.model.find, (first, last or first)), visit), folder)
     model = onnx.load(folder / "model.onnx")
     onnx.checker.check_model(model, full_check=True)
     feeds, expected = (
@@ -83,7 +84,7 @@ def test_constant_nodes_become_weights_and_sequences_are_saved(tmp_path):
         node("SequenceAt", ["rows", "at"], ["y"], "pick"),
     ]
     lane = lane_of(model_of(nodes, {"x": ramp(2, 3)}, ["y"]), {"x": ramp(2, 3)})
-    case = write_case(lane, lane.model.find("pick"), None, tmp_path)
+    case = write_case(lambda: extracting.extract(lane, lane.model.find("pick")), tmp_path)
     rows = numpy_helper.to_list(onnx.SequenceProto.FromString((tmp_path / "test_data_set_0/input_0.pb").read_bytes()))
     assert [tensor.name for tensor in case.proto.graph.initializer] == ["at"]
     assert_same(on_onnxruntime(tmp_path / "model.onnx", {"rows": rows})[0], ramp(2, 3)[1:])

@@ -1,6 +1,6 @@
 """`onnxscope compare`."""
 
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -33,9 +33,9 @@ def command(
     files = sharing.Sharing(html, trace, record, record_limit)
     files.check(job, recorded=model.recorded)
     job, spread = samples.worst(job, model)
-    stepper = replace(job, memory=job.memory or "0").stepper(model)
-    with closing(stepper):
+    with ExitStack() as stack:
         with terminal.progress(len(model.nodes)) as advance:
+            stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").stepper(model)))
             for _ in stepper.run():
                 advance("Comparing")
             report = conclude(stepper, advance)

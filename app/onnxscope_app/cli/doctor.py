@@ -1,9 +1,11 @@
 """`onnxscope doctor`: what is installed, whether it works, and how to mend it."""
 
+import importlib
 import platform
 import subprocess
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 
 import typer
 
@@ -11,7 +13,7 @@ import onnxscope
 from onnxscope import text
 from onnxscope_app.cli.window import has_display
 
-_PACKAGES = "onnx", "onnxruntime", "numpy", "moderngl", "PySide6-Essentials"
+_PACKAGES = "onnx", "numpy", "moderngl", "PySide6"
 _GL_ADVICE = {
     "linux": "Install your GPU's driver, or Mesa: `sudo apt-get install libegl1 libgl1 libgl1-mesa-dri`.",
     "darwin": "macOS stops at OpenGL 4.1. Everything but the gpu backends works: try `-b numpy`.",
@@ -30,7 +32,7 @@ def command() -> None:
     from onnxscope_app.cli.terminal import say
 
     healthy = True
-    for checks in (_versions, _cpu, _gpu, _window):
+    for checks in (_versions, _runtimes, _gpu, _window):
         for subject, good, found in checks():
             say(("ok   ", "green") if good else ("FAIL ", "bold red"), (f"{subject:<10}", "bold"), found)
             healthy &= good
@@ -38,17 +40,23 @@ def command() -> None:
 
 
 def _versions() -> Iterator[Check]:
-    from importlib import metadata
-
     yield "onnxscope", True, f"{onnxscope.__version__} on Python {platform.python_version()}, {platform.platform()}"
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _PACKAGES}
-    yield "packages", True, ", ".join(f"{name} {package.version}" for name, package in found.items() if package)
+    versions = (f"{name} {importlib.import_module(name).__version__}" for name in _PACKAGES if find_spec(name))
+    yield "packages", True, ", ".join(versions)
 
 
-def _cpu() -> Iterator[Check]:
-    from onnxscope.backends.cpu.runtime import library
+def _runtimes() -> Iterator[Check]:
+    """By the module that is really imported. Several distributions install one named onnxruntime, over one another."""
+    from onnxscope.lanes.deployment import installed
+    from onnxscope.lanes.registry import RUNTIMES
 
-    yield "cpu", True, f"onnxruntime providers: {', '.join(library().get_available_providers())}"
+    for name, runtime in RUNTIMES.items():
+        if runtime.default:
+            try:
+                version, targets = installed(name)
+                yield name, True, f"{runtime.title} {version}: {', '.join(targets)}"
+            except onnxscope.InputError as error:
+                yield name, "needs the module" in str(error), str(error)
 
 
 def _gpu() -> Iterator[Check]:

@@ -33,8 +33,7 @@ def command(
     model = job.load()
     job.protect(model, json, trace)
     feeds = job.feeds(model)
-    lane = job.lane(model, feeds)
-    with closing(lane.backend), terminal.progress(len(model.nodes)) as advance:
+    with terminal.progress(len(model.nodes)) as advance, closing((lane := job.lane(model, feeds)).backend):
         result = profile(lane, warmup, repeats, advance)
     _show(result)
     for note in feeds.notes:
@@ -53,6 +52,9 @@ def _show(result: "Profile") -> None:
 
     say((f"{result.model} on {result.backend}", "bold"), f", {result.device}")
     wall, runs = text.duration(median(result.walls)), text.count(len(result.walls), "run")
+    if not result.nodes:
+        say(f"A pass takes {wall}, the median of {runs}. This runtime does not tell its kernels' times.")
+        return
     say(f"Kernels take {text.duration(result.total)} of a pass of {wall}: medians of {runs}.")
     compiling, transfers = text.duration(result.first.compile), text.duration(result.first.transfer)
     say(f"The first pass also spent {compiling} compiling and {transfers} on transfers.")

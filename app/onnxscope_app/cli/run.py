@@ -42,10 +42,10 @@ def command(
     timings: list[Timing] = []
     fallbacks: Counter[str] = Counter()
     with ExitStack() as stack:
+        advance = stack.enter_context(terminal.progress(len(model.nodes)))
         lane = job.lane(model, feeds)
         stack.enter_context(closing(lane.backend))
         archive = stack.enter_context(writing_npz(save)) if save else None
-        advance = stack.enter_context(terminal.progress(len(model.nodes)))
 
         def observe(task: "Task", execution: "Execution") -> None:
             timings.append(execution.timing)
@@ -54,10 +54,11 @@ def command(
             if archive and everything:
                 prefix = "".join(f"{frame}/" for frame in task.frames)
                 for name, slot in zip(task.node.outputs, task.outputs, strict=True):
-                    archive.add(prefix + name, to_host(lane.history.value(slot)))
+                    if lane.has(name):
+                        archive.add(prefix + name, to_host(lane.history.value(slot)))
             advance("Running")
 
-        outputs = lane.run(strict=strict, observe=observe)
+        outputs = lane.run_alone(strict=strict, observe=observe)
         rows = [(_row(name, summarise(value)), "") for name, value in list(outputs.items())[:_ROWS]]
         if archive:
             for name, value in outputs.items():

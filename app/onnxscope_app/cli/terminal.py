@@ -13,6 +13,8 @@ from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from onnxscope.waiting import watching
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _PATIENCE = 1.0
 """Seconds before a progress bar appears."""
@@ -61,6 +63,8 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
     bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal)
     task, label, done = bar.add_task("", total=total + 1), "", 0
 
+    waiting = "", -1
+
     def advance(doing: str) -> None:
         nonlocal label, done
         label, done = doing, done % max(total, 1) + 1 if doing == label else 1
@@ -68,8 +72,20 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
             bar.update(task, description=label, completed=done)
             bar.start()
 
+    def wait(doing: str) -> None:
+        nonlocal waiting
+        waiting = doing, done
+        if monotonic() - start > _PATIENCE:
+            bar.update(task, description=f"{label or 'Starting'}: {plain(doing).plain}")
+            bar.start()
+
     try:
-        yield advance
+        with watching(wait):
+            yield advance
+    except KeyboardInterrupt:
+        if waiting[1] == done:
+            complain(f"was {waiting[0]}. If that hangs, give the lane a timeout=SECONDS.")
+        raise
     finally:
         if bar.live.is_started:
             bar.stop()

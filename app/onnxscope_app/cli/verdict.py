@@ -21,6 +21,8 @@ def show(report: Report) -> None:
     if spread:
         say(spread)
     _findings("Blame" if report.confirmed else "Unconfirmed blame", report.findings)
+    if any(finding.case for finding in report.findings):
+        say("For a reproducer, run this command again with `extract -o FOLDER` in place of `compare`.", indent=2)
     if report.amplified:
         say(
             ("Amplified rounding: ", "bold"), "" if report.findings else "no node is at fault. ", report.amplified.cause
@@ -63,12 +65,13 @@ def listing(counts: Counter[str], most: int = 3) -> str:
 
 def _findings(title: str, findings: Sequence[Finding], shown: int = _FINDINGS) -> None:
     for rank, finding in enumerate(findings[:shown], 1):
-        say((f"{title}{f' {rank}' if findings[1:] else ''}: ", "bold"), finding.cause)
+        heading = title if finding.nodes or title == "Harmless" else "Cause"
+        say((f"{heading}{f' {rank}' if findings[1:] else ''}: ", "bold"), finding.cause)
         if finding.effect or finding.remedy:
             alone = f"By itself: {finding.effect} at the outputs. " if finding.effect else ""
             say(alone, (finding.remedy, "cyan"), indent=2)
     if rest := findings[shown:]:
-        names = ", ".join(finding.nodes[0].name for finding in rest[:3])
+        names = ", ".join(node.name for finding in rest[:3] for node in finding.nodes[:1])
         say(f"… and {len(rest):,} more: {names}{'…' if rest[3:] else ''} (--json lists them all)", indent=2)
 
 

@@ -90,10 +90,11 @@ class Exports:
 
     def _extract(self, first: Node, last: Node, visit: int, folder: Path) -> None:
         def write(folder: Path, stepper: Stepper, progress: Progress) -> str:
+            from onnxscope.analysis.extract import extract
             from onnxscope.formats.models import write_case
 
             lane = stepper.lanes["a"]
-            nodes = write_case(lane, first, last, folder, visit, progress).nodes
+            nodes = write_case(partial(extract, lane, first, last, visit, progress), folder).nodes
             what = f"{len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}," if nodes[1:] else nodes[0]
             return f"Wrote {what} to {folder}, with the real inputs, and expected outputs from {lane.name}."
 

@@ -124,6 +124,6 @@ class LanePicker(Chip):
 
 
 def _providers() -> list[str]:
-    from onnxscope.backends.cpu import runtime
+    from onnxscope.lanes.deployment import installed
 
-    return list(runtime.providers())
+    return installed("ort")[1]

@@ -87,6 +87,8 @@ def _diagnose(stepper: Stepper, record: StepRecord) -> Words:
     kernel = _where_to_look(stepper, record)
     if record.suspect and gap.within(record.tolerance) and (words := _input(stepper, a, for_a)):
         return words
+    if record.suspect and gap.within(record.tolerance) and not stepper.lanes["b"].can.deterministic:
+        return f"had a local error of {record.local}, but has {gap} when it runs again on the same inputs.", kernel
     if gap.incomparable or gap.worst_at is None or not isinstance(expected[output], np.ndarray):
         return f"disagrees on equal inputs: {gap}.", kernel
 

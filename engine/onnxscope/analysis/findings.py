@@ -1,7 +1,8 @@
 """What a comparison concludes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from onnxscope.analysis.extract import Case
 from onnxscope.debugger import StepRecord
 from onnxscope.model import Node
 from onnxscope.tensors import Difference
@@ -12,6 +13,7 @@ class Finding:
     """One thing to tell the user, about one node or about nodes that fail only together."""
 
     nodes: tuple[Node, ...]
+    """Empty if it is about a runtime as a whole."""
     step: int
     """The index of the step record to look at."""
     cause: str
@@ -19,6 +21,8 @@ class Finding:
     remedy: str = ""
     effect: Difference | None = None
     """The outputs' error with these nodes left as they are and all others repaired; None if not measured."""
+    case: Case | None = field(default=None, compare=False, repr=False)
+    """A small model on which the runtime shows the fault. A recording does not keep it."""
 
     @staticmethod
     def plain(step: StepRecord) -> "Finding":

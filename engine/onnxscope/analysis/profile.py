@@ -59,6 +59,8 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
     """Leaves `lane` as it is. `progress` is called after every node, and may raise to cancel."""
     if warmup < 0 or repeats < 1:
         raise InputError("A profile needs at least one timed run, and no fewer than zero warm-up runs.")
+    if not lane.can.reruns:
+        return _whole(lane, warmup, repeats)
     runs: list[list[tuple[Node, Execution]]] = []
     walls, nodes_of = [], {}
 
@@ -84,7 +86,7 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
                 if call in nodes_of:
                     note(nodes_of[call], execution)
         else:
-            walked.run(observe=observe)
+            walked.run_alone(observe=observe)
         totals.append(_totals(runs[-1]))
         walls.append(perf_counter() - start)
     walked.stop()
@@ -95,6 +97,21 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
         for node, first in totals[0].items()
     )
     return Profile(lane.model.name, lane.name, lane.description, warmup, nodes, tuple(walls[warmup:]))
+
+
+def _whole(lane: Lane, warmup: int, repeats: int) -> Profile:
+    """A kernel's time stands at the first of the nodes that it covers. A runtime with no profiler gives no nodes."""
+    if not (deployment := lane.deployment):
+        raise InputError(f"{lane.name} has the tensors of a run that was made elsewhere, and no times.")
+    deployment.check()
+    walls, covers, nodes = deployment.walls(warmup + repeats), deployment.covers(warmup + repeats), []
+    for node in filter(covers.__contains__, lane.model.graph.nodes):
+        cover = covers[node]
+        seconds = cover.seconds if node is cover.nodes[0] else [0.0] * len(cover.seconds)
+        first = Timing(seconds[-1], max(seconds[0] - seconds[-1], 0.0))
+        placement = deployment.placement if cover.on_device else Placement.FALLBACK
+        nodes.append(NodeProfile(node, placement, tuple(seconds[warmup:]), first))
+    return Profile(lane.model.name, lane.name, lane.description, warmup, tuple(nodes), tuple(walls[warmup:]))
 
 
 def _totals(run: list[tuple[Node, Execution]]) -> dict[Node, Timing]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, singledispatch
+from functools import cached_property, partial, singledispatch
 from typing import Literal
 
 from onnxscope import text
@@ -115,7 +115,9 @@ class Report:
             return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
         if self.outside_cause:
             return self.outside_cause
-        asides = [f"{text.count(len(self.harmless), 'harmless suspect')}."] if self.harmless else []
+        asides = [finding.cause for finding in self.harmless if not finding.nodes]
+        if suspects := len(self.harmless) - len(asides):
+            asides.append(f"{text.count(suspects, 'harmless suspect')}.")
         if self.fallbacks:
             asides.append(f"{text.count(len(self.fallbacks), 'node')} fell back to the CPU, unchecked.")
         return " ".join([self.summary, *asides])
@@ -141,11 +143,24 @@ def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None)
     )
     if stepper.matching:
         report = _with_matching(report, stepper)
-    if report.verdict == "mismatch":
-        report = (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
+    if any(lane.deployment for lane in stepper.lanes.values()):
+        from onnxscope.analysis.deployed.verdict import with_runtimes
+
+        report = with_runtimes(report, stepper, partial(_with_causes, stepper=stepper, progress=progress), progress)
+    else:
+        report = _with_causes(report, stepper, progress)
+    if any(not finding.nodes for finding in (*report.findings, *report.harmless)):
+        return report  # What is said of the runtime as a whole covers its suspects.
     blamed = set(report.blamed)
     steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
-    return replace(report, harmless=tuple(replace(f, remedy="") for f in _explained(stepper, steps, progress)))
+    harmless = (replace(finding, remedy="") for finding in _explained(stepper, steps, progress))
+    return replace(report, harmless=(*report.harmless, *harmless))
+
+
+def _with_causes(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
+    if report.verdict == "match":
+        return report
+    return (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
 
 
 def _with_matching(report: Report, stepper: Stepper) -> Report:

@@ -77,9 +77,15 @@ def survey(
         with naming(label), closing(open_stepper()) as stepper:
             for _ in stepper.finish():
                 progress(f"Comparing on {label}")
-            error = worst(stepper.output_differences().values(), stepper.tolerance)
+            error = worst(_outputs(stepper, progress).values(), stepper.tolerance)
             outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper))))
     return Spread(tuple(outcomes))
+
+
+def _outputs(stepper: Stepper, progress: Callable[[str], None]) -> Mapping[str, Difference]:
+    from onnxscope.analysis.deployed import verdict
+
+    return verdict.outputs(stepper, verdict.inquiries(stepper, progress))
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope.tensors import Difference, Precision, Statistics, Summary, Value, difference, summarise, to_host
 from onnxscope.tensors.difference import worst
-from onnxscope.tensors.dtypes import round_to_half
 
 Ran = tuple[Task, Execution]
 
@@ -94,16 +93,19 @@ class Measurer:
                 for_b.append(self._history.value(y))
                 continue
             value = self._history.value(x if self._reruns["b"] else y)
-            if self._precision is Precision.FP16 and position not in a.node.sizing_inputs:
+            if self._precision.narrows and position not in a.node.sizing_inputs:
                 host = to_host(value)
-                value = round_to_half(host) if isinstance(host, np.ndarray) else value
+                value = self._precision.narrow(host) if isinstance(host, np.ndarray) else value
+            if isinstance(value, np.ndarray) and x and not self._reruns["b"]:  # A dump may have other types.
+                with np.errstate(all="ignore"):
+                    value = value.astype(self.summary(x).dtype or value.dtype, copy=False)
             for_a.append(value)
             for_b.append(value)
         return for_a, for_b
 
     def expected(self, a: Task, inputs: Sequence[Value]) -> Sequence[Value]:
         """A's results on its local inputs."""
-        if a.call and (self._precision is Precision.FP16 or not self._reruns["b"]):
+        if a.call and (self._precision.narrows or not self._reruns["b"]):
             return a.call.run(inputs)[0]
         return [self._history.value(slot) for slot in _results(a)]
 

@@ -63,7 +63,7 @@ class Stepper:
         self.model = model
         self.memory = memory
         # An eighth of the budget is left for the GPU's idle buffers.
-        self.history = History(memory - memory // 8)
+        self.history = History(memory - memory // 8, spills=True)
         specs = [LaneSpec.parse(spec) for spec in (a, b) if spec is not None]
         opened = open_lanes(model, model_b, feeds, specs, self.history, memory // 8)
         self.lanes: dict[LaneName, Lane] = dict(zip(("a", "b"), opened, strict=False))
@@ -76,7 +76,7 @@ class Stepper:
         self.hit: Breakpoint | None = None
         """The breakpoint that ended the last motion."""
         self.edits: list[Edit] = []
-        self._tolerance = tolerance
+        self.chosen_tolerance = tolerance
         self._start()
 
     def close(self) -> None:
@@ -111,8 +111,8 @@ class Stepper:
     @property
     def tolerance(self) -> float:
         """For the outputs: by default that of the lowest precision met so far."""
-        if self._tolerance is not None:
-            return self._tolerance
+        if self.chosen_tolerance is not None:
+            return self.chosen_tolerance
         return reduce(Precision.lower, (record.precision for record in self.records), self.precision).tolerance
 
     # Motions

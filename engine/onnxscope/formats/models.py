@@ -7,13 +7,12 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, numpy_helper
 
-from onnxscope.analysis.extract import Case, extract
+from onnxscope.analysis.extract import Case
 from onnxscope.analysis.half.fix import Fix, find_fix
 from onnxscope.errors import InputError
 from onnxscope.formats.files import check, explaining, unfinished, writing
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.lane import Lane
-from onnxscope.model import Model, Node
+from onnxscope.model import Model
 
 INLINE_BYTES = 3 << 29
 """A protobuf ends at 2 GB. Weights larger than this in all go to a file of their own."""
@@ -37,16 +36,14 @@ def write_fix(
     return fix
 
 
-def write_case(
-    lane: Lane, first: Node, last: Node | None, folder: Path, visit: int = 0, progress: Progress = lambda _: None
-) -> Case:
-    """`model.onnx` and `test_data_set_0/`, as in ONNX's own tests. The model comes last, once the case is whole."""
+def write_case(make: Callable[[], Case], folder: Path) -> Case:
+    """`model.onnx` and `test_data_set_0/`, as in ONNX's own tests. `make` is called once the folder is found fit."""
     model, data = folder / "model.onnx", folder / DATA_SET
     if taken := [path.name for path in (model, _data_file(model), data) if path.exists()]:
         raise InputError(f"{folder} already has a {taken[0]}. Choose a new folder.")
     if folder.is_file():
         raise InputError(f"Cannot write {folder}: it is a file.")
-    case = extract(lane, first, last, visit, progress)
+    case = make()
     with explaining(folder):
         new = data if folder.exists() else folder
         data.mkdir(parents=True)

@@ -10,7 +10,7 @@ from onnxscope.errors import InputError
 from onnxscope.inputs import stored
 from onnxscope.tensors import Array
 
-_TENSORS = (".npy", ".pb")
+_TENSORS = (".npy", ".pb", ".tensorproto")
 _NOTES = (".txt", ".json", ".csv")
 """Beside files of other kinds, these are labels and the like."""
 
@@ -25,7 +25,7 @@ def read_folder(folder: Path) -> dict[str, Array]:
                     raise InputError(f"Two files in {folder} hold a tensor named {name!r}. Name a folder with one run.")
                 arrays[name] = array
     if not arrays:
-        raise InputError(f"{folder} has no .npy or .pb files.")
+        raise InputError(f"{folder} has no .npy, .pb or .tensorproto files.")
     return arrays
 
 

@@ -104,6 +104,7 @@ READERS: dict[str, Callable[[Path], dict[str, Array]]] = {
     ".npy": read_numpy,
     ".npz": read_numpy,
     ".pb": read_proto,
+    ".tensorproto": read_proto,
     ".safetensors": read_safetensors,
     ".json": read_json,
 }

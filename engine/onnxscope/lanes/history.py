@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxscope.backends import Backend, Execution
 from onnxscope.backends.protocol import Result
-from onnxscope.lanes.budget import return_free_pages
+from onnxscope.lanes.budget import Spill, return_free_pages
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Value
 
@@ -39,11 +39,19 @@ class Slot:
 
 
 class Call:
-    """A node applied to slots. Backends are deterministic, so running it again gives the same bits."""
+    """A node applied to slots. If it is `deterministic`, running it again gives the same bits."""
 
-    __slots__ = ("arity", "backend", "execution", "inputs", "node", "outputs", "serial")
+    __slots__ = ("arity", "backend", "deterministic", "execution", "inputs", "node", "outputs", "serial")
 
-    def __init__(self, backend: Backend, node: Node, inputs: tuple[Slot | None, ...], context: bool = False) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        node: Node,
+        inputs: tuple[Slot | None, ...],
+        context: bool = False,
+        deterministic: bool = True,
+    ) -> None:
+        self.deterministic = deterministic
         self.backend = backend
         self.node = node
         self.inputs = inputs
@@ -69,9 +77,13 @@ class History:
 
     Of the others, those used last have a quarter of the budget. The rest goes to checkpoints: the values alive at every
     2nd, 4th, 8th… call, as dense as fits, from which the calls in between can be run again.
+
+    With `spills`, a value whose call might give other bits goes to a temporary file when it is dropped. Without, the
+    caller must not ask for one again.
     """
 
-    def __init__(self, budget: int) -> None:
+    def __init__(self, budget: int, *, spills: bool = False) -> None:
+        self._spill = Spill() if spills else None
         self.budget = budget
         self.nbytes = 0
         self._owners: dict[int, int] = {}
@@ -110,6 +122,9 @@ class History:
             self._retire(slot)
 
     def clear(self) -> None:
+        if self._spill:
+            self._spill.close()
+        self._spill = None
         for slot in list(self._kept):
             self._drop(slot)
         self._recent.clear()
@@ -125,7 +140,7 @@ class History:
             slot = waiting.pop()
             if not slot.present and slot.call and slot.call not in calls:
                 calls.add(slot.call)
-                inputs = list(filter(None, slot.call.inputs))
+                inputs = list(filter(None, slot.call.inputs)) if slot.call.deterministic else []
                 readers.update(inputs)
                 waiting += inputs
         for slot, count in readers.items():
@@ -146,9 +161,13 @@ class History:
         try:
             yield from hand_over(targets)
             for call in sorted(calls, key=lambda call: call.serial):
-                self._store(call, call.run([slot.value if slot else None for slot in call.inputs])[0])
-                for slot in filter(None, call.inputs):
-                    let_go(slot)
+                if call.deterministic:
+                    self._store(call, call.run([slot.value if slot else None for slot in call.inputs])[0])
+                    for slot in filter(None, call.inputs):
+                        let_go(slot)
+                else:
+                    assert self._spill
+                    self._store(call, [self._spill.get(s) if s and not s.present else None for s in call.outputs])
                 yield from hand_over(call.outputs)
                 yield None
         finally:
@@ -200,6 +219,8 @@ class History:
                 return
 
     def _drop(self, slot: Slot) -> None:
+        if self._spill and slot.call and not slot.call.deterministic:
+            self._spill.put(slot, slot.value)
         for identity, nbytes in _footprints(slot.value):
             self._owners[identity] -= 1
             if not self._owners[identity]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from onnxscope.backends import Backend, Execution, Placement
-from onnxscope.errors import FallbackError
+from onnxscope.errors import FallbackError, InputError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Frames, Task, Walk, schedule, walk
 from onnxscope.lanes.history import Call, History, Slot
@@ -19,6 +19,9 @@ from onnxscope.lanes.scopes import resolve
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
 from onnxscope.tensors import Array, Value
+
+if TYPE_CHECKING:
+    from onnxscope.lanes.deployment import Deployment
 
 Context = Mapping[Node, tuple[str, ...]]
 Observer = Callable[[Task, Execution], None]
@@ -58,12 +61,15 @@ class Lane:
         history: History,
         spec: LaneSpec = CPU,
         context: Context | None = None,
+        deployment: Deployment | None = None,
     ) -> None:
         """Two lanes share their `context`, so that each keeps the same tensors at hand for the local error."""
         model.require_weights()
         self.spec, self.name, self.can = spec, str(spec), spec.can
         self.model = model
         self.backend = backend
+        self.deployment = deployment
+        """Where the lane is somebody else's runtime."""
         self.feeds = feeds
         self.history = history
         self.matching = backend.matching if isinstance(backend, PartialBackend) else None
@@ -107,6 +113,21 @@ class Lane:
         self.done += 1
         self._resume()
 
+    def run_alone(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
+        """As `run`, where there is no report to tell of a runtime's failure."""
+
+        def checked(task: Task, execution: Execution) -> None:
+            if self.deployment:
+                self.deployment.check(task.node)
+            if observe:
+                observe(task, execution)
+
+        if not self.can.any_inputs:
+            raise InputError(f"{self.name} has the tensors of a run that was made elsewhere. It can only be compared.")
+        if self.deployment and not self.can.reruns:
+            self.deployment.check()
+        return self.run(strict=strict, observe=checked)
+
     def run(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
         """Runs from the start to the end, and returns the model's outputs."""
         self.start()
@@ -128,7 +149,15 @@ class Lane:
 
     def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0) -> Lane:
         """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`."""
-        lane = Lane(self.model, self.backend, replace(self.feeds, values={}), History(memory), self.spec, self.context)
+        lane = Lane(
+            self.model,
+            self.backend,
+            replace(self.feeds, values={}),
+            History(memory),
+            self.spec,
+            self.context,
+            self.deployment,
+        )
         lane._schedules = self._schedules
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs = dict.fromkeys(repaired, reference)
@@ -176,7 +205,9 @@ class Lane:
                 inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
             draws = node.is_random and not (owner.matching and owner.covers(node))
             seeded = self._seeded(node, frames) if draws else node
-            call = self._calls[key] = Call(owner.backend, seeded, inputs, owner.matching is not None)
+            call = self._calls[key] = Call(
+                owner.backend, seeded, inputs, owner.matching is not None, owner.can.deterministic
+            )
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:

@@ -1,8 +1,8 @@
 """A lane that has only some of model A's tensors: another model, a dump, or a fused run.
 
-Such a lane is still walked through model A's nodes. What it lacks is borrowed: computed by A's own node from B's
-values, and never shown as B's. So every stretch between matched tensors has B's inputs on hand, and repairing the last
-node of a stretch repairs all of it.
+Such a lane is still walked through model A's nodes. What it lacks is borrowed: computed on the CPU, by A's own node,
+from the lane's values. So every stretch between matched tensors has its inputs on hand, and repairing the last node of
+a stretch repairs all of it. What lane B borrows is never shown as B's.
 """
 
 from abc import ABC, abstractmethod
@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from onnxscope import text
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.errors import InputError
@@ -29,7 +30,16 @@ class Matching:
     context: Mapping[Node, tuple[str, ...]] = field(default_factory=dict)
     """The tensors that B's stretch for a node reads beyond the node's own inputs. `run` is given them after those."""
     precisions: Mapping[Node, Precision] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    changes: dict[str, dict[str, None]] = field(default_factory=dict)
+    """Each kind of cast or substitution that was made before a comparison, with its tensors. It grows as they run."""
+
+    def changed(self, how: str, tensor: str) -> None:
+        self.changes.setdefault(how, {})[tensor] = None
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks, *(f"{how}: {text.some(tensors)}." for how, tensors in self.changes.items())]
 
 
 class PartialBackend(ABC):
@@ -55,7 +65,8 @@ class PartialBackend(ABC):
         """The outputs of a covered node, in A's types."""
 
     def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
-        return self._cpu.run(node, inputs[: len(node.inputs)])
+        outputs, execution = self._cpu.run(node, inputs[: len(node.inputs)])
+        return outputs, execution._replace(reason="this lane lacks it, so the CPU computed it from the lane's tensors")
 
     def wake(self) -> None:
         self._cpu.wake()

@@ -1,5 +1,10 @@
 """From lane specs, and perhaps a second model, to lanes. Each kind is imported only if it is asked for."""
 
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
 from onnxscope.backends import Backend
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.errors import InputError
@@ -9,6 +14,9 @@ from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope.model import Model
+
+if TYPE_CHECKING:
+    from onnxscope.lanes.deployment import Deployment
 
 
 def open_lane(model: Model, feeds: Feeds, spec: str | LaneSpec, memory: int = 0) -> Lane:
@@ -25,32 +33,45 @@ def open_lanes(
     if twin and not specs[1].can.any_inputs:
         raise InputError("Lane B is either a dump or a second model, not both.")
     backends: dict[int, Backend] = {}
-    for place, spec in enumerate(specs):
-        if not spec.can.any_inputs:  # First, as its inputs may become those of the other lane.
-            from onnxscope.lanes.sources.dump import open_dump
+    deployments: dict[int, Deployment] = {}
+    with ExitStack() as opened:
+        for place, spec in sorted(enumerate(specs), key=lambda entry: entry[1].can.any_inputs):
+            second = twin if place else None
+            if not spec.can.any_inputs:  # It comes first, as its inputs may become those of the other lane.
+                from onnxscope.lanes.sources.dump import open_dump
 
-            backends[place], feeds = open_dump(spec.target, model, feeds)
-    for place, spec in enumerate(specs):
-        if place not in backends:
-            backends[place] = _backend(spec, model, twin if place else None, feeds, idle_bytes)
+                backends[place], feeds = open_dump(spec.target, model, feeds)
+                continue
+            if spec.runtime:
+                from onnxscope.lanes.deployment import Deployment
+
+                deployments[place] = Deployment(spec, model, second, feeds)
+                opened.callback(deployments[place].child.close)
+            backends[place] = _backend(spec, model, second, feeds, deployments.get(place), idle_bytes)
+        opened.pop_all()
     partial = (each for _, each in sorted(backends.items()) if isinstance(each, PartialBackend))
     context = {node: names for each in partial for node, names in each.matching.context.items()}
-    return [Lane(model, backends[place], feeds, history, spec, context) for place, spec in enumerate(specs)]
+    return [
+        Lane(model, backends[place], feeds, history, spec, context, deployments.get(place))
+        for place, spec in enumerate(specs)
+    ]
 
 
-def _backend(spec: LaneSpec, model: Model, twin: Model | None, feeds: Feeds, idle_bytes: int) -> Backend:
-    if not spec.can.reruns:
-        from onnxscope.lanes.sources.fused import open_fused
+def _backend(
+    spec: LaneSpec, model: Model, twin: Model | None, feeds: Feeds, deployment: Deployment | None, idle_bytes: int
+) -> Backend:
+    if deployment and not spec.can.reruns:
+        from onnxscope.lanes.sources.whole import WholeRun
 
-        return open_fused(spec.target, model, twin or model, feeds)
+        return WholeRun(model, deployment)
     if twin:
         from onnxscope.lanes.twin.backend import TwinBackend
 
-        return TwinBackend(model, twin, feeds, _backend(spec, twin, None, feeds, idle_bytes))
-    if spec.name == "ort":
-        from onnxscope.backends.cpu.provider import ProviderBackend
+        return TwinBackend(model, twin, feeds, _backend(spec, twin, None, feeds, deployment, idle_bytes))
+    if deployment:
+        from onnxscope.lanes.nodewise import NodewiseBackend
 
-        return ProviderBackend(spec.target)
+        return NodewiseBackend(deployment)
     if spec.can.needs_opengl:
         from onnxscope.backends.gpu.backend import GpuBackend
 

@@ -1,25 +1,49 @@
-"""What the user typed for a lane, parsed once."""
+"""What the user typed for a lane, `NAME[:TARGET][,OPTION=VALUE]...`, parsed once."""
 
-from dataclasses import dataclass
+import math
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onnxscope.errors import InputError
-from onnxscope.lanes.registry import CHOICES, KINDS, Capabilities
+from onnxscope.lanes.registry import CHOICES, FUSED, KINDS, Capabilities, Runtime
+
+_OPTION = re.compile(r"\s*,\s*([\w.]+)\s*=\s*")
+"""Any other comma belongs to a path or a value."""
 
 
 @dataclass(frozen=True)
 class LaneSpec:
     name: str
     target: str = ""
+    options: tuple[tuple[str, str], ...] = ()
 
     @staticmethod
     def parse(words: "str | LaneSpec") -> "LaneSpec":
         if isinstance(words, LaneSpec):
             return words
-        name, _, target = words.partition(":")
-        if name not in KINDS or (target and not KINDS[name].target):
+        name, rest = (re.split("(?=[:,])", str(words), maxsplit=1) + [""])[:2]  # noqa: RUF005
+        kind, name = KINDS.get(name.strip()), name.strip()
+        if not kind or (rest.startswith(":") and not kind.target):
             raise InputError(f"There is no backend {words!r}. Choose one of: {CHOICES}.")
-        return LaneSpec(name, target)
+        if not kind.runtime:
+            if rest.startswith(","):
+                raise InputError(f"{name} takes no options, but was given {rest[1:]!r}.")
+            return LaneSpec(name, rest[1:])
+        rest = rest.removeprefix(":")
+        # A file's name may itself look like one with options.
+        ends = (len(rest), *reversed([option.start() for option in _OPTION.finditer(rest)]))
+        end = next((end for end in ends if kind.target == "PATH" and os.path.isfile(rest[:end])), ends[-1])  # noqa: PTH113
+        target, pairs = rest[:end].strip(), _OPTION.split(rest[end:].rstrip(", "))[1:]
+        if kind.target != "PATH" and "," in (target := target.rstrip(",")):
+            raise InputError(f"An option of {name} is written NAME=VALUE, not {target.partition(',')[2]!r}.")
+        if twice := [key for key in pairs[::2] if pairs[::2].count(key) > 1]:
+            raise InputError(f"{words} gives {twice[0]} twice.")
+        spec = LaneSpec(name, target, tuple(zip(pairs[::2], pairs[1::2], strict=True)))
+        _ = spec.timeout
+        return spec
 
     @staticmethod
     def of_dump(path: str) -> "LaneSpec":
@@ -34,8 +58,28 @@ class LaneSpec:
         """Its target may be a path."""
         return KINDS[self.name].target == "PATH"
 
+    @property
+    def runtime(self) -> Runtime | None:
+        return KINDS[self.name].runtime
+
+    @property
+    def fused(self) -> "LaneSpec":
+        """The same runtime, running the whole model at once. Any other lane stays as it is."""
+        return replace(self, name=self.name.removesuffix(FUSED) + FUSED) if self.runtime else self
+
+    @property
+    def timeout(self) -> float:
+        words = dict(self.options).get("timeout", "inf")
+        if not re.fullmatch(r"inf|(?=.*[1-9])\d*\.?\d+ ?s?", words):
+            raise InputError(f"timeout is a number of seconds, such as timeout=30, not {words!r}.")
+        return math.inf if words == "inf" else float(words.rstrip("s"))
+
     def __str__(self) -> str:
-        return f"{self.name}:{self.target}" if self.target else self.name
+        return ",".join([f"{self.name}:{self.target}" if self.target else self.name, *spelled(dict(self.options))])
+
+
+def spelled(options: Mapping[str, str]) -> list[str]:
+    return [f"{key}={value}" for key, value in options.items()]
 
 
 CPU, GPU = LaneSpec("cpu"), LaneSpec("gpu")
@@ -47,7 +91,9 @@ def label(name: str) -> str:
         spec = LaneSpec.parse(name)
     except InputError:
         return name
-    return (KINDS[spec.name].label or name) if spec.can.any_inputs else Path(spec.target).name
+    if not spec.can.any_inputs:
+        return Path(spec.target).name
+    return KINDS[spec.name].label or str(replace(spec, target=Path(spec.target).name))
 
 
 def default_b(*, twin: bool) -> LaneSpec:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from onnxscope import text
 from onnxscope.errors import InputError
+from onnxscope.model.weights import Weights
 
 RANDOM_OPS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -155,21 +156,37 @@ class Model:
         return [self.graph, *(body for node in self.nodes.values() for body in node.bodies.values())]
 
     @cached_property
+    def fixed(self) -> Mapping[Node, tuple[int, ...]]:
+        """The positions of each node's inputs that a runtime which knows the shapes can treat as constants."""
+
+        def find(graph: Graph, outer: frozenset[str]) -> Iterator[tuple[Node, tuple[int, ...]]]:
+            names = outer.intersection(graph.captures).union(
+                graph.weights, *(n.outputs for n in graph.nodes if n.static)
+            )
+            for node in graph.nodes:
+                yield node, tuple(position for position, name in enumerate(node.inputs) if name and name in names)
+                for body in node.bodies.values():
+                    yield from find(body, names)
+
+        return dict(find(self.graph, frozenset()))
+
+    @cached_property
     def random_nodes(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.is_random]
 
-    def proto(self) -> onnx.ModelProto:
-        """The whole model again, with its weights inline."""
+    def proto(self, fed: Mapping[str, Any] = {}) -> onnx.ModelProto:
+        """The whole model again, with its weights inline. Those that are inputs too take their values from `fed`."""
         whole = onnx.ModelProto()
         whole.CopyFrom(self.skeleton)
         graph, weights = whole.graph, self.graph.weights
         inputs = [info for info in graph.input if info.name not in weights]
-        stored = {tensor.name for tensor in graph.initializer}
-        del graph.input[:]
+        del graph.input[:], graph.initializer[:]
         graph.input.extend(inputs)
-        graph.initializer.extend(
-            onnx.numpy_helper.from_array(weights[name], name) for name in weights if name not in stored
-        )
+        stored = Weights(self.path)
+        for tensor in _tensors([*graph.node, *(node for function in whole.functions for node in function.node)]):
+            if tensor.data_location == onnx.TensorProto.EXTERNAL:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(stored.dense(tensor), tensor.name))
+        graph.initializer.extend(onnx.numpy_helper.from_array(fed.get(name, weights[name]), name) for name in weights)
         return whole
 
     def find(self, reference: str) -> Node:
@@ -191,3 +208,9 @@ class Model:
             graph = self.skeleton.graph
         found = {info.name: Signature.of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
         return found | {name: Signature(name, array.dtype, array.shape) for name, array in self.graph.constants.items()}
+
+
+def _tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    """Those of their attributes and their subgraphs, at every depth."""
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        yield from (attribute.t, *attribute.g.initializer, *_tensors(attribute.g.node))

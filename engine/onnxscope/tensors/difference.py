@@ -37,6 +37,10 @@ class Difference:
         return not (self.unequal or self.incomparable)
 
     @property
+    def closeness(self) -> str:
+        return "identical" if self.identical else f"within {text.error(self.error)}"
+
+    @property
     def snr(self) -> float:
         """In decibels."""
         return -20 * math.log10(self.error) if self.error else math.inf

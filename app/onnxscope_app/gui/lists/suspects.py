@@ -62,7 +62,7 @@ class SuspectsPanel(LazyPanel):
         if report.amplified:
             yield self._entry("Amplified", "bad", report.amplified)
         yield from self._ranked(report)
-        harmless = (finding for finding in report.harmless if finding.nodes[0] not in report.ranking)
+        harmless = (finding for finding in report.harmless if report.ranking.keys().isdisjoint(finding.nodes[:1]))
         yield from (self._entry("Harmless", "warning", finding) for finding in harmless)
         model = self._session.model
         for name, gap in report.outputs.items():

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import onnx
-from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from onnxscope.backends.cpu import single
@@ -14,7 +12,7 @@ from onnxscope.model import Node, make_node
 
 def evaluate(node: Node, values: Sequence[Any]) -> list[Any]:
     feeds = single.feeds_of(node, values)
-    graph = single.graph_of(node, [_declare(name, value) for name, value in feeds.items()])
+    graph = single.graph_of(node, [single.declare(name, value) for name, value in feeds.items()])
     inner = {other.domain: other.opset for body in node.bodies.values() for other in body.walk()}
     opsets = {"": onnx.defs.onnx_opset_version(), **inner, node.domain: node.opset}
     return single.restored(node.outputs, ReferenceEvaluator(graph, opsets=opsets).run(None, feeds))
@@ -23,9 +21,3 @@ def evaluate(node: Node, values: Sequence[Any]) -> list[Any]:
 def evaluate_as(op: str, opset: int, *values: Any, **attributes: Any) -> Any:
     """The one result of another operator, or of another version."""
     return evaluate(make_node(op, len(values), opset, **attributes), values)[0]
-
-
-def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
-    if isinstance(value, np.ndarray):
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
-    return onnx.ValueInfoProto(name=name)

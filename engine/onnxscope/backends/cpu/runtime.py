@@ -1,11 +1,8 @@
 """onnxruntime, one node at a time: a single-node model for each operator, attributes and input types."""
 
-import os
-import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -14,50 +11,19 @@ from onnx import helper
 
 from onnxscope.backends.cpu import single
 from onnxscope.backends.protocol import Timing
-from onnxscope.errors import InputError
 from onnxscope.model import Node
+from onnxscope.runtimes.ort import CPU, NOT_CARRIED, THREADED, explain, library
 
-CPU = "CPUExecutionProvider"
-ON_CPU = {CPU, "DnnlExecutionProvider", "XnnpackExecutionProvider"}
-
-_THREADED = re.compile("Conv|MatMul|Gemm|Einsum|Attention|LSTM|GRU|RNN")
-"""Each model that may use threads gets a pool of its own. The one global pool would break the caller's own models."""
 _SPIN = "100"
 """Microseconds that a pool's threads stay awake: enough to reach the next node, too few to starve another pool."""
-
-_NOT_CARRIED = re.compile(r"bfloat16|float[468]|int[24]\b|complex")
 
 
 class Refused(Exception):
     """onnxruntime lacks this node, or failed on it."""
 
 
-def library() -> ModuleType:
-    """onnxruntime, imported with its telemetry off unless the caller has chosen otherwise."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    module: ModuleType = onnxruntime
-    return module
-
-
 def version() -> str:
     return str(library().__version__)
-
-
-def providers() -> dict[str, str]:
-    """The full names of the installed execution providers, by their short ones."""
-    return {full.removesuffix("ExecutionProvider"): full for full in library().get_available_providers()}
-
-
-def provider(name: str) -> str:
-    """The full name of an installed execution provider, from `CUDA`, `cuda` or `CUDAExecutionProvider`."""
-    installed = providers()
-    wanted = name.lower().removesuffix("executionprovider").replace("directml", "dml")
-    for short, full in installed.items():
-        if short.lower() == wanted:
-            return full
-    raise InputError(f"This onnxruntime has no provider {name!r}. Those installed are: {', '.join(installed)}.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +50,7 @@ class NodeModel:
 
 
 class Runtime:
-    def __init__(self, provider: str = CPU) -> None:
-        self._provider = provider
+    def __init__(self) -> None:
         self._models: dict[Hashable, NodeModel | str] = {}
         """By all that decides a model, so that nodes share them. Text is a refusal."""
         self._by_node: dict[Hashable, NodeModel | str] = {}
@@ -119,7 +84,7 @@ class Runtime:
             return self._models[key], 0.0
         runtime, start = library(), perf_counter()
         try:
-            session = _compile(runtime, self._provider, node, feeds)
+            session = _compile(runtime, node, feeds)
         except Exception as error:  # onnxruntime's errors share no narrower base
             self._models[key] = explain(error)
         else:
@@ -145,39 +110,30 @@ def _type_proto(value: Any) -> onnx.TypeProto:
     raise Refused("the element type of this value is unknown")
 
 
-def _compile(runtime: ModuleType, provider: str, node: Node, feeds: dict[str, Any]) -> Any:
+def _compile(runtime: Any, node: Node, feeds: dict[str, Any]) -> Any:
     graph = single.graph_of(node, [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid(node.domain, _opset(node))], ir_version=10)
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid(node.domain, defining_opset(node))], ir_version=10
+    )
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.enable_cpu_mem_arena = False
     options.enable_mem_pattern = False
-    options.intra_op_num_threads = 0 if _THREADED.search(node.op) else 1
+    # Each gets a pool of its own. The one global pool would break the caller's own models.
+    options.intra_op_num_threads = 0 if THREADED.search(node.op) else 1
     options.add_session_config_entry("session.intra_op.spin_duration_us", _SPIN)
     options.log_severity_level = 4
-    if provider != CPU:
-        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    compiled = runtime.InferenceSession(model.SerializeToString(), options, providers=[provider], enable_fallback=False)
+    compiled = runtime.InferenceSession(model.SerializeToString(), options, providers=[CPU], enable_fallback=False)
     for value in (*compiled.get_inputs(), *compiled.get_outputs()):
-        if _NOT_CARRIED.search(value.type):
+        if NOT_CARRIED.search(value.type):
             raise Refused(f"its Python interface does not carry {value.type}")
     return compiled
 
 
-def _opset(node: Node) -> int:
+def defining_opset(node: Node) -> int:
     """The opset that defined this version of the operator, which onnxruntime may know though the model's is too new."""
     if node.kind == "Upsample":
         return min(node.opset, 9)
     if not onnx.defs.has(node.op, node.opset, node.domain):
         return node.opset
     return max(onnx.defs.get_schema(node.op, node.opset, node.domain).since_version, 1 if node.domain else 7)
-
-
-def explain(error: Exception) -> str:
-    """The sentence in an onnxruntime error, without its codes, source paths and C++ signatures."""
-    message = " ".join(str(error).split()).rpartition("Status Message: ")[2]
-    message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
-    message = re.sub(
-        r"\S+\.(cc|h):\d+ (.*\)( const)?( \[with .*?\])? (?=.* was false\.)|\S+ )(.* was false\. )?", "", message
-    )
-    return message.strip() or type(error).__name__

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper
 
@@ -17,6 +18,16 @@ def names(node: Node) -> tuple[list[str], list[str]]:
 
 def feeds_of(node: Node, values: Sequence[Any]) -> dict[str, Any]:
     return {name: value for name, value in zip(names(node)[0], values, strict=True) if name}
+
+
+def declare(name: str, value: Any, *, sized: bool = True) -> onnx.ValueInfoProto:
+    """With no type, if the value does not show it."""
+    if isinstance(value, np.ndarray):
+        shape = value.shape if sized else [None] * value.ndim
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape)
+    if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
+        return helper.make_tensor_sequence_value_info(name, helper.np_dtype_to_tensor_dtype(value[0].dtype), None)
+    return onnx.ValueInfoProto(name=name)
 
 
 def graph_of(node: Node, inputs: Sequence[onnx.ValueInfoProto]) -> onnx.GraphProto:

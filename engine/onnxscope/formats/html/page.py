@@ -38,7 +38,8 @@ def write_html(stepper: Stepper, report: Report, path: Path, progress: Callable[
     for kind, findings in kinds.items():
         for finding in findings:
             record = stepper.records[finding.step]
-            cards.append(_Card(kind, finding, record, _worst_output(record) if len(cards) < _DRAWN_FINDINGS else None))
+            drawn = finding.nodes and len(cards) < _DRAWN_FINDINGS
+            cards.append(_Card(kind, finding, record, _worst_output(record) if drawn else None))
     names = sorted(report.outputs, key=lambda name: _badness(report.outputs[name], report.tolerance), reverse=True)
     outputs = {name: (name, len(stepper.records) - 1) for name in names[:_DRAWN_OUTPUTS]}
     figures = heatmaps.figures(stepper, [*filter(None, (card.tensor for card in cards)), *outputs.values()], progress)

@@ -14,6 +14,8 @@ from onnxscope.tensors import Difference, Precision, Statistics, Summary
 
 PRECISIONS: dict[Precision, schema.Precision] = {
     Precision.FP32: "fp32",
+    Precision.TF32: "tf32",
+    Precision.BF16: "bf16",
     Precision.FP16: "fp16",
     Precision.COARSE: "coarse",
 }

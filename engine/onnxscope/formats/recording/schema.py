@@ -15,7 +15,7 @@ Amount = Annotated[float, msgspec.Meta(ge=0)]
 Real: TypeAlias = int | float | Literal["nan", "inf", "-inf"]
 """JSON has no NaN. The extremes of an integer tensor stay whole numbers, exact past 2⁵³."""
 LaneKey: TypeAlias = Literal["a", "b"]
-Precision: TypeAlias = Literal["fp32", "fp16", "coarse"]
+Precision: TypeAlias = Literal["fp32", "tf32", "fp16", "bf16", "coarse"]
 Placement: TypeAlias = Literal["cpu", "gpu", "host", "fallback", "supplied"]
 
 
@@ -133,7 +133,7 @@ class Step(Entry):
 
 
 class Finding(Entry):
-    nodes: Annotated[list[Count], msgspec.Meta(min_length=1)]
+    nodes: list[Count]
     step: Count
     cause: str
     remedy: str = ""
@@ -158,6 +158,7 @@ class Report(Entry):
     blame: list[Finding] = []
     amplified: Finding | None = None
     foreign: str = ""
+    """What makes the outputs mismatch if no node does."""
     harmless: list[Finding] = []
     notes: list[str] = []
     confirmed: bool = True

@@ -1,22 +1,28 @@
 """`file:PATH`: tensors that another engine, or a PyTorch hook, dumped."""
 
 import itertools
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+import numpy as np
+
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.inputs.feeds import convert
 from onnxscope.inputs.files import read_arrays
+from onnxscope.inputs.stored import reading
 from onnxscope.lanes.sources.source import Source
 from onnxscope.model import Graph, Model, Node
-from onnxscope.tensors import Array
+from onnxscope.tensors import Array, difference, to_host
 
 _FOLDING = ("Conv", "ConvTranspose", "Gemm")
+_TRTEXEC = re.compile(r"\d{4,}_(.+?)(_to_float|_to_int8)?")
 
 
 def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
@@ -24,6 +30,9 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     path, graph = Path(target).expanduser(), model.graph
     arrays = read_arrays(path)
     found = _resolve(arrays, graph)
+    if path.is_dir() and sum(bool(_TRTEXEC.fullmatch(key)) for key in arrays) > len(found):
+        arrays = _from_trtexec(arrays, path)
+        found = _resolve(arrays, graph)
     tensors = {tensor: arrays[key] for key, tensor in reversed(found.items())}
     folded = _folded(arrays, found, graph)
     results = {tensor: array for tensor, array in tensors.items() if tensor in graph.producers}
@@ -39,6 +48,11 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     assumed = feeds.assumed if generated else {}
     feeds = replace(feeds, values={**feeds.values, **taken}, generated=generated, assumed=assumed)
     notes = [f"Taken from the dump: {text.some(taken)}."] if taken else []
+    given = {name: value for name, value in feeds.values.items() if name in tensors and name not in taken}
+    if other := [
+        name for name, x in given.items() if not difference(np.ravel(to_host(x)), tensors[name].ravel()).within(1e-2)
+    ]:
+        notes.append(f"The dump was made from another {text.some(other)} than the one that is used here.")
     if generated:
         notes.append(
             "The dump is only comparable if it was made from these generated inputs; give its own with --inputs."
@@ -46,8 +60,27 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     placed = {*found, *itertools.chain(*folded.values())}
     if unknown := [key for key in arrays if key not in placed]:
         notes.append(f"{text.count(len(unknown), 'array')} of the dump matched no tensor: {text.some(unknown)}.")
-    alternatives = {tensor: [arrays[key] for key in keys] for tensor, keys in folded.items()}
+    alternatives = {tensor: {key: arrays[key] for key in keys} for tensor, keys in folded.items()}
     return Source(path.name, model, results, notes, alternatives=alternatives), feeds
+
+
+class _Listed(msgspec.Struct):
+    name: str
+    files: dict[str, str] = {}
+
+
+def _from_trtexec(arrays: Mapping[str, Array], folder: Path) -> dict[str, Array]:
+    """By the names in its summary, or else by what is left of them in the files' names. Its first run counts."""
+    listed, summary = [], folder / "tensor_summary.json"
+    if summary.exists():
+        with reading(summary, "trtexec summary"):
+            listed = msgspec.convert(json.loads(summary.read_bytes())["tensors"], list[_Listed])
+    names = {each.files.get("numpy", "").removesuffix(".npy"): each.name for each in listed}
+    renamed: dict[str, Array] = {}
+    for key, array in arrays.items():
+        numbered = _TRTEXEC.fullmatch(key)
+        renamed.setdefault(names.get(key) or (numbered[1] if numbered else key), array)
+    return renamed
 
 
 def _folded(arrays: Mapping[str, Array], found: dict[str, str], graph: Graph) -> dict[str, list[str]]:

@@ -5,15 +5,18 @@ from functools import reduce
 
 import numpy as np
 
+from onnxscope import text
 from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.errors import NodeError
 from onnxscope.lanes.matching import Matching, PartialBackend
 from onnxscope.model import Model, Node
-from onnxscope.tensors import Array, Precision, Value, difference, is_numeric
+from onnxscope.tensors import Array, DType, Precision, Value, difference, is_numeric
 from onnxscope.tensors.dtypes import round_to_half
 
 
 class Source(PartialBackend):
+    reshapes = True
+
     def __init__(
         self,
         description: str,
@@ -21,15 +24,19 @@ class Source(PartialBackend):
         tensors: Mapping[str, Value],
         notes: list[str],
         precision: Precision = Precision.FP32,
-        alternatives: Mapping[str, Sequence[Array]] | None = None,
+        alternatives: Mapping[str, Mapping[str, Array]] = {},
     ) -> None:
-        """`tensors` goes by the names of the model's results. `precision` is the highest that they can have.
+        """`tensors` goes by the model's names. `precision` is the highest that they can have.
 
         Where a tensor has `alternatives`, the one of them all that is closest to its node's result stands for it.
         """
-        self._alternatives = alternatives or {}
         producers = model.graph.producers
-        self._tensors = {name: value for name, value in tensors.items() if not producers[name].is_constant}
+        self._alternatives = alternatives
+        self._tensors = {
+            name: value for name, value in tensors.items() if name in producers and not producers[name].is_constant
+        }
+        self._types: dict[str, DType] = {}
+        """Of the tensors that are kept in another type than the model's, as a cast would change their values."""
         nodes = frozenset(producers[name] for name in self._tensors)
         arrays = [value for value in self._tensors.values() if isinstance(value, np.ndarray)]
         precisions = dict.fromkeys(nodes, precision.lower(_precision(arrays)))
@@ -39,26 +46,50 @@ class Source(PartialBackend):
         super().__init__(model, Matching(known, nodes, captured, precisions, tuple(notes)))
         self.description = description
 
+    def execution(self, node: Node) -> Execution:
+        return Execution(Placement.SUPPLIED)
+
     def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
         try:
             expected = [None] * len(node.outputs) if node.bodies else self.borrow(node, inputs)[0]
         except NodeError:
             expected = [None] * len(node.outputs)
-        outputs = [
-            self._closest(name, value) if name in self._tensors else value
-            for name, value in zip(node.outputs, expected, strict=True)
-        ]
-        return outputs, Execution(Placement.SUPPLIED)
+        pairs = zip(node.outputs, expected, strict=True)
+        return [self._chosen(name, value) if name in self._tensors else value for name, value in pairs], self.execution(
+            node
+        )
 
-    def _closest(self, name: str, expected: Value) -> Value:
-        first, *alternatives = (
-            _fitted(value, expected) for value in (self._tensors[name], *self._alternatives.get(name, ()))
-        )
-        return (
-            min([first, *alternatives], key=lambda value: difference(expected, value).severity)
-            if alternatives
-            else first
-        )
+    def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
+        with np.errstate(all="ignore"):
+            cast = [
+                value.astype(self._types[name]) if name in self._types and isinstance(value, np.ndarray) else value
+                for name, value in zip(node.inputs, inputs, strict=False)
+            ]
+        return super().borrow(node, cast)
+
+    def _chosen(self, name: str, expected: Value) -> Value:
+        options = {"": self._tensors[name], **self._alternatives.get(name, {})}
+        key = min(options, key=lambda key: difference(expected, options[key]).severity) if len(options) > 1 else ""
+        if key:
+            self.matching.changed("Replaced by a neighbour that fits better", f"{name} by {key}")
+        array = options[key]
+        if not (isinstance(array, np.ndarray) and isinstance(expected, np.ndarray)):
+            return array
+        # Engines drop axes of length one, or dump a flat buffer.
+        fits = array.size == expected.size and (array.ndim == 1 or array.squeeze().shape == expected.squeeze().shape)
+        if fits and array.shape != expected.shape and self.reshapes:
+            self.matching.changed("Reshaped", f"{name} from {text.shape(array.shape)}")
+            array = array.reshape(expected.shape)
+        if array.dtype != expected.dtype and is_numeric(array.dtype) and is_numeric(expected.dtype):
+            with np.errstate(all="ignore"):
+                cast = array.astype(expected.dtype)
+            if difference(array, cast).identical:
+                self.matching.changed(f"Cast from {array.dtype} to {expected.dtype}, without loss", name)
+                array = cast
+            else:
+                self.matching.changed(f"Compared as {array.dtype}, though the model has {expected.dtype}", name)
+                self._types[name] = expected.dtype
+        return np.asarray(array, order="C")
 
 
 def _precision(arrays: Sequence[Array]) -> Precision:
@@ -69,15 +100,3 @@ def _precision(arrays: Sequence[Array]) -> Precision:
     return reduce(
         Precision.lower, (Precision.of(x.dtype) for x in arrays), Precision.FP16 if widened else Precision.FP32
     )
-
-
-def _fitted(array: Value, expected: Value) -> Value:
-    """In the type that the model's next node expects. Engines drop axes of length one, or dump a flat buffer."""
-    if not (isinstance(array, np.ndarray) and isinstance(expected, np.ndarray)):
-        return array
-    if not (is_numeric(array.dtype) and is_numeric(expected.dtype)):
-        return array
-    if array.size == expected.size and (array.ndim == 1 or array.squeeze().shape == expected.squeeze().shape):
-        array = array.reshape(expected.shape)
-    with np.errstate(all="ignore"):
-        return np.asarray(array, expected.dtype, order="C")

@@ -40,6 +40,10 @@ class TwinBackend(PartialBackend):
         notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
         super().__init__(model, Matching(frozenset(self._matches), nodes, context, precisions, notes))
 
+        for name, codec in ((name, found.codec) for name, found in self._matches.items()):
+            if codec and codec.stored != codec.shown and name not in model.graph.constants:
+                verb = "Cast" if codec.scale is None else "Dequantised"
+                self.matching.changed(f"{verb} from {codec.stored} to {codec.shown}", name)
         self.placement = backend.placement
         self.description = f"{backend.description}, running {twin.name}"
         self.precision = Precision.FP16 if Precision.FP16 in precisions.values() else backend.precision
