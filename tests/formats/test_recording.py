@@ -126,7 +126,7 @@ def test_the_format_has_a_place_for_every_field_of_the_records():
         Summary: "description dtype shape statistics",
         Statistics: " ".join(["count", *schema.Statistics.__struct_fields__]),
         Difference: " ".join(schema.Difference.__struct_fields__),
-        Finding: " ".join(schema.Finding.__struct_fields__),
+        Finding: " ".join(["case", *schema.Finding.__struct_fields__]),  # A reproducer holds weights, and is not kept.
     }
     assert {kind: set(signature(kind).parameters) for kind in stored} == {
         kind: set(names.split()) for kind, names in stored.items()

@@ -1,8 +1,12 @@
 """Lane B as a dump, as one of onnxruntime's providers, and as its fused run."""
 
+import json
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
+from onnx import numpy_helper
 
 import onnxscope
 from onnxscope_resources import demo
@@ -177,3 +181,51 @@ def test_a_conv_with_its_batch_norm_folded_in_is_matched_with_the_norms_hook(tmp
     hooked = {"block.first": 3 * folded + 1, "block.norm": folded, "block.other_norm": -folded}
     report = against(hooked | {"up": tensors[f"{WRONG}_output_0"]}, tmp_path)
     assert report.blame == [WRONG] and not any("matched no tensor" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("b", ["cpu", "gpu", "ort-fused", "file"])
+def test_a_dump_can_be_lane_a(tmp_path, b):
+    np.savez(tmp_path / "right.npz", **dumped(wrong=False))
+    b = f"file:{tmp_path / 'right.npz'}" if b == "file" else b
+    for wrong, blame in ((False, []), (True, [WRONG])):
+        tensors = dumped(wrong)
+        del tensors["/block/first/Conv_output_0"]
+        np.savez(tmp_path / "dump.npz", **tensors, **demo.inputs())
+        report = onnxscope.compare(demo.build(), a=f"file:{tmp_path / 'dump.npz'}", b=b)
+        assert (report.verdict, report.blame, report.confirmed) == ("mismatch" if wrong else "match", blame, False)
+
+
+@pytest.mark.parametrize("summary", [False, True])
+def test_a_folder_as_trtexec_writes_it(tmp_path, summary):
+    """Numbered files with safe names, for each of two runs, and a summary that may have bare `inf` in it."""
+    listed = []
+    for number, (name, array) in enumerate([*dumped().items(), *dumped(wrong=False).items()]):
+        file = re.sub(r"[^A-Za-z0-9._,-]", "_", f"{number:04}_{name}{'_to_float' * (number % 2)}.npy")
+        np.save(tmp_path / file, array)
+        listed.append({"name": name, "statistics": {"max": "@"}, "files": {"numpy": file}})
+    if summary:
+        (tmp_path / "tensor_summary.json").write_text(json.dumps({"tensors": listed}, indent=2).replace('"@"', "inf"))
+    report = onnxscope.compare(demo.build(), demo.inputs(), b=f"file:{tmp_path}")
+    assert (report.blame, report.unmatched) == ([WRONG], ())
+
+
+def test_a_folder_as_onnxruntimes_node_dump_writes_it(tmp_path):
+    for name, array in (dumped() | demo.inputs()).items():
+        file = re.sub("[^A-Za-z0-9]", "_", name) + "_rank_0.tensorproto"
+        (tmp_path / file).write_bytes(numpy_helper.from_array(array, name).SerializeToString())
+    report = onnxscope.compare(demo.build(), b=f"file:{tmp_path}")
+    assert (report.blame, report.unmatched) == ([WRONG], ())
+
+
+def test_every_cast_and_substitution_is_told(tmp_path):
+    tensors = dumped(wrong=False)
+    folded = tensors["/block/first/Conv_output_0"]
+    given = {"block.first": folded + 1, "block.norm": folded, "stylised": tensors["stylised"].ravel().astype("f8")}
+    notes = " ".join(against(given, tmp_path).notes)
+    assert "/block/first/Conv_output_0 by block.norm" in notes and "Reshaped: stylised" in notes
+    assert "Cast from float64 to float32, without loss: stylised" in notes
+
+
+def test_a_dump_from_other_inputs_says_so(tmp_path):
+    report = against(dumped() | {"image": demo.inputs()["image"] * 1.01}, tmp_path)
+    assert any("made from another image" in note for note in report.notes)

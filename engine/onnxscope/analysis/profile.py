@@ -101,8 +101,8 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
 
 def _whole(lane: Lane, warmup: int, repeats: int) -> Profile:
     """A kernel's time stands at the first of the nodes that it covers. A runtime with no profiler gives no nodes."""
-    if not (deployment := lane.deployment):
-        raise InputError(f"{lane.name} has the tensors of a run that was made elsewhere, and no times.")
+    if not (lane.can.any_inputs and (deployment := lane.deployment)):
+        raise InputError(f"{lane.name} is from a recording or a dump, which cannot be profiled or run again.")
     deployment.check()
     walls, covers, nodes = deployment.walls(warmup + repeats), deployment.covers(warmup + repeats), []
     for node in filter(covers.__contains__, lane.model.graph.nodes):

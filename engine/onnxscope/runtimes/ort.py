@@ -137,14 +137,14 @@ class OnnxRuntime(Runtime):
     def compile(self, model: Source, options: Options, op: str = "") -> Compiled:
         settings = library().SessionOptions()
         if op:
-            settings.enable_cpu_mem_arena = False
+            settings.enable_cpu_mem_arena = settings.enable_mem_pattern = False
             settings.intra_op_num_threads = 0 if THREADED.search(op) and _short(self._provider) in _ON_CPU else 1
             settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
             if self._provider != CPU:
                 settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
             if self._provider == "CUDAExecutionProvider":
                 options = {"arena_extend_strategy": "kSameAsRequested", **options}
-        return partial(self._run, self._session(model, options, settings))
+        return partial(self._run, self._session(model, options, settings), repeats=4 if op else 1)
 
     def profile(self, model: Source, options: Options, feeds: Feeds, runs: int) -> list[Kernel]:
         import onnx
@@ -235,7 +235,7 @@ class OnnxRuntime(Runtime):
                 raise Declined(f"its Python interface does not carry {value.type}")
         return session
 
-    def _run(self, session: Any, feeds: Feeds) -> tuple[Sequence[Any], float]:
+    def _run(self, session: Any, feeds: Feeds, repeats: int = 1) -> tuple[Sequence[Any], float]:
         try:
             ports = (*session.get_inputs(), *session.get_outputs())
             if self._cuda is None or not all(re.fullmatch(r"tensor\((?!string)\w+\)", each.type) for each in ports):
@@ -248,10 +248,12 @@ class OnnxRuntime(Runtime):
             for output in session.get_outputs():
                 binding.bind_output(output.name, "cuda", self._cuda)
             binding.synchronize_inputs()
-            start = perf_counter()
-            session.run_with_iobinding(binding)
-            seconds = perf_counter() - start
-            return binding.copy_outputs_to_cpu(), seconds
+            times = []
+            for _ in range(repeats):  # The first allocates its results, and finds the GPU idle.
+                start = perf_counter()
+                session.run_with_iobinding(binding)
+                times.append(perf_counter() - start)
+            return binding.copy_outputs_to_cpu(), min(times)
         except Exception as error:
             raise RuntimeError(explain(error)) from error
 

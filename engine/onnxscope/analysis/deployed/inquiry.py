@@ -42,6 +42,8 @@ class Inquiry:
         assert self._lane.deployment
         self._deployment = self._lane.deployment
         self._model, self._who = self._deployment.model, self._deployment.child.name
+        if self._other.deployment:
+            self._who = f"lane {name.upper()}'s {self._who}"
         self._tolerance = stepper.tolerance
         self._wholes: dict[str, Symptom] = {}
 

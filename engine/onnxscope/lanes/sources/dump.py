@@ -1,14 +1,12 @@
 """`file:PATH`: tensors that another engine, or a PyTorch hook, dumped."""
 
 import itertools
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from onnxscope import text
@@ -22,6 +20,7 @@ from onnxscope.model import Graph, Model, Node
 from onnxscope.tensors import Array, difference, to_host
 
 _FOLDING = ("Conv", "ConvTranspose", "Gemm")
+_LISTED = re.compile(r'"name": "([^"]*)"(?:(?!"name":).)*?"numpy": "([^"]*)\.npy"', re.DOTALL)
 _TRTEXEC = re.compile(r"\d{4,}_(.+?)(_to_float|_to_int8)?")
 
 
@@ -50,7 +49,7 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     notes = [f"Taken from the dump: {text.some(taken)}."] if taken else []
     given = {name: value for name, value in feeds.values.items() if name in tensors and name not in taken}
     if other := [
-        name for name, x in given.items() if not difference(np.ravel(to_host(x)), tensors[name].ravel()).within(1e-2)
+        name for name, x in given.items() if not difference(np.ravel(to_host(x)), tensors[name].ravel()).within(3e-3)
     ]:
         notes.append(f"The dump was made from another {text.some(other)} than the one that is used here.")
     if generated:
@@ -64,18 +63,13 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     return Source(path.name, model, results, notes, alternatives=alternatives), feeds
 
 
-class _Listed(msgspec.Struct):
-    name: str
-    files: dict[str, str] = {}
-
-
 def _from_trtexec(arrays: Mapping[str, Array], folder: Path) -> dict[str, Array]:
     """By the names in its summary, or else by what is left of them in the files' names. Its first run counts."""
-    listed, summary = [], folder / "tensor_summary.json"
+    summary, names = folder / "tensor_summary.json", {}
     if summary.exists():
-        with reading(summary, "trtexec summary"):
-            listed = msgspec.convert(json.loads(summary.read_bytes())["tensors"], list[_Listed])
-    names = {each.files.get("numpy", "").removesuffix(".npy"): each.name for each in listed}
+        with reading(summary, "trtexec summary"):  # It is not always JSON: trtexec writes inf and nan bare.
+            listed = _LISTED.findall(summary.read_text("utf-8"))
+        names = {file: name for name, file in listed}
     renamed: dict[str, Array] = {}
     for key, array in arrays.items():
         numbered = _TRTEXEC.fullmatch(key)
