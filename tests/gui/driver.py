@@ -84,8 +84,9 @@ class Driver:
     def pick(self, lane, *path):
         """Goes down a lane's menu by the starts of its items' words."""
         menu = self.window.toolbar.lanes["ab".index(lane)].choices
-        menu.aboutToShow.emit()
-        self.settle()
+        if path[1:]:
+            menu.aboutToShow.emit()
+            self.settle()
         for words in path:
             action = next(each for each in menu.actions() if each.text().replace("&", "").startswith(words))
             menu = action.menu()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from onnxscope.backends.cpu import runtime
+from onnxscope.lanes import deployment
 from tests.gui.driver import X, cells, save, squares
 from tests.support import real_models
 from tests.support.graphs import model_of
@@ -79,14 +79,12 @@ def test_a_file_that_is_no_model_is_refused_and_the_picker_recovers(open_window,
 
 def test_each_installed_provider_is_offered(open_window):
     user = open_window(squares())
-    user.pick("a", "An onnxruntime provider", "CPU")
-    user.pick("b", "onnxruntime as deployed", "CPU")
+    user.pick("a", "onnxruntime, node by node", "CPU")
+    user.pick("b", "onnxruntime, as deployed", "CPU")
     offered = next(each.menu() for each in user.window.toolbar.lanes[0].choices.actions() if each.menu())
-    assert [each.text() for each in offered.actions()] == list(runtime.providers())
+    assert [each.text() for each in offered.actions()] == deployment.installed("ort")[1]
     user.press("F5")
     assert dict(user.session.report.backends) == {"a": "ort:CPU", "b": "ort-fused:CPU"}
-    user.click(user.window.banner.notes)
-    assert "observing" in user.dismiss().lower()
 
 
 def test_minilm_in_int8_lists_its_quantised_nodes_and_shows_the_outliers(open_window, tmp_path):

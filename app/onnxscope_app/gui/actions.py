@@ -129,7 +129,9 @@ COMMANDS = {
         "Select the next &suspect", lambda w: w.selection.next_suspect(), "F8", lambda w: w.session.suspects
     ),
     "run": Command("&Run", lambda w: w.session.move(Stepper.run, RUNNING), "F5", _ahead, short="Run"),
-    "pause": Command("&Pause", lambda w: w.session.pause(), "F6", lambda w: w.session.activity, short="Pause"),
+    "pause": Command(
+        "&Pause", lambda w: w.session.pause(), "F6", lambda w: w.session.activity or w.session.progress, short="Pause"
+    ),
     "restart": Command("Res&tart", lambda w: w.session.restart(), "Ctrl+Shift+F5", _loaded, short="Restart"),
     "over": Command("&Step over", lambda w: w.session.move(motions.step_over), "F10", _ahead, short="Step"),
     "into": Command("Step &into", lambda w: w.session.move(motions.step_into), "F11", _ahead, short="Into"),

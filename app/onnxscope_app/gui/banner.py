@@ -39,7 +39,7 @@ def message(session: Session) -> Message:
     if position.hit and (current := session.current) and not (position.finished and report):
         return Message("Breakpoint", f"Stopped after {current.node}: {position.hit}.", "warning", current.index)
     if report:
-        step = next((finding.step for finding in session.findings), None)
+        step = next((finding.step for finding in session.findings if finding.nodes), None)
         edits = f" With {text.count(len(position.edits), 'edit')}." if position.edits else ""
         tone = "good" if report.verdict == "match" else "bad"
         return Message(report.verdict.capitalize(), report.headline + edits, tone, step)

@@ -11,6 +11,7 @@ from pathlib import Path
 from PySide6.QtWidgets import QMessageBox, QWidget
 
 from onnxscope import text
+from onnxscope.analysis.extract import Case, extract
 from onnxscope.analysis.samples import naming
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
@@ -88,15 +89,14 @@ class Exports:
     def _announce(self, message: str) -> QMessageBox:
         return tell(self._window, "Written", message, QMessageBox.Icon.Information)
 
-    def _extract(self, first: Node, last: Node, visit: int, folder: Path) -> None:
+    def _extract(self, what: Case | tuple[Node, Node, int], folder: Path) -> None:
         def write(folder: Path, stepper: Stepper, progress: Progress) -> str:
-            from onnxscope.analysis.extract import extract
             from onnxscope.formats.models import write_case
 
             lane = stepper.lanes["a"]
-            nodes = write_case(partial(extract, lane, first, last, visit, progress), folder).nodes
-            what = f"{len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}," if nodes[1:] else nodes[0]
-            return f"Wrote {what} to {folder}, with the real inputs, and expected outputs from {lane.name}."
+            nodes = write_case(lambda: what if isinstance(what, Case) else extract(lane, *what, progress), folder).nodes
+            some = f"{len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}," if nodes[1:] else nodes[0]
+            return f"Wrote {some} to {folder}, with the real inputs, and expected outputs from {lane.name}."
 
         self._write(EXTRACTING, write, folder)
 

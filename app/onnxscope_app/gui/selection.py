@@ -80,5 +80,6 @@ class Selection(QObject):
 
     def _show_blame(self) -> None:
         report = self._session.report
-        if report and report.verdict == "mismatch" and self._session.findings and not self._chosen:
-            self.choose_step(self._session.findings[0].step)
+        steps = [finding.step for finding in self._session.findings if finding.nodes]
+        if report and report.verdict == "mismatch" and steps and not self._chosen:
+            self.choose_step(steps[0])

@@ -63,6 +63,7 @@ class Session(QObject):
         """Counts openings and restarts, so that late answers about an earlier one are ignored."""
         self._breakpoints: tuple[Breakpoint, ...] = ()
         self._inferred: Model | None = None
+        self.worker.waits.connect(self._tell)
         self._forget()
 
     @property
@@ -103,6 +104,11 @@ class Session(QObject):
     @property
     def verdict_due(self) -> bool:
         return self.position.finished and self.compares and not self.report and not self._queue
+
+    def finding_at(self, record: StepRecord) -> Finding | None:
+        """Every node of a finding has it, in the iteration that it is about."""
+        mine = (each for each in self.findings if record.node in each.nodes)
+        return next((each for each in mine if self.records[each.step].frames == record.frames), None)
 
     def steps_of(self, node: Node) -> Sequence[int]:
         return self._index.steps.get(node, ())
@@ -185,6 +191,8 @@ class Session(QObject):
         self._perform(PROFILING, measure, self.profiled.emit)
 
     def pause(self) -> None:
+        if self.activity is PREPARING:
+            self.problem = "The lanes' start was cancelled. Restart, or choose another lane."
         self.worker.interrupt()
 
     def set_breakpoints(self, breakpoints: Iterable[Breakpoint]) -> None:
@@ -259,7 +267,7 @@ class Session(QObject):
 
     def _start(self, start: tuple[Setup, Position] | None, run: bool) -> None:
         if start:
-            self.setup, self.position = start
+            (self.setup, self.position), self.problem = start, ""
             self.started.emit()
             if run:
                 self.move(Stepper.run, RUNNING)

@@ -64,11 +64,11 @@ class StatusBar(QStatusBar):
 
     def _show_progress(self) -> None:
         activity = self._session.activity
-        if activity is None:
+        if not (activity or self._session.progress):
             self._patience.stop()
             self._progress.hide()
             return
-        self._caption.setText(": ".join(filter(None, (activity.caption, self._session.progress))))
+        self._caption.setText(": ".join(filter(None, (activity.caption if activity else "", self._session.progress))))
         self._bar.setMaximum(self._total if activity is RUNNING else 0)
         self._bar.setValue(self._session.position.cursor)
         if self._progress.isHidden() and not self._patience.isActive():

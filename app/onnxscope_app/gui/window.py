@@ -114,7 +114,8 @@ class Window(QMainWindow):
     @property
     def busy(self) -> bool:
         """Something is still to be computed, laid out or fetched."""
-        return any(part.busy for part in (self.session.worker, self.graph, self.timeline, self.nodes, self.tensor))
+        parts = self.session.worker, self.graph, self.timeline, self.nodes, self.tensor
+        return any(part.busy for part in parts) or any(picker.looking.busy for picker in self.toolbar.lanes)
 
     def set_theme(self, theme: Theme) -> None:
         self.settings.theme = theme

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from PySide6.QtCore import Qt, QThread, Signal
 
+from onnxscope import waiting
 from onnxscope.errors import InputError, OnnxscopeError
 from onnxscope_app.gui import opengl
 
@@ -34,6 +35,7 @@ class _Request:
     done: Callable[[Any], None] | None
     failed: Callable[[Exception], object] | None
     epoch: int = 0
+    view: bool = False
 
 
 class Worker(QThread):
@@ -42,6 +44,8 @@ class Worker(QThread):
     It starts when it is made, and `stop` must be called before it is dropped.
     """
 
+    waits = Signal(str)
+    """What the engine has been waiting for, or nothing once that request is over."""
     _posted = Signal(object)
 
     def __init__(self) -> None:
@@ -104,7 +108,7 @@ class Worker(QThread):
         """Short work, done ahead of the commands and in place of any with the same key that is still waiting."""
         with self._changed:
             self._unanswered += key not in self._views
-            self._views[key] = _Request(work, done, (lambda error: failed(describe(error))) if failed else None)
+            self._views[key] = _Request(work, done, failed and (lambda error: failed(describe(error))), view=True)
             self._changed.notify()
 
     def interrupt(self) -> None:
@@ -190,15 +194,28 @@ class Worker(QThread):
 
     def _perform(self, request: _Request) -> None:
         answer: Callable[[], object] | None = None
+        epoch, waited = self._epoch if request.view else request.epoch, False
+
+        def watch(doing: str) -> None:
+            """Serves no views, which might talk to the very process that is being waited for."""
+            nonlocal waited
+            waited = True
+            self.post(self.waits.emit, doing)
+            if epoch != self._epoch:
+                raise Cancelled
+
         try:
-            result = request.work()
+            with waiting.watching(watch):
+                result = request.work()
             answer = partial(request.done, result) if request.done else None
         except Cancelled:
-            pass
+            answer = partial(request.failed, InputError("Cancelled.")) if request.view and request.failed else None
         except Exception as error:
             answer = partial(request.failed, error) if request.failed else None
             if not isinstance(error, OnnxscopeError | MemoryError):
                 _log.exception("The engine failed.")
+        if waited:
+            self.post(self.waits.emit, "")
         self.post(self._answered, answer)
 
 

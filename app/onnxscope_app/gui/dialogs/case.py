@@ -4,8 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCompleter, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QCheckBox, QCompleter, QLineEdit, QSpinBox, QWidget
 
+from onnxscope import text
+from onnxscope.analysis.extract import Case
 from onnxscope.errors import InputError
 from onnxscope.model import Node
 from onnxscope_app.gui.dialogs.common import Form, choose_folder
@@ -20,7 +22,7 @@ class CaseDialog(Form):
         session: Session,
         node: Node,
         step: int | None,
-        write: Callable[[Node, Node, int, Path], None],
+        write: Callable[[Case | tuple[Node, Node, int], Path], None],
     ) -> None:
         super().__init__(parent, "Export a reproducer", "Export")
         assert session.model
@@ -33,6 +35,15 @@ class CaseDialog(Form):
         self.visit = QSpinBox(maximum=(1 << 31) - 1, value=0 if step is None else session.steps_of(node).index(step))
         self.folder = QLineEdit(str(Path.cwd() / f"{Path(self._model.name).stem}-node-{node.id}"))
         browse = Chip("Folder…", lambda: choose_folder(self, "Choose an empty folder", self.folder.setText))
+        self._case = next((each.case for each in session.findings if node in each.nodes and each.case), None)
+        self.found = QCheckBox()
+        if self._case:
+            self.found.setChecked(True)
+            self.found.setText(f"The model of {text.count(len(self._case.nodes), 'node')} that shows the fault")
+            self.form.addRow(self.found)
+        for field in (self.last, self.visit):
+            field.setDisabled(self.found.isChecked())
+            self.found.toggled.connect(field.setDisabled)
         self.form.addRow("Node", Label(str(node), wrap=True))
         self.form.addRow("Up to", self.last)
         self.form.addRow("Iteration", self.visit)
@@ -45,5 +56,6 @@ class CaseDialog(Form):
         last, folder = self.last.text().strip(), self.folder.text().strip()
         if not folder:
             raise InputError("Name a folder to write it to.")
-        end = self._model.find(last) if last else self._node
-        self._write(self._node, end, self.visit.value(), Path(folder).expanduser())
+        case = self._case if self.found.isChecked() else None
+        what = case or (self._node, self._model.find(last) if last else self._node, self.visit.value())
+        self._write(what, Path(folder).expanduser())

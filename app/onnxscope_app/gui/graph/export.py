@@ -1,18 +1,14 @@
 """Saves the whole graph as a picture."""
 
 import math
-from concurrent.futures import Future
-from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QBuffer, QObject, QRect, QSize, Qt, QTimer, Signal
+from PySide6.QtCore import QBuffer, QRect, QSize
 from PySide6.QtGui import QColor, QImage, QPainter
 from PySide6.QtSvg import QSvgGenerator
-from PySide6.QtWidgets import QWidget
 
 from onnxscope.errors import InputError
 from onnxscope.formats.files import writing
-from onnxscope_app.gui.graph.background import in_background
 from onnxscope_app.gui.graph.picture import Picture
 from onnxscope_app.gui.graph.render import DETAIL_ZOOM, render
 from onnxscope_app.gui.pictures import save_picture
@@ -21,36 +17,6 @@ MARGIN = 60
 LONGEST_SIDE = 32_000
 """Qt paints no further, and few viewers open more."""
 MOST_PIXELS = 50e6
-
-
-class Exporter(QObject):
-    """Draws off the GUI thread, and shows a busy pointer over its panel meanwhile."""
-
-    failed = Signal(object)
-
-    def __init__(self, panel: QWidget) -> None:
-        super().__init__(panel)
-        self._panel = panel
-        self._running: list[Future[None]] = []
-        self._polling = QTimer(self, interval=20)
-        self._polling.timeout.connect(self._collect)
-
-    @property
-    def busy(self) -> bool:
-        return bool(self._running)
-
-    def start(self, picture: Picture, path: Path) -> None:
-        self._running.append(in_background("export", partial(export, picture, path)))
-        self._panel.setCursor(Qt.CursorShape.BusyCursor)
-        self._polling.start()
-
-    def _collect(self) -> None:
-        while self._running and self._running[0].done():
-            if error := self._running.pop(0).exception():
-                self.failed.emit(error)
-        if not self._running:
-            self._polling.stop()
-            self._panel.unsetCursor()
 
 
 def export(picture: Picture, path: Path) -> None:

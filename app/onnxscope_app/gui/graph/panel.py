@@ -14,13 +14,13 @@ from onnxscope import text
 from onnxscope.debugger import StepRecord
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Array
+from onnxscope_app.gui.background import Background
 from onnxscope_app.gui.graph import folding
-from onnxscope_app.gui.graph.background import in_background
 from onnxscope_app.gui.graph.canvas import Canvas
 from onnxscope_app.gui.graph.colouring import KIND, LOCAL_ERROR
 from onnxscope_app.gui.graph.controls import Controls, Legend
 from onnxscope_app.gui.graph.diagram import Folding, Role, scopes_of
-from onnxscope_app.gui.graph.export import Exporter
+from onnxscope_app.gui.graph.export import export
 from onnxscope_app.gui.graph.minimap import Minimap
 from onnxscope_app.gui.graph.picture import Picture
 from onnxscope_app.gui.graph.progress import Progress
@@ -51,9 +51,7 @@ class GraphPanel(QWidget):
         self.legend = Legend()
         self._controls = Controls(self.canvas)
         self._log = StepLog(self)
-        self._layout: Future[PlacedGraph] | None = None
-        self._exporter = Exporter(self)
-        self._polling = QTimer(self, interval=10)
+        self._layout, self._exports = Background(self), Background(self)
         self._settled = QTimer(self, singleShot=True)
         self._followed = 0
         self._chosen_mode: str | None = None
@@ -71,8 +69,6 @@ class GraphPanel(QWidget):
         self._controls.mode_chosen.connect(self._colour_by)
         self._controls.depth_chosen.connect(self._collapse_to)
         self._controls.hide_static.triggered.connect(self._hide_static)
-        self._polling.timeout.connect(self._adopt_layout)
-        self._exporter.failed.connect(self.export_failed)
         self._settled.timeout.connect(self._ask_for_thumbnails)
         self._log.changed.connect(self._follow_steps)
         self._log.replaced.connect(self._forget_thumbnails)
@@ -85,7 +81,7 @@ class GraphPanel(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._layout is not None or self._log.busy or self._settled.isActive() or self._exporter.busy
+        return self._layout.busy or self._log.busy or self._settled.isActive() or self._exports.busy
 
     def commands(self) -> list[QAction]:
         return self._controls.actions()
@@ -156,26 +152,27 @@ class GraphPanel(QWidget):
         self._start_exports()
 
     def _start_exports(self) -> None:
-        while self._to_export and self.canvas.picture and not self._layout:
-            self._exporter.start(self.canvas.picture, self._to_export.pop(0))
+        while self._to_export and self.canvas.picture and not self._layout.busy:
+            self._exports.start(partial(export, self.canvas.picture, self._to_export.pop(0)), self._exported)
+            self.setCursor(Qt.CursorShape.BusyCursor)
+
+    def _exported(self, outcome: Future[None]) -> None:
+        self.unsetCursor()
+        if error := outcome.exception():
+            self.export_failed.emit(error)
 
     # Drawing
 
     def _fold(self, wanted: Folding, anchor: Node | None = None) -> None:
         """Lays the model out anew, off the GUI thread. `anchor` keeps its place on the screen."""
-        self._folding, self._anchor, self._layout = wanted, anchor, None
+        self._folding, self._anchor = wanted, anchor
+        self._layout.forget()
         self._controls.hide_static.setChecked(wanted.hide_static)
         if self._model:
-            self._layout = in_background("layout", partial(compose, self._model, wanted))
-            self._polling.start()
+            self._layout.start(partial(compose, self._model, wanted), self._adopt_layout)
 
-    def _adopt_layout(self) -> None:
-        if self._layout and not self._layout.done():
-            return
-        self._polling.stop()
-        layout, self._layout, old, canvas = self._layout, None, self._scene, self.canvas
-        if layout is None:
-            return
+    def _adopt_layout(self, layout: Future[PlacedGraph]) -> None:
+        old, canvas = self._scene, self.canvas
         left, top, right, bottom = canvas.area
         middle = old.nearest((left + right) / 2, (top + bottom) / 2) if old else None
         anchor = self._anchor or (old.boxes[middle].nodes[0] if old and middle is not None else None)

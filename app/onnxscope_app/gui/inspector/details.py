@@ -65,7 +65,7 @@ def describe(
 ) -> str:
     remarks = [(failure, "bad")]
     if finding:
-        remarks += [(finding.cause, "bad" if finding.effect else "warning"), (finding.remedy, "text")]
+        remarks += [(finding.cause, "bad" if finding.effect or finding.case else "warning"), (finding.remedy, "text")]
     remarks += others
     if record:
         remarks += [(record.note, "warning"), ("Its result is edited." if record.edited else "", "warning")]

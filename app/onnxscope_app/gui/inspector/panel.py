@@ -103,8 +103,7 @@ class Inspector(QWidget):
                 read = partial(_read, name, self._selection.step)
                 session.worker.view("inspector tensor", read, partial(self._answer, self._asked))
         if record:
-            findings = session.findings
-            self._finding = next((each for each in findings if node in each.nodes and each.step == record.index), None)
+            self._finding = session.finding_at(record)
             if record.suspect and not self._finding:
                 why = partial(explain, record=record)
                 session.worker.view("inspector finding", why, partial(self._answer, self._asked))

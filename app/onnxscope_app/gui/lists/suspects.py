@@ -82,9 +82,10 @@ class SuspectsPanel(LazyPanel):
                 yield Entry("Quantised", "warning", sentence, step, str(local or ""), str(effect))
 
     def _entry(self, kind: str, tone: str, finding: Finding) -> Entry:
-        local = self._session.records[finding.step].local
+        step = finding.step if finding.nodes else None
+        local = None if step is None else self._session.records[step].local
         sentence = f"{finding.cause} {finding.remedy}".strip()
-        return Entry(kind, tone, sentence, finding.step, str(local or ""), str(finding.effect or ""))
+        return Entry(kind, tone, sentence, step, str(local or ""), str(finding.effect or ""))
 
     def _go(self, row: int) -> None:
         if (step := self.table.rows[row].step) is not None:
