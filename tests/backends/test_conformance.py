@@ -12,6 +12,7 @@ import onnx
 import pytest
 
 import onnxscope
+from onnxscope.backends.gpu import coverage
 from tests.support.conformance import cases, data_of, outcome
 from tests.support.graphs import assert_same, on_onnxruntime, on_reference
 
@@ -70,7 +71,7 @@ def test_the_list_leaves_enough_passing():
 def test_the_operator_table_is_current():
     script = runpy.run_path(str(ROOT / "scripts/operator-table"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run scripts/operator-table"
-    assert sum(script["how"](schema) != script["FALLBACK"] for schema in script["operators"]()) >= 180
+    assert sum(way is not coverage.Way.FALLBACK for way in coverage.standard().values()) >= 180
 
 
 def differing(word):

@@ -1,8 +1,10 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -70,6 +72,8 @@ def test_profile(cli, tmp_path):
 def test_doctor(cli):
     status, out, _ = cli("doctor")
     assert status == 0 and "agree with the CPU" in out and "FAIL" not in out
+    counted = re.search(r"\d+ of the \d+ standard operators and \d+ of onnxruntime's own", " ".join(out.split()))
+    assert counted and counted[0] in (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("command", ["", "compare", "run", "profile"])

@@ -60,7 +60,7 @@ def _runtimes() -> Iterator[Check]:
 
 
 def _gpu() -> Iterator[Check]:
-    from onnxscope.backends.gpu import registry
+    from onnxscope.backends.gpu import coverage
     from onnxscope.backends.gpu.context import current_device
     from onnxscope_resources import demo
 
@@ -70,7 +70,7 @@ def _gpu() -> Iterator[Check]:
         advice = _GL_ADVICE.get(sys.platform, "Install or update your GPU's driver; remote desktops may hide it.")
         yield "gpu", False, f"No OpenGL 4.3: {error.__cause__}. {advice}"
         return
-    yield "gpu", True, f"{device.description}; OpenGL {device.version}; {len(registry.kernels())} operators"
+    yield "gpu", True, f"{device.description}; OpenGL {device.version}; {coverage.summary()}"
     match = onnxscope.compare(demo.build(), demo.inputs())
     if match.verdict == "match" and not match.suspects and not match.fallbacks:
         yield "self-test", True, f"the demo's {text.count(len(match.nodes), 'node')} agree with the CPU"

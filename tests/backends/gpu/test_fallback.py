@@ -24,7 +24,7 @@ DETOURS = {
         node("Cast", ["turned"], ["b"], to=1),
     ],
     "ai.onnx.ml": [node("Scaler", ["a"], ["b"], domain="ai.onnx.ml", offset=[1.0], scale=[0.5])],
-    "com.microsoft": [node("QuickGelu", ["a"], ["b"], domain="com.microsoft", alpha=1.5)],
+    "com.microsoft": [node("FusedMatMul", ["a", "a"], ["b"], domain="com.microsoft", transB=1)],
 }
 
 

@@ -137,7 +137,8 @@ class GpuBackend:
         try:
             outputs = [None if value is None else self._tensor(value) for value in self._compute(node, inputs)]
             for tensor in filter(None, outputs):
-                _ = tensor.buffer
+                if not (tensor.memory.constant and tensor.dtype.kind != "f"):  # A reshaped weight may yet be packed.
+                    _ = tensor.buffer
                 if half and tensor.dtype == np.float32:
                     narrow(gpu, tensor, HALF)
                 tensor.memory.sealed = True

@@ -83,8 +83,14 @@ def split_2(
 ) -> list[GpuTensor]:
     axis = axis_of(axis, x.rank)
     sizes = list(split) or [x.shape[axis] // len(outputs)] * len(outputs)
-    if len(sizes) != len(outputs) or sum(sizes) != x.shape[axis] or min(sizes) < 0:
+    if len(sizes) != len(outputs):
         raise Invalid(f"an axis of {x.shape[axis]} does not split into {len(outputs)} outputs of sizes {sizes}")
+    return cut(gpu, x, axis, sizes)
+
+
+def cut(gpu: Device, x: GpuTensor, axis: int, sizes: Sequence[int]) -> list[GpuTensor]:
+    if sum(sizes) != x.shape[axis] or min(sizes) < 0:
+        raise Invalid(f"an axis of {x.shape[axis]} does not split into {len(sizes)} outputs of sizes {list(sizes)}")
     strides = strides_of(x.shape)
     return [
         strided.gather(gpu, x, with_dim(x.shape, axis, size), strides, (end - size) * strides[axis])

@@ -1,0 +1,1 @@
+"""onnxruntime's own operators, which its optimiser and its model builders write. Its CPU kernels define them."""
