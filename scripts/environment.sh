@@ -1,7 +1,7 @@
 # Sourced by the other scripts. Makes .venv and installs whatever is missing.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-export ORT_DISABLE_TELEMETRY=1 PATH=$root/.venv/bin:$PATH
+export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1 NNCF_CI=1 PATH=$root/.venv/bin:$PATH
 
 engine_packages=(libegl1 libgl1 libgl1-mesa-dri)
 window_packages=(libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0
