@@ -1,5 +1,14 @@
-"""`python -m onnxscope_app` is the `onnxscope` command."""
+"""The `onnxscope` process, which `python -m onnxscope_app` starts too."""
 
-from onnxscope_app.cli import main
+from onnxscope_app import endings
 
-main()
+
+def main() -> None:
+    with endings.prompt(), endings.witnessed():
+        from onnxscope_app import cli
+
+        cli.main()
+
+
+if __name__ == "__main__":
+    main()

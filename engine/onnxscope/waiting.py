@@ -1,9 +1,16 @@
-"""Lets a view show and cancel a long wait for another process, from however deep in the engine."""
+"""Lets a view show and cancel a long wait, for another process or for native code, from however deep in the engine."""
 
+import ctypes
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
+T = TypeVar("T")
+
+_POLL = 0.25
 _watcher: ContextVar[Callable[[str], None]] = ContextVar("watcher", default=lambda _: None)
 
 
@@ -19,3 +26,28 @@ def watching(watcher: Callable[[str], None]) -> Iterator[None]:
 
 def tell(doing: str) -> None:
     _watcher.get()(doing)
+
+
+def aside(work: Callable[[], T], doing: str) -> T:
+    """Does `work` on another thread, so that this one still hears Ctrl-C and its watcher.
+
+    Native code cannot be stopped. If the wait is cancelled, the thread ends as soon as it is back in Python.
+    """
+    outcome: Future[T] = Future()
+
+    def perform() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=perform, name=doing, daemon=True)
+    thread.start()
+    try:
+        while not wait([outcome], _POLL).done:
+            tell(doing)
+    except BaseException:
+        if not outcome.done():
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+        raise
+    return outcome.result()

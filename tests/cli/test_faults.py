@@ -110,10 +110,11 @@ def test_extract_on_a_full_disk_leaves_nothing_in_the_way_of_another_try(folder,
 
 
 @pytest.mark.parametrize("line", ["run model.onnx --on cpu --save out", "extract model.onnx --node #0 -o case"])
-def test_sigterm_leaves_the_old_file_and_no_other(line, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_the_old_file_and_no_other(line, ending, tmp_path):
     (tmp_path / "out").write_text("old")
-    setup = "import pathlib, signal; pathlib.Path.replace = lambda *_: signal.raise_signal(signal.SIGTERM)"
-    assert command(setup, line, tmp_path).returncode == -signal.SIGTERM
+    setup = f"import pathlib, signal; pathlib.Path.replace = lambda *_: signal.raise_signal({ending:d})"
+    assert command(setup, line, tmp_path).returncode == -ending
     assert files(tmp_path) == {"out"} and (tmp_path / "out").read_text() == "old"
 
 
@@ -124,7 +125,7 @@ def test_python_opens_no_socket_and_unpickles_nothing(tmp_path):
 
 
 def command(setup, line, folder):
-    program = f"import sys; from onnxscope_app.cli import main; {setup}; main()"
+    program = f"import sys; from onnxscope_app.__main__ import main; {setup}; main()"
     return subprocess.run(
         [sys.executable, "-B", "-c", program, *line.split()], cwd=folder, capture_output=True, text=True, check=False
     )

@@ -11,8 +11,7 @@ import typer
 
 import onnxscope
 from onnxscope_app.cli import compare, doctor, extract, fix_fp16, profile, run, window
-
-_INTERRUPTED = 130
+from onnxscope_app.endings import INTERRUPTED
 
 app = typer.Typer(
     add_completion=False,
@@ -60,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(words, prog_name="onnxscope")
     except SystemExit as end:
-        if end.code == _INTERRUPTED:
+        if end.code == INTERRUPTED:
             print("onnxscope: interrupted.", file=sys.stderr)
         raise
     except Exception as error:

@@ -1,7 +1,6 @@
 """The options that commands share. Each group is a function, whose parameters become the command's own."""
 
 import inspect
-import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ from typer import Argument, Option
 from onnxscope.errors import InputError
 from onnxscope.lanes.registry import CHOICES
 from onnxscope.lanes.spec import LaneSpec, default_b
+from onnxscope_app import endings
 from onnxscope_app.job import DEMO, Job
 
 _LANE_B = "The lane under test: the same choices, or none. By default gpu, or cpu with MODEL_B."
@@ -84,7 +84,7 @@ def with_job(*groups: Callable[..., Fields]) -> Callable[[Command], Command]:
         def wrapped(**given: Any) -> None:
             from onnxscope.formats.files import tidy_up_on
 
-            tidy_up_on(signal.SIGTERM)
+            tidy_up_on(*endings.SIGNALS)
             fields: Fields = {}
             for group, names in zip(groups, shared, strict=True):
                 fields |= group(**{name: given.pop(name) for name in names})

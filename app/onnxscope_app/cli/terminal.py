@@ -84,7 +84,8 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
             yield advance
     except KeyboardInterrupt:
         if waiting[1] == done:
-            complain(f"was {waiting[0]}. If that hangs, give the lane a timeout=SECONDS.")
+            advice = " If that hangs, give the lane a timeout=SECONDS." * waiting[0].startswith("waiting for")
+            complain(f"was {waiting[0]}.{advice}")
         raise
     finally:
         if bar.live.is_started:

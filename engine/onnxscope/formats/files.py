@@ -1,6 +1,6 @@
 """Every file is written through here: whole or not at all, and never over one that the run reads."""
 
-import os
+import secrets
 import shutil
 import signal
 import zipfile
@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from onnxscope import trail
 from onnxscope.errors import InputError
 from onnxscope.tensors import Array, is_float
 
@@ -52,8 +53,11 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
                 yield file
             return
         target = path.resolve()
-        with unfinished(target.with_name(f".{target.name}.{os.getpid()}.partial")) as partial:
+        with unfinished(target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")) as partial:
+            trail.litter(partial)
             with partial.open("wb") as file:
+                with suppress(OSError):  # A private file stays private.
+                    shutil.copymode(target, partial)
                 yield file
             partial.replace(target)
 
@@ -79,16 +83,24 @@ def unfinished(path: Path) -> Iterator[Path]:
         _unfinished.discard(path)
 
 
-def tidy_up_on(ending: signal.Signals) -> None:
-    """The signal still ends the process. An exception would not reach other threads, and Qt would swallow it."""
+def tidy_up() -> None:
+    """For a process that is about to end at once."""
+    for path in list(_unfinished):
+        _remove(path)
 
-    def end(*_: object) -> None:
-        for path in list(_unfinished):
-            _remove(path)
+
+def tidy_up_on(*endings: signal.Signals) -> None:
+    """Each still ends the process. An exception would not reach other threads, and Qt would swallow it."""
+
+    def end(ending: int, _: object) -> None:
+        tidy_up()
+        trail.clear()
         signal.signal(ending, signal.SIG_DFL)
         signal.raise_signal(ending)
 
-    signal.signal(ending, end)
+    for ending in endings:
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(ending, end)
 
 
 def _remove(path: Path) -> None:

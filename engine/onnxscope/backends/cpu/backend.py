@@ -1,17 +1,19 @@
 """Runs a node on onnxruntime, or on onnx.reference where onnxruntime cannot."""
 
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 import onnx
 
+from onnxscope import trail, waiting
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import NodeModel, Refused, Runtime, version
-from onnxscope.backends.cpu.shortcut import UNTIMED, Shortcut, shortcut
+from onnxscope.backends.cpu.shortcut import RESHAPES, UNTIMED, Shortcut, shortcut
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
@@ -19,6 +21,13 @@ from onnxscope.tensors import Array, Precision, Value, to_host
 from onnxscope.tensors.summary import describe
 
 _AT_HAND = frozenset({np.ndarray, type(None)})
+_FEW_ELEMENTS = 1 << 14
+"""A node that reads no more than this is soon over, unless it is told how much to make."""
+_BRIEF = 0.05
+"""Seconds. A node that took less is not handed to another thread when it runs again."""
+
+_Outcome = tuple[Sequence[Value], Execution, NodeModel | None]
+"""With the node's model, if it was onnxruntime that ran it."""
 
 
 class CpuBackend:
@@ -28,6 +37,7 @@ class CpuBackend:
     def __init__(self, *, reference_only: bool = False) -> None:
         self._runtime = None if reference_only else Runtime()
         self._shortcuts: dict[Node, Shortcut] = {}
+        self._name = "numpy" if reference_only else "cpu"
 
     @property
     def description(self) -> str:
@@ -39,24 +49,11 @@ class CpuBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
             return [node.attributes["value"]], UNTIMED
-        if (known := self._shortcuts.get(node)) and known.fits(inputs):
-            try:
-                return known.run(inputs)
-            except Refused:  # Running it afresh will turn to onnx.reference, or explain.
-                pass
-        limits.check(node, inputs)
-        if _AT_HAND.issuperset(map(type, inputs)):
-            outputs, execution, node_model = self._compute(node, inputs)
-            if node_model and (made := shortcut(node, inputs, outputs, node_model)):
-                self._shortcuts[node] = made
-                if made.aliases:
-                    outputs = made.run(inputs)[0]
-            return outputs, execution
-        start = perf_counter()
-        values = [to_host(value) for value in inputs]
-        transfer = Timing(transfer=perf_counter() - start)
-        outputs, execution, _ = self._compute(node, values)
-        return outputs, execution._replace(timing=execution.timing + transfer)
+        trail.mark(node, self._name)
+        try:
+            return self._perform(node, inputs)
+        finally:
+            trail.clear()
 
     def wake(self) -> None:
         """A processor speeds up within a node."""
@@ -66,8 +63,40 @@ class CpuBackend:
         if self._runtime:
             self._runtime.close()
 
-    def _compute(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Value], Execution, NodeModel | None]:
-        """With the node_model, if it was onnxruntime that ran it."""
+    def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
+        if (known := self._shortcuts.get(node)) and known.fits(inputs):
+            try:
+                return known.run(inputs)
+            except Refused:  # Running it afresh will turn to onnx.reference, or explain.
+                pass
+        limits.check(node, inputs)
+        if _AT_HAND.issuperset(map(type, inputs)):
+            outputs, execution, node_model = self._attend(node, inputs)
+            # The time of a NonMaxSuppression depends on its values.
+            brief = execution.timing.kernel < _BRIEF and node.kind != "NonMaxSuppression"
+            if (
+                node_model
+                and (brief or node.kind in RESHAPES)
+                and (made := shortcut(node, inputs, outputs, node_model))
+            ):
+                self._shortcuts[node] = made
+                if made.aliases:
+                    outputs = made.run(inputs)[0]
+            return outputs, execution
+        start = perf_counter()
+        values = [to_host(value) for value in inputs]
+        transfer = Timing(transfer=perf_counter() - start)
+        outputs, execution, _ = self._attend(node, values)
+        return outputs, execution._replace(timing=execution.timing + transfer)
+
+    def _attend(self, node: Node, values: Sequence[Any]) -> _Outcome:
+        """onnxruntime cannot be interrupted within a node, so one that may take long runs on another thread."""
+        sized = node.kind in limits.SIZING_OPERANDS
+        if not sized and sum([getattr(value, "size", 0) for value in values]) <= _FEW_ELEMENTS:
+            return self._compute(node, values)
+        return waiting.aside(partial(self._compute, node, values), f"running {node} on {self._name}")
+
+    def _compute(self, node: Node, values: Sequence[Any]) -> _Outcome:
         refusal = ""
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:

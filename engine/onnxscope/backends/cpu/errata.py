@@ -71,6 +71,12 @@ def _has_minus_infinity(node: Node, x: Array, *others: Any) -> Any:
     return is_float(x.dtype) and (x == -np.inf).any()
 
 
+def _may_trap(node: Node, x: Array, divisor: Array) -> Any:
+    if x.dtype.kind not in "iu":
+        return False
+    return not divisor.all() or ((divisor == -1).any() and (x == np.iinfo(x.dtype).min).any())
+
+
 def _negative_classes(node: Node, indices: Array, *others: Any) -> Any:
     return node.opset < 11 and (indices < 0).any()
 
@@ -137,6 +143,7 @@ ERRATA = (
     Erratum(_MAX_POOLS, _has_minus_infinity, "it turns -inf into the lowest finite number"),
     Erratum(("Col2Im",), _dilated_but_not_planar, "it misplaces dilated blocks except in two dimensions"),
     Erratum(("DFT", "STFT"), _always, "its transforms lose two digits to their twiddle factors"),
+    Erratum(("Div", "Mod"), _may_trap, "dividing the lowest integer by -1, or any by 0, can crash the process"),
     Erratum(("Dropout",), _early_mask, "before opset 12 its mask says that every element was dropped"),
     Erratum(("GroupNormalization",), _far_from_zero, "its variance cancels when the mean is far from zero"),
     Erratum(("LogSoftmax", "SoftmaxCrossEntropyLoss"), _always, "it rounds log-probabilities near zero to zero"),

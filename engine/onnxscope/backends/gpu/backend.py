@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnxscope import trail
 from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.backend import CpuBackend
@@ -58,6 +59,13 @@ class GpuBackend:
         return self.device.tensor(round_to_half(array) if self._half else array, constant=constant)
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
+        trail.mark(node, "gpu-fp16" if self._half else "gpu")
+        try:
+            return self._perform(node, inputs)
+        finally:
+            trail.clear()
+
+    def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
         key, known = signature(inputs), self._known.get(node)
         if known and known.signature == key:
             if not isinstance(known.way, Replay):

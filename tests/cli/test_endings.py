@@ -1,0 +1,124 @@
+"""A crash names its node, and Ctrl-C and Cancel are heard wherever the process is."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import onnx
+import pytest
+
+import onnxscope
+from onnxscope import trail, waiting
+from onnxscope.backends.cpu import reference
+from tests.support.control import node
+from tests.support.graphs import model_of, one_node, ramp
+
+PATIENCE = 30
+"""Seconds. What is interrupted here would take many minutes."""
+
+
+def start(setup, line, folder):
+    program = f"import ctypes, os, signal, sys\n{setup}\nfrom onnxscope_app.__main__ import main\nmain()"
+    pipe = subprocess.PIPE
+    return subprocess.Popen([sys.executable, "-c", program, *line.split()], cwd=folder, stdout=pipe, stderr=pipe)
+
+
+def end(process):
+    try:
+        said = process.communicate(timeout=PATIENCE)[1]
+    finally:
+        process.kill()
+    return process.returncode, said.decode()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    nodes = [node("Neg", ["x"], ["t"]), onnx.helper.make_node("Abs", ["t"], ["y"], "culprit\x1b[2J")]
+    onnx.save(model_of(nodes, {"x": ramp(3)}, ["y"]), tmp_path / "model.onnx")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("lane", "backend", "crash", "ending"),
+    [
+        ("cpu", "cpu.backend import CpuBackend", "ctypes.string_at(0)", signal.SIGSEGV),
+        ("cpu", "cpu.backend import CpuBackend", "os.kill(os.getpid(), 9)", signal.SIGKILL),
+        ("gpu", "gpu.backend import GpuBackend", "os.abort()", signal.SIGABRT),
+    ],
+)
+def test_a_crash_names_the_node_and_leaves_no_file(lane, backend, crash, ending, folder):
+    setup = f"from onnxscope.backends.{backend} as B; run = B._perform\n"
+    setup += f"B._perform = lambda self, node, x: {crash} if node.op == 'Abs' else run(self, node, x)"
+    status, said = end(start(setup, f"run model.onnx --on {lane} --save out.npz", folder))
+    assert status == -ending and said.startswith(f"onnxscope: died while running culprit\\x1b[2J (Abs) on {lane}.")
+    assert [path.name for path in folder.iterdir()] == ["model.onnx"]
+
+
+def test_a_crash_between_nodes_accuses_none(folder):
+    setup = "from onnxscope.lanes.lane import Lane; Lane.advance = lambda _: os.abort()"
+    assert end(start(setup, "run model.onnx --on cpu", folder)) == (-signal.SIGABRT, "")
+
+
+def test_a_trail_has_the_node_only_while_it_runs(tmp_path, monkeypatch):
+    path, seen, run = tmp_path / "trail", [], reference.run
+    monkeypatch.setattr(reference, "run", lambda *given: seen.append(trail.left_in(path)) or run(*given))
+    with path.open("w+b") as file, trail.keeping(file):
+        onnxscope.run(*one_node("Neg", ramp(3)), on="numpy")
+    assert (seen, trail.left_in(path)) == (["Neg#0 (Neg) on numpy"], "")
+
+
+@pytest.mark.parametrize("module", ["typer", "numpy._core._multiarray_umath", "onnxruntime.capi._pybind_state"])
+def test_ctrl_c_during_start_up_prints_no_traceback(module, folder):
+    setup = f"sys.addaudithook(lambda event, x: event == 'import' and x[0] == {module!r} and signal.raise_signal(2))"
+    assert end(start(setup, "run model.onnx --on cpu", folder)) == (130, "onnxscope: interrupted.\n")
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_native_code_that_never_returns(ending, folder):
+    setup = "import hashlib; from onnxscope.backends.cpu.backend import CpuBackend\n"
+    setup += "CpuBackend._perform = lambda *_: print(flush=True) or hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"
+    process = start(setup, "run model.onnx --on cpu --save out.npz", folder)
+    process.stdout.readline()
+    threading.Timer(0.2, process.send_signal, [ending]).start()
+    status, said = end(process)
+    assert status in (128 + ending, -ending) and said == "onnxscope: interrupted.\n" * (ending == signal.SIGINT)
+    assert [path.name for path in folder.iterdir()] == ["model.onnx"]
+
+
+def test_ctrl_c_is_heard_inside_onnxruntime(tmp_path):
+    corners = np.arange(1_000_000, dtype=np.float32).reshape(1, -1, 1) * 2 + np.float32([0, 0, 1, 1])
+    model, feeds = one_node("NonMaxSuppression", corners, corners[:, None, :, 0], np.int64([2**40]), np.float32([0.5]))
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "in.npz", **feeds)
+    setup = "from onnxscope import waiting; tell = waiting.tell; waiting.tell = lambda x: tell(x) or print(flush=True)"
+    process = start(setup, "run model.onnx --on cpu --inputs in.npz", tmp_path)
+    process.stdout.readline()
+    os.kill(process.pid, signal.SIGINT)
+    status, said = end(process)
+    assert status == 130 and said.endswith("interrupted.\n") and "running NonMaxSuppression#0" in said
+
+
+def test_cancel_ends_a_long_node_and_the_run_can_go_on(monkeypatch):
+    class Cancelled(Exception):
+        pass
+
+    def cancel(doing):
+        threads.extend(thread for thread in threading.enumerate() if thread.name == doing)
+        raise Cancelled
+
+    def endless(*_):
+        while True:
+            pass
+
+    threads, x = [], ramp(300, 300)
+    with onnxscope.Debugger(*one_node("Neg", x), a="numpy", b=None) as debugger:
+        with monkeypatch.context() as patch, waiting.watching(cancel), pytest.raises(Cancelled):
+            patch.setattr(reference, "run", endless)
+            debugger.step()
+        threads[0].join(PATIENCE)
+        assert not threads[0].is_alive()
+        debugger.step()
+        assert (debugger.tensor("y0") == -x).all()
