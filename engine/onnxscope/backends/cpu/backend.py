@@ -13,7 +13,7 @@ from onnxscope.backends import limits
 from onnxscope.backends.cpu import random
 from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import NodeModel, Refused, Runtime, version
-from onnxscope.backends.cpu.shortcut import RESHAPES, UNTIMED, Shortcut, shortcut
+from onnxscope.backends.cpu.shortcut import UNTIMED, Shortcut, shortcut
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
@@ -74,11 +74,8 @@ class CpuBackend:
             outputs, execution, node_model = self._attend(node, inputs)
             # The time of a NonMaxSuppression depends on its values.
             brief = execution.timing.kernel < _BRIEF and node.kind != "NonMaxSuppression"
-            if (
-                node_model
-                and (brief or node.kind in RESHAPES)
-                and (made := shortcut(node, inputs, outputs, node_model))
-            ):
+            made = node_model and shortcut(node, inputs, outputs, node_model)
+            if made and (brief or made.aliases):
                 self._shortcuts[node] = made
                 if made.aliases:
                     outputs = made.run(inputs)[0]
