@@ -12,8 +12,8 @@ from PySide6.QtCore import QEventLoop, QTimer
 
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui.launch import opened
-from onnxscope_app.gui.settings import Settings
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.shell.settings import Settings
+from onnxscope_app.gui.shell.window import Window
 from onnxscope_app.job import Job
 
 

@@ -13,7 +13,7 @@ from benchmarks.driving import command, job_for, settle, window_on
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.launch import create_application
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.shell.window import Window
 from onnxscope_app.job import Job
 from tests.support import real_models
 

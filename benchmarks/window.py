@@ -21,9 +21,9 @@ from PySide6.QtWidgets import QApplication, QWidget
 
 from benchmarks.driving import command, job_for, settle, wait, window_on
 from onnxscope import text
-from onnxscope_app.gui.graph.canvas import MOST_ZOOM
 from onnxscope_app.gui.launch import create_application
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.panels.graph.canvas import MOST_ZOOM
+from onnxscope_app.gui.shell.window import Window
 from onnxscope_app.job import Job
 from tests.support import real_models
 from tests.support.graphs import model_of
@@ -36,7 +36,7 @@ Jobs = dict[str, Job]
 LAUNCH = """
 import os
 from onnxscope_app.cli import main
-from onnxscope_app.gui.graph.canvas import Canvas
+from onnxscope_app.gui.panels.graph.canvas import Canvas
 
 paint = Canvas.paintEvent
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 
 if TYPE_CHECKING:
-    from onnxscope.debugger import Stepper
+    from onnxscope.debugger import Run, Stepper
     from onnxscope.inputs import Feeds
     from onnxscope.lanes.lane import Lane
     from onnxscope.model import Model
@@ -109,16 +109,20 @@ class Job:
 
         return open_lane(model, feeds, self.a, budget.parse(self.memory or 0))
 
-    def stepper(self, model: Model) -> Stepper:
-        from onnxscope.debugger import Stepper
-        from onnxscope.lanes import budget
-
+    def run(self, model: Model) -> Run:
+        """A recording plays as it was made, and any other model is computed."""
         if model.recorded and not (self.inputs_file or self.inputs or self.dims or self.model_b):
             from onnxscope.formats.recording.load import Recording
             from onnxscope.formats.recording.playback import Playback
 
             assert isinstance(model, Recording)
             return Playback(model)
+        return self.stepper(model)
+
+    def stepper(self, model: Model) -> Stepper:
+        from onnxscope.debugger import Stepper
+        from onnxscope.lanes import budget
+
         return Stepper(
             model,
             self.feeds(model),

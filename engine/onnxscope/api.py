@@ -16,7 +16,7 @@ from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.backends.gpu.caller import preserving_context
 from onnxscope.debugger import LaneName, Stepper, breakpoints
-from onnxscope.debugger.stepper import Motion
+from onnxscope.debugger.run import Motion
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds, prepare
 from onnxscope.lanes import budget

@@ -12,12 +12,10 @@ import pytest
 from onnx import helper, numpy_helper
 
 from onnxscope.analysis.checks import constant_warnings
-from onnxscope.analysis.evidence import explain
 from onnxscope.analysis.findings import Finding
-from onnxscope.analysis.profile import profile
 from onnxscope.analysis.report import Report, conclude
 from onnxscope.backends import Execution, Placement, Timing
-from onnxscope.debugger import LaneRecord, Stepper, StepRecord, breakpoints, edits
+from onnxscope.debugger import LaneRecord, Stepper, StepRecord, breakpoints
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import schema
 from onnxscope.formats.recording.save import save_recording
@@ -59,7 +57,7 @@ def answer(read, *arguments):
 def assert_plays_as(live, playback):
     deque(playback.run(), maxlen=0)
     assert plain(playback.records) == plain(live.records)
-    assert (playback.finished, playback.failure, playback.tolerance) == (True, live.failure, live.tolerance)
+    assert (playback.finished, playback.failure) == (True, live.failure)
     assert plain(conclude(playback)) == plain(conclude(live))
     for record in live.records:
         for name in filter(None, (*record.node.reads, *record.node.outputs)):
@@ -139,7 +137,7 @@ def test_random_motions_and_breakpoints_land_where_a_live_run_does(seed, path):
     recorded = finished(*looping(), b="numpy")
     pair = Stepper(recorded.model, recorded.feeds, "cpu", "numpy"), played(recorded, path)
     for stepper in pair:
-        stepper.breakpoints += [breakpoints.on_op("Neg"), breakpoints.at_node(stepper.model.find("end"))]
+        stepper.breakpoints = [breakpoints.on_op("Neg"), breakpoints.at_node(stepper.model.find("end"))]
     random = np.random.default_rng(seed)
     for _ in range(60):
         motion = random.choice(["step_into", "step_over", "step_out", "step_back", "run", "jump", "run_to"])
@@ -210,16 +208,10 @@ def test_what_needs_a_backend_is_refused_or_answered_from_the_file(path):
     live, report = concluded(model, {"x": feeds["x"] * 2}, b="gpu-fp16")
     playback = played(live, path)
     deque(playback.run(), maxlen=0)
-    assert constant_warnings(playback) == constant_warnings(live) != []
-    assert explain(playback, playback.records[4]).cause == report.findings[0].cause
-    for refused in (
-        lambda: edits.clamp(playback, "t4", "b", 0, 1),
-        playback.undo,
-        lambda: profile(playback.lanes["b"]),
-        lambda: Stepper(playback.model, playback.feeds),
-    ):
-        with pytest.raises(InputError, match="recording"):
-            refused()
+    assert playback.notes == constant_warnings(live) != []
+    assert conclude(playback).findings[0].cause == report.findings[0].cause
+    with pytest.raises(InputError, match="recording"):
+        Stepper(playback.model, playback.feeds)
 
 
 def test_one_lane_an_edit_and_a_run_saved_midway(path):

@@ -7,9 +7,10 @@ import pytest
 
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.session.worker import Worker
 from onnxscope_app.gui.widgets import apply_theme
-from onnxscope_app.gui.worker import Worker
 from onnxscope_resources.theme import DARK
+from tests.support.views import Staged
 
 opengl.prepare()
 
@@ -38,16 +39,24 @@ def themed(qapp, caplog):
 
 @pytest.fixture
 def worker(qapp):
-    """Give it a model with `worker.submit(lambda: worker.adopt(stepper_made_here))`."""
     worker = Worker()
     yield worker
     worker.stop()
 
 
 @pytest.fixture
+def run(worker, monkeypatch):
+    """A made-up run. What the views ask about it is in `asked`, unanswered."""
+    run = Staged(worker)
+    run.asked = []
+    monkeypatch.setattr(worker, "ask", lambda request, done: run.asked.append((request, done)))
+    return run
+
+
+@pytest.fixture
 def open_window(qtbot, tmp_path):
     """Opens a model built in code, or a job's own. The settings are this test's, and never the user's."""
-    from onnxscope_app.gui.settings import Settings
+    from onnxscope_app.gui.shell.settings import Settings
     from onnxscope_app.job import Job
     from tests.gui.driver import Driver, save
 

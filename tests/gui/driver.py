@@ -9,9 +9,10 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QMessageBox, QTabBar
 
 from onnxscope.tensors import to_host
-from onnxscope_app.gui.session import Session
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.session.session import Session
+from onnxscope_app.gui.shell.window import Window
 from tests.support.graphs import model_of
+from tests.support.views import Look
 
 X = np.float32([[1, -2, 3], [4, 5, -300]])
 
@@ -103,7 +104,7 @@ class Driver:
 
     def value(self, name, lane):
         found = []
-        self.session.worker.view("test", lambda stepper: to_host(stepper.value(name, lane)), found.append, found.append)
+        self.session.worker.ask(Look(lambda engine: to_host(engine.run.value(name, lane))), found.append, found.append)
         self.until(lambda: found)
         return found[0]
 

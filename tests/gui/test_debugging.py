@@ -11,7 +11,8 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 
 from onnxscope.model import make_node
-from onnxscope_app.gui.inspector.specification import specification
+from onnxscope_app.gui.panels.inspector.specification import specification
+from onnxscope_app.gui.session.commands import Change
 from onnxscope_resources.theme import DARK
 from tests.gui.driver import X, cells, doubling, fill, pixels_like, squares
 from tests.support.graphs import model_of
@@ -242,7 +243,7 @@ def test_commands_in_any_order_and_at_any_moment_leave_the_window_true_to_the_en
 
     def edit():
         if session.can_move:
-            session.edit(lambda stepper: stepper.edit("x", "b", 3))
+            session.move(Change(lambda stepper: stepper.edit("x", "b", 3)))
 
     def select():
         window.selection.choose(random.choice(list(session.model.nodes.values())))

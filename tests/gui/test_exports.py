@@ -66,7 +66,7 @@ def test_a_reproducer_runs_in_plain_onnxruntime(user, tmp_path, last, expected):
 def test_a_reproducer_in_a_loop_is_of_the_selected_iteration(open_window, tmp_path):
     user = open_window(doubling(4), b=None, inputs={"x": "1"})
     user.press("F5")
-    user.window.selection.choose_step(user.session.steps_of(user.session.model.find("double"))[2])
+    user.window.selection.choose_step(user.session.log.steps_of(user.session.model.find("double"))[2])
     user.press("Ctrl+Shift+E")
     fill(user.dialog().folder, str(tmp_path / "case"))
     user.click(user.dialog().confirm)

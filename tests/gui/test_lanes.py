@@ -55,7 +55,7 @@ def test_a_dump_is_blamed_without_confirmation_and_has_no_times(open_window, tmp
     user.press("F5")
     assert user.window.toolbar.lanes[1].text() == f"B  {dump.name}"
     assert user.selected == "root" and "Unconfirmed" in user.details and "has no time" in user.details
-    assert np.isnan(user.window.timeline._log.columns["b"]).all()
+    assert np.isnan(user.session.log.columns["b"]).all()
     user.open_tab("Suspects")
     assert cells(user.window.suspects.table)[0][0] == "Unconfirmed"
     user.press("Ctrl+E")

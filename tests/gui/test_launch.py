@@ -13,7 +13,7 @@ from tests.gui.driver import X, save, squares
 # Says what the window held at the moment that it closed.
 PROGRAM = """
 from onnxscope_app.cli import main
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.shell.window import Window
 
 close = Window.closeEvent
 

@@ -21,7 +21,7 @@ def test_it_steps_and_gives_the_stored_verdict(open_window, monkeypatch):
     assert user.cursor == "loop"
     user.press("F5")
     assert user.banner.startswith("Mismatch: amplify overflows float16") and user.selected == "amplify"
-    assert np.isinf(user.value("loud", "b")).any() and "only the statistics" in user.value("table", "b")
+    assert np.isinf(user.value("loud", "b")).any() and "only the statistics" in str(user.value("table", "b"))
 
 
 def test_what_was_left_out_says_so_and_nothing_can_be_recomputed(open_window, tmp_path):

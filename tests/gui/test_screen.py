@@ -9,7 +9,7 @@ from tests.gui.desktop import SIZE, Desktop, differing
 # Prints a line once the demo has run and all is drawn.
 PROGRAM = """
 from onnxscope_app.cli import main
-from onnxscope_app.gui.window import Window
+from onnxscope_app.gui.shell.window import Window
 
 make = Window.__init__
 

@@ -5,10 +5,11 @@ import pytest
 
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.model import make_node
+from tests.support.views import Do
 
 
 def test_the_shared_context_times_the_kernel_and_not_the_gap_between_two_late_timestamps(qtbot, worker):
-    def multiply():
+    def multiply(_):
         backend, node = GpuBackend(), make_node("MatMul", 2, 13)
         x = backend.hold(np.ones((768, 768), np.float32))
         shares = []
@@ -18,7 +19,7 @@ def test_the_shared_context_times_the_kernel_and_not_the_gap_between_two_late_ti
         return backend.device.software, max(shares)
 
     results = []
-    worker.submit(multiply, results.append)
+    worker.ask(Do(multiply), results.append)
     qtbot.waitUntil(lambda: bool(results), timeout=60_000)
     software, share = results[0]
     if not software:

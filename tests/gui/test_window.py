@@ -13,11 +13,12 @@ from PySide6.QtGui import QAction, QTextDocumentFragment
 from PySide6.QtWidgets import QApplication, QLabel, QMenu
 
 from onnxscope.backends.gpu.context import current_device
-from onnxscope_app.gui.actions import COMMANDS
 from onnxscope_app.gui.opengl import address_of
+from onnxscope_app.gui.shell.actions import COMMANDS
 from onnxscope_resources.theme import DARK, LIGHT
 from tests.gui.driver import X, doubling, fill, pixels_like, save, squares
 from tests.support.graphs import model_of
+from tests.support.views import Do
 
 
 def test_a_bad_file_gives_one_dialog_and_leaves_the_open_model(open_window, tmp_path):
@@ -139,7 +140,7 @@ def test_fifty_open_and_close_rounds_leak_no_buffers_or_threads(open_window):
     path = user.session.job.model
 
     def holdings():
-        def read():
+        def read(_):
             gc.collect()
             device = current_device()
             device.pool.trim()
@@ -147,7 +148,7 @@ def test_fifty_open_and_close_rounds_leak_no_buffers_or_threads(open_window):
             return device.pool.allocated, live
 
         found = []
-        user.session.worker.submit(read, found.append)
+        user.session.worker.ask(Do(read), found.append)
         user.settle()
         return found[0], threading.active_count(), len(list(Path("/proc/self/task").iterdir()))
 
@@ -208,5 +209,5 @@ def test_closing_in_the_middle_of_a_run_ends_the_worker(open_window):
     user.press("F5", wait=False)
     user.until(lambda: user.session.records)
     user.window.close()
-    assert user.session.worker.isFinished() and user.session.worker.stepper is None
+    assert user.session.worker.isFinished() and user.session.worker.engine._run is None
     assert not user.session.position.finished

@@ -3,13 +3,28 @@ import threading
 import pytest
 
 from onnxscope.errors import InputError
+from onnxscope_app.gui.session.requests import Read, Rebuild
 from onnxscope_app.job import Job
+from tests.support.views import Do, Look
+
+
+class Other(Look): ...
+
+
+class Dragged(Look):
+    progressive = True
+
+
+class AboutTheRun(Look, Read): ...
+
+
+class Restart(Do, Rebuild): ...
 
 
 @pytest.fixture
 def opened(worker):
     job = Job()
-    worker.submit(lambda: worker.adopt(job.stepper(job.load())))
+    worker.ask(Do(lambda engine: engine.adopt(job.run(job.load()))))
     return worker
 
 
@@ -17,60 +32,74 @@ def drain(qtbot, worker):
     qtbot.waitUntil(lambda: not worker.busy, timeout=60_000)
 
 
-def endless(worker, started):
-    started.set()
-    while True:
-        worker.checkpoint()
+def hold(worker, kind, done=None):
+    """Keeps the worker inside a request until the gate that it returns is set."""
+    started, gate = threading.Event(), threading.Event()
+    worker.ask(kind(lambda _: started.set() or (gate.wait() and "held")), done)
+    started.wait()
+    return gate
+
+
+def run_endlessly(worker, *answers):
+    def endless(engine):
+        started.set()
+        while True:
+            engine.checkpoint()
+
+    started = threading.Event()
+    worker.ask(Do(endless), *answers)
+    started.wait()
 
 
 def test_commands_run_in_order_off_the_gui_thread_and_answer_on_it(qtbot, worker):
     answers = []
     for i in range(5):
-        worker.submit(lambda i=i: (i, threading.get_ident()), lambda x: answers.append((*x, threading.get_ident())))
+        worker.ask(Do(lambda _, i=i: (i, threading.get_ident())), lambda x: answers.append((*x, threading.get_ident())))
     drain(qtbot, worker)
     assert [i for i, _, _ in answers] == list(range(5))
     assert all(ran != answered == threading.get_ident() for _, ran, answered in answers)
 
 
-def test_a_newer_view_request_replaces_a_waiting_one_of_the_same_key(qtbot, opened):
-    started, gate, answers = threading.Event(), threading.Event(), []
-    opened.submit(lambda: (started.set(), gate.wait()))
-    started.wait()
-    for key, value in (("x", 1), ("y", 2), ("x", 3)):
-        opened.view(key, lambda stepper, value=value: value, answers.append)
+@pytest.mark.parametrize(("kind", "expected"), [(Other, [3]), (Dragged, ["held", 3])])
+def test_a_query_supersedes_those_of_its_class(qtbot, worker, kind, expected):
+    answers, others = [], []
+    gate = hold(worker, kind, answers.append)
+    for each, value, done in ((kind, 1, answers), (AboutTheRun, 2, others), (kind, 3, answers)):
+        worker.ask(each(lambda _, value=value: value), done.append)
     gate.set()
-    drain(qtbot, opened)
-    assert sorted(answers) == [2, 3]
+    drain(qtbot, worker)
+    assert (answers, others) == (expected, [2])
 
 
-def test_views_are_served_during_a_long_command_until_it_is_interrupted(qtbot, opened):
-    started, answers = threading.Event(), []
-    opened.submit(lambda: endless(opened, started), answers.append, answers.append)
-    started.wait()
-    opened.view("device", lambda stepper: stepper.lanes["b"].name, answers.append)
+def test_nothing_is_read_of_a_run_that_is_being_replaced(qtbot, worker):
+    answers = []
+    gate = hold(worker, AboutTheRun, answers.append)
+    worker.ask(Restart(lambda _: None), lambda _: worker.ask(AboutTheRun(lambda _: "after"), answers.append))
+    worker.ask(AboutTheRun(lambda _: "during"), answers.append)
+    gate.set()
+    drain(qtbot, worker)
+    assert answers == ["after"]
+
+
+def test_queries_are_served_during_a_long_command_until_it_is_interrupted(qtbot, opened):
+    answers = []
+    run_endlessly(opened, answers.append, answers.append)
+    opened.ask(Look(lambda engine: engine.run.lanes["b"].name), answers.append)
     qtbot.waitUntil(lambda: answers == ["gpu"])
     opened.interrupt()
-    opened.submit(lambda: opened.checkpoint() or "later", answers.append)
+    opened.ask(Do(lambda engine: engine.checkpoint() or "later"), answers.append)
     drain(qtbot, opened)
     assert answers == ["gpu", "later"]
 
 
-def test_an_error_comes_back_as_its_message(qtbot, worker):
-    def fail():
-        raise InputError("No good.")
-
-    messages = []
-    worker.submit(fail, failed=lambda error: messages.append(str(error)))
+def test_an_error_comes_back(qtbot, worker):
+    errors = []
+    worker.ask(Look(lambda engine: engine.run), failed=errors.append)
     drain(qtbot, worker)
-    worker.view("x", lambda stepper: 1, messages.append, messages.append)
-    drain(qtbot, worker)
-    assert messages == ["No good.", "No model is ready to run."]
+    assert [(type(error), str(error)) for error in errors] == [(InputError, "No model is ready to run.")]
 
 
 def test_it_stops_in_the_middle_of_a_command(opened):
-    started = threading.Event()
-    opened.submit(lambda: endless(opened, started))
-    started.wait()
+    run_endlessly(opened)
     opened.stop()
     assert opened.isFinished()
-    assert opened.stepper is None

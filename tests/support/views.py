@@ -1,13 +1,21 @@
 """Models and made-up step records for the views' tests, and a look at what a widget has drawn."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 from onnx import TensorProto, helper
 from PySide6.QtGui import QColor, QImage
 
+from onnxscope.analysis.cost import Costs
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.model import load
 from onnxscope.tensors import Difference, Precision, Summary
+from onnxscope_app.gui.session.mirror import Mirror
+from onnxscope_app.gui.session.requests import Command, Query
+from onnxscope_app.gui.session.state import Position, Setup
+from onnxscope_app.gui.session.step_log import Batch, tabulate
 from tests.support.graphs import model_of
 
 FEEDS = {"x": np.ones((2, 3), np.float32)}
@@ -50,6 +58,40 @@ def record(index, node, *, a=1e-4, b=5e-5, error=1e-6, placement=Placement.GPU):
 def records(model, odd=None):
     """A step for each node. `odd` has, by position, the arguments of `record` that differ."""
     return [record(index, node, **(odd or {}).get(index, {})) for index, node in enumerate(model.graph.nodes)]
+
+
+class Staged(Mirror):
+    """A run that a test makes up."""
+
+    def open(self, model, records=(), cursor=None, labels=("CPU", "GPU"), inputs=None):
+        self._show(model)
+        self._set_up(Setup(dict(zip("ab", labels, strict=False)), {}, {}, 0, inputs or {}, (), (), None))
+        self.show(records, cursor)
+        return model
+
+    def show(self, records, cursor=None):
+        """Records that go on from the last ones extend the log, and any others replace it."""
+        anew = not (self.records and records and records[0] is self.records[0])
+        new = list(records[0 if anew else len(self.records) :])
+        columns = tabulate(new, Costs(self.model) if self.model else None)
+        self._advance(Batch(new, columns, Position(len(records) if cursor is None else cursor), anew))
+
+
+@dataclass(frozen=True)
+class Do(Command):
+    """Calls a function on the worker, with its engine."""
+
+    caption = failure = "Testing"
+    work: Callable
+
+    def perform(self, engine):
+        return self.work(engine)
+
+
+@dataclass(frozen=True)
+class Look(Query):
+    work: Callable
+    perform = Do.perform
 
 
 def where(widget, colour, area=None):

@@ -35,7 +35,7 @@ def command(
     job, spread = samples.worst(job, model)
     with ExitStack() as stack:
         with terminal.progress(len(model.nodes)) as advance:
-            stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").stepper(model)))
+            stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").run(model)))
             for _ in stepper.run():
                 advance("Comparing")
             report = conclude(stepper, advance)

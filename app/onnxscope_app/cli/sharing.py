@@ -12,7 +12,7 @@ from onnxscope.errors import InputError
 
 if TYPE_CHECKING:
     from onnxscope.analysis.report import Report
-    from onnxscope.debugger import Stepper
+    from onnxscope.debugger import Run
     from onnxscope_app.job import Job
 
 Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report that opens in a browser.")]
@@ -36,7 +36,7 @@ class Sharing:
         if recorded and (job.tolerance, job.node_tolerance) != (None, None):
             raise InputError("A recording keeps the tolerances that it was made with. Compare the model itself.")
 
-    def write(self, stepper: Stepper, report: Report) -> None:
+    def write(self, stepper: Run, report: Report) -> None:
         from onnxscope.lanes import budget
         from onnxscope_app.cli import terminal
 

@@ -10,17 +10,17 @@ from tempfile import TemporaryDirectory
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
-from onnxscope.debugger import Stepper
+from onnxscope.debugger import Run
 from onnxscope.errors import InputError
 from onnxscope.formats import files
 from onnxscope_app.gui import opengl
-from onnxscope_app.gui.activities import RUNNING
-from onnxscope_app.gui.garbage import Collector
 from onnxscope_app.gui.pictures import save_picture
-from onnxscope_app.gui.session import Session
-from onnxscope_app.gui.settings import Settings
-from onnxscope_app.gui.window import Window
-from onnxscope_app.gui.worker import describe
+from onnxscope_app.gui.session.commands import RunOn
+from onnxscope_app.gui.session.session import Session
+from onnxscope_app.gui.session.worker import describe
+from onnxscope_app.gui.shell.garbage import Collector
+from onnxscope_app.gui.shell.settings import Settings
+from onnxscope_app.gui.shell.window import Window
 from onnxscope_app.job import Job
 
 _SIGNAL_MS = 250
@@ -116,7 +116,7 @@ class _Script(QObject):
             self._fail("", error)
         if session.setup and self._run:
             self._run = False
-            session.move(Stepper.run, RUNNING)
+            session.move(RunOn(Run.run))
 
     def _fail(self, title: str, error: Exception) -> None:
         self._run, self._select = False, None

@@ -89,6 +89,20 @@ class ElidedLabel(Label):
             )
 
 
+class Legend(QLabel):
+    def __init__(self, *, wrap: bool = True) -> None:
+        super().__init__(wordWrap=wrap, textFormat=Qt.TextFormat.RichText)
+        self.setMinimumWidth(1)
+
+    def explain(self, entries: Iterable[tuple[str, str]], theme: Theme) -> None:
+        """Each is a colour, or none, and what it means."""
+        items = (
+            f"<span style='color:{colour}'>■</span>&nbsp;" * bool(colour) + html.escape(words).replace(" ", "&nbsp;")
+            for colour, words in entries
+        )
+        self.setText(f"<span style='color:{theme.muted}; font-size:11px'>{'&nbsp;&nbsp; '.join(items)}</span>")
+
+
 class Chip(QToolButton):
     """A rounded button: for an action, a menu, or a plain click."""
 

@@ -1,7 +1,5 @@
 """What can be said about a model's weights before it runs."""
 
-from functools import singledispatch
-
 import numpy as np
 
 from onnxscope import text
@@ -11,7 +9,6 @@ from onnxscope.tensors.dtypes import round_to_half
 from onnxscope.tensors.statistics import as_builtin
 
 
-@singledispatch
 def constant_warnings(stepper: Stepper) -> list[str]:
     """One sentence for each kind of trouble, naming the first few weights or constants that have it."""
     model, found = stepper.model, dict[str, list[str]]()

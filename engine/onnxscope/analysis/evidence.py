@@ -6,7 +6,6 @@ the result is left.
 """
 
 from dataclasses import dataclass, replace
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -52,7 +51,6 @@ class _Case:
         return a, b
 
 
-@singledispatch
 def explain(stepper: Stepper, record: StepRecord) -> Finding:
     """For a step that has a local error, whether or not it is past tolerance."""
     cause, remedy = _diagnose(stepper, record)

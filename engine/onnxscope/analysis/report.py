@@ -14,7 +14,7 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import NodeReport, by_node
 from onnxscope.analysis.samples import Spread
 from onnxscope.backends import Timing
-from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.debugger import LaneName, Run, Stepper, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.model import Node
 from onnxscope.tensors import Difference
@@ -127,8 +127,9 @@ class Report:
 
 
 @singledispatch
-def conclude(stepper: Stepper, progress: Callable[[str], None] = lambda _: None) -> Report:
-    """For a stepper that has reached the end. `progress` is called between nodes, and may raise to cancel."""
+def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> Report:
+    """For a run that has reached the end. `progress` is called between nodes, and may raise to cancel."""
+    assert isinstance(stepper, Stepper), "a recording answers from its file"
     if "b" not in stepper.lanes:
         raise InputError("A comparison needs two lanes, but lane B is none.")
     report = Report(

@@ -2,6 +2,7 @@
 
 from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.records import LaneName, LaneRecord, StepRecord
+from onnxscope.debugger.run import Run
 from onnxscope.debugger.stepper import Stepper
 
-__all__ = ["Breakpoint", "LaneName", "LaneRecord", "StepRecord", "Stepper"]
+__all__ = ["Breakpoint", "LaneName", "LaneRecord", "Run", "StepRecord", "Stepper"]

@@ -7,7 +7,8 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.debugger.records import LaneName
-from onnxscope.debugger.stepper import Motion, Stepper
+from onnxscope.debugger.run import Motion
+from onnxscope.debugger.stepper import Stepper
 from onnxscope.errors import InputError
 from onnxscope.inputs.feeds import convert
 from onnxscope.inputs.files import read_value

@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.measure import Measurer, Ran
 from onnxscope.debugger.records import LaneName, StepRecord
+from onnxscope.debugger.run import Motion, Place, Run
 from onnxscope.errors import InputError, NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.inputs.feeds import convert
-from onnxscope.lanes.flow import Frames, Task
+from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Binding, Edit, Lane
 from onnxscope.lanes.opening import open_lanes
@@ -26,25 +27,14 @@ from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Difference, Precision, Summary, Value
 
-Motion = Iterator[StepRecord]
-"""Each item is one step further. Stop iterating to pause; the stepper is consistent between any two."""
-
 
 def check_tolerance(bound: float | None) -> None:
     if bound is not None and not 0 <= bound < math.inf:
         raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
 
 
-class Place(NamedTuple):
-    """The arguments of `Stepper.value`."""
-
-    name: str
-    lane: LaneName
-    step: int
-
-
-class Stepper:
-    """The cursor counts the steps that are done. Records past it are kept, so going forward again costs nothing."""
+class Stepper(Run):
+    """A run that is computed as the cursor moves, and that can be edited."""
 
     def __init__(
         self,
@@ -69,12 +59,9 @@ class Stepper:
         self.lanes: dict[LaneName, Lane] = dict(zip(("a", "b"), opened, strict=False))
         self.feeds = self.lanes["a"].feeds
         self.matching = self.lanes["b"].matching if "b" in self.lanes else None
-        """What lane B has of the model's tensors, unless that is all of them."""
         self.precision = reduce(Precision.lower, (lane.backend.precision for lane in self.lanes.values()))
         self.measurer = Measurer(self.history, self.precision, node_tolerance, self.lanes)
         self.breakpoints: list[Breakpoint] = []
-        self.hit: Breakpoint | None = None
-        """The breakpoint that ended the last motion."""
         self.edits: list[Edit] = []
         self.chosen_tolerance = tolerance
         self._start()
@@ -87,13 +74,7 @@ class Stepper:
             lane.backend.close()
 
     @property
-    def current(self) -> StepRecord | None:
-        """The step that was done last."""
-        return self.records[self.cursor - 1] if self.cursor else None
-
-    @property
     def upcoming(self) -> Node | None:
-        """The node of the next step, or None at the end."""
         if self.cursor < len(self.records):
             return self.records[self.cursor].node
         return next((task.node for task in self._due().values()), None)
@@ -114,49 +95,6 @@ class Stepper:
         if self.chosen_tolerance is not None:
             return self.chosen_tolerance
         return reduce(Precision.lower, (record.precision for record in self.records), self.precision).tolerance
-
-    # Motions
-
-    def step_into(self) -> Motion:
-        return self._until(lambda record: True)
-
-    def step_over(self) -> Motion:
-        """One node at the current depth, with all the steps of its body."""
-        depth = len(self._frames(self.cursor))
-        return self._until(lambda record: len(record.frames) <= depth)
-
-    def step_out(self) -> Motion:
-        depth = len(self._frames(self.cursor))
-        return self._until(lambda record: len(record.frames) < depth)
-
-    def run(self) -> Motion:
-        return self._until(lambda record: False)
-
-    def run_to(self, node: Node) -> Motion:
-        """Until the node's next step is done, or back to its last one if it has no more."""
-        done = [record.index for record in self.records[: self.cursor] if record.node is node]
-        if done:
-            outermost = next((frame.node for frame in self.records[done[-1]].frames), node)
-            if any(record.node is outermost for record in self.records[done[-1] : self.cursor]):
-                return self.jump(done[-1] + 1)
-        return self._until(lambda record: record.node is node)
-
-    def jump(self, cursor: int) -> Motion:
-        """To where `cursor` steps are done, passing all breakpoints."""
-        self.cursor, self.hit = max(min(cursor, len(self.records)), 0), None
-        while self.cursor < cursor and (record := self._step()):
-            yield record
-
-    def finish(self) -> Motion:
-        """To the end, passing all breakpoints."""
-        return self.jump(sys.maxsize)
-
-    def step_back(self) -> None:
-        """Undoes a step over: the steps of a body go with their node's."""
-        depth = len(self._frames(self.cursor))
-        self.cursor, self.hit = max(self.cursor - 1, 0), None
-        while len(self._frames(self.cursor)) > depth:
-            self.cursor -= 1
 
     # Values. `step` is the index of a record; by default, the one at the cursor.
 
@@ -226,21 +164,12 @@ class Stepper:
         """Replaced by a new list after an edit; otherwise it only grows."""
         self.cursor = 0
         self.failure = ""
-        """Why lane B stopped early, if it did."""
         self._halt: NodeError | None = None
         self._tasks: list[dict[LaneName, Task]] = []
         self._done: list[dict[LaneName, int]] = []
         for name, lane in self.lanes.items():
             lane.edits = [edit for edit in self.edits if edit.lane == name]
             self._move(name, lane.start)
-
-    def _until(self, arrived: Callable[[StepRecord], bool]) -> Motion:
-        self.hit = None
-        while record := self._step():
-            self.hit = next((point for point in self.breakpoints if point.hit(record)), None)
-            yield record
-            if self.hit or arrived(record):
-                return
 
     def _step(self) -> StepRecord | None:
         if self.cursor == len(self.records):
@@ -302,13 +231,6 @@ class Stepper:
     def _fail(self, reason: str) -> None:
         self.failure = f"Lane B stops: {reason}"
         self.lanes["b"].stop()
-
-    def _frames(self, cursor: int) -> Frames:
-        return self.records[cursor - 1].frames if cursor else ()
-
-    def _require(self, lane: LaneName) -> None:
-        if lane not in self.lanes:
-            raise InputError(f"There is no lane {lane!r}, only {' and '.join(map(repr, self.lanes))}.")
 
     def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
         self._require(lane)

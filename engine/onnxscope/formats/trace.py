@@ -12,7 +12,7 @@ from typing import Any
 
 from onnxscope.analysis.profile import Profile
 from onnxscope.backends import Timing
-from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.debugger import LaneName, Run, StepRecord
 from onnxscope.formats.files import writing
 from onnxscope.model import Node
 
@@ -37,7 +37,7 @@ def write_profile_trace(profile: Profile, path: Path) -> None:
     _write(profile.model, {f"Median of {len(profile.walls)}: {lane}": steady, f"First pass: {lane}": first}, path)
 
 
-def write_steps_trace(stepper: Stepper, path: Path) -> None:
+def write_steps_trace(stepper: Run, path: Path) -> None:
     """One track for each lane, with every step that has run."""
     tracks = {
         f"{name.upper()} {lane.name} on {lane.description}": [

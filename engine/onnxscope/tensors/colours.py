@@ -14,8 +14,6 @@ from onnxscope.tensors.value import Array
 _STOPS = {
     "viridis": "440154 482878 3e4989 31688e 26828e 1f9e89 35b779 6ece58 b5de2b fde725",
     "inferno": "000004 1b0c41 4a0c6b 781c6d a52c60 cf4446 ed6925 fb9b06 f7d13d",
-    "diverging": "8fd3ff 4a9be8 2a62ad 203559 17171b 5a2a1c a84618 e87d22 ffc65c",
-    "grey": "000000 d0d0d0",
 }
 MAPS = tuple(_STOPS)
 SHADES = 256
@@ -86,6 +84,10 @@ class Colouring:
     """As #rrggbb, like `inf`."""
     inf: str
 
+    @property
+    def palette(self) -> Array:
+        return palette(self.map)
+
     def pixels(self, planes: Array) -> Array:
         """Rows of opaque 0xAARRGGBB, from one plane through the colour map or from three as red, green and blue."""
         with np.errstate(invalid="ignore"):
@@ -94,7 +96,7 @@ class Colouring:
             red, green, blue = shades.astype(np.uint32)
             pixels: Array = 0xFF000000 | red << 16 | green << 8 | blue
         else:
-            pixels = palette(self.map).take(shades[0])
+            pixels = self.palette.take(shades[0])
         if not np.isfinite(planes).all():
             pixels[np.isinf(planes).any(0)] = int(f"ff{self.inf[1:]}", 16)
             pixels[np.isnan(planes).any(0)] = int(f"ff{self.nan[1:]}", 16)

@@ -3,10 +3,10 @@ import pytest
 from onnx import helper
 
 from onnxscope.model import load
-from onnxscope_app.gui.graph import captions, folding
-from onnxscope_app.gui.graph.diagram import Folding, Role, build
-from onnxscope_app.gui.graph.scene import compose
-from onnxscope_app.gui.graph.search import Index
+from onnxscope_app.gui.panels.graph import captions, folding
+from onnxscope_app.gui.panels.graph.diagram import Folding, Role, build
+from onnxscope_app.gui.panels.graph.scene import compose
+from onnxscope_app.gui.panels.graph.search import Index
 from tests.support import real_models, views
 from tests.support.graphs import model_of
 from tests.support.views import node

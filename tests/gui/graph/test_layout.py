@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from onnxscope_app.gui.graph.layout import lay_out
-from onnxscope_app.gui.graph.layout.routes import flatten
+from onnxscope_app.gui.panels.graph.layout import lay_out
+from onnxscope_app.gui.panels.graph.layout.routes import flatten
 
 
 def random_graph(seed):

@@ -9,8 +9,8 @@ from PySide6.QtWidgets import QApplication, QMenu
 from onnxscope.backends import Placement
 from onnxscope.errors import InputError
 from onnxscope.model import load
-from onnxscope_app.gui.graph import GraphPanel
-from onnxscope_app.gui.graph.colouring import HEAT, MODES
+from onnxscope_app.gui.panels.graph import GraphPanel
+from onnxscope_app.gui.panels.graph.colouring import HEAT, MODES
 from onnxscope_resources.theme import DARK, LIGHT
 from tests.support import views
 from tests.support.graphs import model_of
@@ -22,8 +22,9 @@ LEFT = Qt.MouseButton.LeftButton
 class Driver:
     """A graph panel on the screen, wired like the window's: a selection comes back to it."""
 
-    def __init__(self, qtbot):
-        self.qtbot, self.panel, self.chosen = qtbot, GraphPanel(), []
+    def __init__(self, qtbot, run):
+        self.run = run
+        self.qtbot, self.panel, self.chosen = qtbot, GraphPanel(run), []
         self.canvas = self.panel.canvas
         self.panel.selected.connect(lambda node, step: self.chosen.append((node.name, step)))
         self.panel.selected.connect(self.panel.select)
@@ -33,8 +34,7 @@ class Driver:
 
     def open(self, model, records=(), cursor=None):
         self.model = model
-        self.panel.set_model(model)
-        self.panel.set_records(records, len(records) if cursor is None else cursor)
+        self.run.open(model, records, cursor)
         self.settle()
         return model
 
@@ -63,8 +63,8 @@ class Driver:
 
 
 @pytest.fixture
-def graph(qtbot):
-    return Driver(qtbot)
+def graph(qtbot, run):
+    return Driver(qtbot, run)
 
 
 def diamond():
@@ -127,7 +127,7 @@ def test_replaced_records_take_their_marks_with_them(graph):
     model = diamond()
     graph.open(model, views.records(model, {1: {"error": 0.5}}))
     assert shows(graph.canvas, DARK.bad)
-    graph.panel.set_records(views.records(model), 4)
+    graph.run.show(views.records(model), 4)
     assert not shows(graph.canvas, DARK.bad)
 
 
@@ -146,11 +146,12 @@ def test_each_colouring_has_its_legend(graph):
 
 def test_an_edge_shows_the_inferred_shape_and_then_the_real_one(graph):
     model = graph.open(diamond())
-    graph.panel.set_signatures(model.infer_signatures())
+    graph.run._infer(model.infer_signatures())
     assert graph.canvas.picture.words(graph.box("Neg"))[1] == "2×3"
-    graph.panel.set_records(views.records(model), 1)
+    graph.run.show(views.records(model), 1)
     assert [graph.canvas.picture.words(graph.box(name))[1] for name in ("Neg", "Abs")] == ["7×5", "2×3"]
-    graph.panel.set_inputs({"x": np.zeros((9, 3))})
+    graph.run.open(model, inputs={"x": np.zeros((9, 3))})
+    graph.settle()
     assert graph.canvas.picture.words(0)[1] == "9×3"
 
 
@@ -172,31 +173,30 @@ def test_breakpoints_by_the_gutter_and_running_by_the_menu(graph, qtbot):
 
 
 def test_thumbnails_are_asked_for_once_and_only_in_view(graph):
-    model, asked = views.chain(40), []
-    graph.panel.thumbnails_wanted.connect(asked.append)
+    model, asked = views.chain(40), graph.run.asked
     graph.open(model)
-    graph.panel.set_records(views.records(model), 3)
+    graph.run.show(views.records(model), 3)
     graph.settle()
     image = QImage(8, 8, QImage.Format.Format_RGB32)
     image.fill(QColor("#123456"))
-    graph.panel.set_thumbnails({1: image})
+    asked[0][1]({(0, 0): None, (1, 1): image, (2, 2): None})
     graph.canvas.pan(QPointF(0, -1))
     graph.settle()
-    assert asked == [[0, 1, 2]]
+    assert [request.steps for request, _ in asked] == [(0, 1, 2)]
     assert shows(graph.canvas, "#123456", graph.rect("#1"))
-    graph.panel.set_records(views.records(model), 40)
+    graph.run.show(views.records(model), 40)
     graph.settle()
     assert not shows(graph.canvas, "#123456")
-    assert asked[-1][-1] == 39 and len(asked[-1]) < 10
+    assert asked[-1][0].steps[-1] == 39 and len(asked[-1][0].steps) < 10
 
 
 def test_the_view_follows_the_cursor_until_the_user_looks_elsewhere(graph, qtbot):
     model = graph.open(views.chain(60))
     records = views.records(model)
-    graph.panel.set_records(records, 30)
+    graph.run.show(records, 30)
     assert graph.in_view("#29")
     qtbot.keyClick(graph.canvas, Qt.Key.Key_Home)
-    graph.panel.set_records(records, 31)
+    graph.run.show(records, 31)
     assert graph.in_view("#0")
 
 
@@ -277,7 +277,7 @@ def test_export_has_the_whole_graph_with_names_as_text(graph, tmp_path, qtbot):
 
 
 def test_an_export_waits_for_the_layout(graph, tmp_path, qtbot):
-    graph.panel.set_model(views.chain(20))
+    graph.run.open(views.chain(20))
     graph.panel.export(tmp_path / "graph.svg")
     qtbot.waitUntil(lambda: not graph.panel.busy)
     assert (tmp_path / "graph.svg").read_text().count(">Relu<") == 10
@@ -292,8 +292,8 @@ def test_a_model_without_nodes(graph, qtbot):
 
 
 def test_a_newer_model_replaces_a_layout_under_way(graph):
-    graph.panel.set_model(views.chain(500))
+    graph.run.open(views.chain(500))
     graph.open(diamond())
     assert graph.titles() == ["Neg", "Abs", "Exp", "Add"]
-    graph.panel.set_model(None)
+    graph.run.open(None)
     assert not shows(graph.canvas, DARK.raised)

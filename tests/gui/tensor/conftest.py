@@ -8,8 +8,10 @@ from PySide6.QtWidgets import QApplication
 from onnxscope.debugger import Stepper
 from onnxscope.inputs import prepare
 from onnxscope.model import load
-from onnxscope_app.gui.tensor.panel import TensorPanel
+from onnxscope_app.gui.charts import Chart
+from onnxscope_app.gui.panels.tensor.panel import TensorPanel
 from tests.support.graphs import model_of
+from tests.support.views import Do, Staged
 
 
 class Bench:
@@ -17,7 +19,8 @@ class Bench:
 
     def __init__(self, qtbot, worker):
         self.qtbot, self.worker = qtbot, worker
-        self.panel = TensorPanel(worker)
+        self.run = Staged(worker)
+        self.panel = TensorPanel(self.run)
         self.panel.resize(800, 680)
         qtbot.addWidget(self.panel, before_close_func=TensorPanel.clear)
         with qtbot.waitExposed(self.panel):
@@ -25,7 +28,7 @@ class Bench:
 
     def on_worker(self, work):
         results = []
-        self.worker.submit(work, results.append, pytest.fail)
+        self.worker.ask(Do(lambda _: work()), results.append, pytest.fail)
         self.settle()
         return results[0]
 
@@ -39,13 +42,12 @@ class Bench:
         model = load(model_of(nodes, feeds, nodes[-1].output, weights))
 
         def start():
-            self.worker.adopt(Stepper(model, prepare(model, feeds, {}, 0), a, b, memory=1 << 30))
-            return list(self.worker.stepper.jump(steps))
+            self.worker.engine.adopt(Stepper(model, prepare(model, feeds, {}, 0), a, b, memory=1 << 30))
+            return list(self.worker.engine.run.jump(steps))
 
-        self.panel.clear()
+        self.run.open(model, labels=[*filter(None, (a, b))])
         self.records = self.on_worker(start)
         self.nodes = model.graph.nodes
-        self.panel.set_lanes(a, b)
         self.show(len(self.records) - 1) if self.records else self.show(0, ran=False)
 
     def compare(self, a, b=None, backend="gpu"):
@@ -53,8 +55,8 @@ class Bench:
         nodes = [helper.make_node("Mul", ["x", "one"], ["y"])]
         self.open(nodes, {"x": a}, {"one": np.ones((), a.dtype)}, b=backend)
         if b is not None:
-            self.on_worker(lambda: list(self.worker.stepper.edit("x", "b", b)))
-            self.panel.refresh()
+            self.on_worker(lambda: list(self.worker.engine.run.edit("x", "b", b)))
+            self.run.recomputed.emit()
             self.settle()
 
     def show(self, step, ran=True):
@@ -93,7 +95,9 @@ class Bench:
         button = Qt.MouseButton.NoButton if kind == "Move" else Qt.MouseButton.LeftButton
         event_type = getattr(QMouseEvent.Type, "MouseMove" if kind == "Move" else f"MouseButton{kind}")
         event = QMouseEvent(event_type, at, widget.mapToGlobal(at), button, buttons, Qt.KeyboardModifier.NoModifier)
-        QApplication.sendEvent(widget, event)
+        if isinstance(widget, Chart):
+            self.qtbot.wait(15)  # pyqtgraph passes over moves that come faster
+        QApplication.sendEvent(widget.viewport() if isinstance(widget, Chart) else widget, event)
         self.settle()
 
     def point(self, at, widget=None):
@@ -105,7 +109,8 @@ class Bench:
         return [label.text() for label in (self.panel.readout.index, *self.panel.readout.values.values())]
 
     def drag(self, widget, start, end):
-        for kind, at in (("Press", start), ("Move", end), ("Release", end)):
+        self.point(QPointF(start), widget)
+        for kind, at in (("Press", start), ("Move", (start + end) / 2), ("Move", end), ("Release", end)):
             self.mouse(widget, kind, QPointF(at))
 
     def scroll(self, widget, at, notches):

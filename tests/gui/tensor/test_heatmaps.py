@@ -48,7 +48,7 @@ def test_the_gpu_heatmap_draws_the_engines_buffer_with_no_read_back(bench, monke
     monkeypatch.setattr(Device, "read", spy)
     x, w = noise(1, 6, 96, 80), noise(6, 1, 80, seed=1)
     bench.open([helper.make_node("Add", ["x", "w"], ["y"])], {"x": x}, {"w": w})
-    tensor = bench.on_worker(lambda: bench.worker.stepper.value("y", "b"))
+    tensor = bench.on_worker(lambda: bench.worker.engine.run.value("y", "b"))
     assert isinstance(tensor, GpuTensor) and tensor.memory.host is None
     bench.trigger("Grey")
     bench.panel.axes.sliders[0].slider.setValue(4)
@@ -158,8 +158,8 @@ def test_swipe_and_flicker_put_both_lanes_in_one_place(bench, qtbot):
 def test_lanes_of_different_shapes_are_drawn_without_a_difference(bench):
     x = noise(24, 24)
     bench.open([helper.make_node("Reshape", ["x", "to"], ["y"])], {"x": x, "to": np.array([24, 24])})
-    bench.on_worker(lambda: list(bench.worker.stepper.edit("to", "b", np.array([18, 32]))))
-    bench.panel.refresh()
+    bench.on_worker(lambda: list(bench.worker.engine.run.edit("to", "b", np.array([18, 32]))))
+    bench.run.recomputed.emit()
     bench.settle()
     assert [pane.series for pane in bench.panel.heatmaps.panes] == ["a", "b"]
     assert "24×24, and in B float32 18×32" in bench.panel.heading.text()
@@ -169,8 +169,8 @@ def test_lanes_of_different_shapes_are_drawn_without_a_difference(bench):
 
 def test_a_lane_that_failed_says_why_in_its_pane(bench):
     bench.open([helper.make_node("Reshape", ["x", "to"], ["y"])], {"x": noise(24, 24), "to": np.array([24, 24])})
-    bench.on_worker(lambda: list(bench.worker.stepper.edit("to", "b", np.array([5, 5]))))
-    bench.panel.refresh()
+    bench.on_worker(lambda: list(bench.worker.engine.run.edit("to", "b", np.array([5, 5]))))
+    bench.run.recomputed.emit()
     bench.settle()
     assert [pane.series for pane in bench.panel.heatmaps.panes] == ["a", "b"]
     assert len(bench.panel.heatmaps.drawn) == 1
@@ -190,7 +190,7 @@ def test_the_view_keeps_a_buffer_alive_until_it_is_cleared(bench):
     bench.compare(x)
     bench.trigger("Grey")
     tensor = weakref.ref(bench.panel.state.subject.sides["b"].tensor)
-    bench.on_worker(lambda: bench.worker.adopt(None))
+    bench.on_worker(lambda: bench.worker.engine.adopt(None))
     gc.collect()
     bench.panel.heatmaps.redraw()
     assert_shows(bench, "b", x[0])

@@ -5,8 +5,8 @@ from onnx import TensorProto, helper
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QImage
 
-from onnxscope_app.gui.tensor import panel as panel_module
-from onnxscope_app.gui.tensor.thumbnails import read_thumbnails
+from onnxscope_app.gui.panels.graph.thumbnails import ReadThumbnails
+from onnxscope_app.gui.panels.tensor import panel as panel_module
 from onnxscope_resources.theme import DARK
 from tests.support.graphs import ramp
 
@@ -106,7 +106,7 @@ def test_dragging_a_handle_of_the_histogram_sets_the_colours(bench):
     assert counts["a"].tolist() == [20] * 96
     assert counts["b"].sum() == 40 * 48 and not counts["b"][49:].any()
     assert has(bench.pixels(view), DARK.a) and has(bench.pixels(view), DARK.b)
-    low, high = view.handles()
+    low, high = (view.box.mapViewToScene(QPointF(at, 0)).x() for at in view.handles.getRegion())
     bench.drag(view, QPointF(high, 20), QPointF((low + high) / 2, 20))
     assert bench.pane_pixels("b")[-1, -1, 0] == 0xD0
     bench.mouse(view, "DblClick", QPointF(high, 20))
@@ -122,7 +122,7 @@ def test_a_long_row_is_a_line_that_keeps_its_spikes(bench):
     assert line.isVisible() and has(bench.pixels(line), DARK.inf)
     assert line.curves["b"].values.min() == -9 and len(line.curves["b"].values) <= 2048
     bench.trigger("Minimum")
-    assert bench.point(QPointF(line.width() / 2 + 40, 60), line)[0] in ("[0, 776]", "[0, 777]", "[0, 778]")
+    assert bench.point(line.lanes.sceneBoundingRect().center(), line)[0] in ("[0, 776]", "[0, 777]", "[0, 778]")
     np.testing.assert_array_equal(line.curves["b"].values, b[0, line.curves["b"].columns.astype(int)])
 
 
@@ -217,8 +217,8 @@ def test_thumbnails_show_the_channel_that_went_wrong(bench):
     x[0, 2, 199, 199] = np.inf
     nodes = [*CHAIN, helper.make_node("Size", ["z"], ["n"])]
     bench.open(nodes, {"x": x}, {"w": np.float32(3)})
-    images = bench.on_worker(lambda: read_thumbnails(bench.worker.stepper, range(5)))
-    assert list(images) == [0, 1]
-    image = images[1]
+    images = bench.on_worker(lambda: ReadThumbnails((0, 1, 2), DARK).perform(bench.worker.engine))
+    assert [bool(image) for image in images.values()] == [True, True, False]
+    image = images[1, 1]
     assert image.pixelColor(0, 0).name() == "#440154"
     assert image.pixelColor(image.rect().bottomRight()).name() == DARK.inf

@@ -9,7 +9,7 @@ from onnxscope.analysis.profile import NodeProfile, Profile
 from onnxscope.backends import Placement, Timing
 from onnxscope.errors import InputError
 from onnxscope.tensors import Difference
-from onnxscope_app.gui.timeline import NodeTable
+from onnxscope_app.gui.panels.timeline import NodeTable
 from tests.support import views
 from tests.support.views import node, trigger
 
@@ -17,9 +17,9 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 @pytest.fixture
-def table(qtbot):
-    table = NodeTable()
-    table.set_lanes("CPU", "GPU")
+def table(qtbot, run):
+    table = NodeTable(run)
+    table.run = run
     qtbot.addWidget(table)
     table.resize(1300, 400)
     table.show()
@@ -27,8 +27,7 @@ def table(qtbot):
 
 
 def feed(table, qtbot, model, records):
-    table.set_model(model)
-    table.set_records(records, len(records))
+    table.run.open(model, records)
     qtbot.waitUntil(lambda: not table.busy)
 
 
@@ -120,8 +119,8 @@ def test_a_profile_shows_median_and_spread_even_before_any_step(table):
     nodes = tuple(
         NodeProfile(*pair, Timing()) for pair in zip(model.graph.nodes, [Placement.GPU] * 3, samples, strict=True)
     )
-    table.set_model(model)
-    table.set_profile(Profile("test", "gpu", "llvmpipe (software)", 1, nodes, (1, 1, 1)))
+    table.run.open(model)
+    table.run._take_profile(Profile("test", "gpu", "llvmpipe (software)", 1, nodes, (1, 1, 1)))
     assert (cells(table, "median"), cells(table, "spread")) == (["4 ms", "3 ms", "2 ms"], ["0 µs", "4 ms", "4 ms"])
     assert "software" in table.summary.text()
     trigger(table, "Operator")
@@ -143,7 +142,6 @@ def test_names_in_a_csv_file_are_never_formulas(table, qtbot, tmp_path):
 def test_a_restart_empties_it_and_one_lane_has_no_errors(table, qtbot):
     model = views.chain(3)
     feed(table, qtbot, model, views.records(model))
-    table.set_lanes("CPU", None)
+    table.run.open(model, labels=["CPU"])
     assert not {"b", "local"} & set(table.rows.sheet.columns)
-    table.set_records([], 0)
     qtbot.waitUntil(lambda: table.rows.rowCount() == 0)

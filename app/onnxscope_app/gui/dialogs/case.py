@@ -7,11 +7,11 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QCompleter, QLineEdit, QSpinBox, QWidget
 
 from onnxscope import text
-from onnxscope.analysis.extract import Case
 from onnxscope.errors import InputError
 from onnxscope.model import Node
 from onnxscope_app.gui.dialogs.common import Form, choose_folder
-from onnxscope_app.gui.session import Session
+from onnxscope_app.gui.session.mirror import Mirror
+from onnxscope_app.gui.session.writing import WriteCase
 from onnxscope_app.gui.widgets import Chip, Label, row
 
 
@@ -19,23 +19,23 @@ class CaseDialog(Form):
     def __init__(
         self,
         parent: QWidget,
-        session: Session,
+        run: Mirror,
         node: Node,
         step: int | None,
-        write: Callable[[Case | tuple[Node, Node, int], Path], None],
+        write: Callable[[WriteCase], None],
     ) -> None:
         super().__init__(parent, "Export a reproducer", "Export")
-        assert session.model
-        self._model, self._node, self._write = session.model, node, write
+        assert run.model
+        self._model, self._node, self._write = run.model, node, write
         graph = next(graph for graph in self._model.graphs if node in graph.nodes)
         self.last = QLineEdit(placeholderText="nothing, or the name or #id of the range's other end")
         names = QCompleter([each.name for each in graph.nodes if not each.is_constant], self)
         names.setFilterMode(Qt.MatchFlag.MatchContains)
         self.last.setCompleter(names)
-        self.visit = QSpinBox(maximum=(1 << 31) - 1, value=0 if step is None else session.steps_of(node).index(step))
+        self.visit = QSpinBox(maximum=(1 << 31) - 1, value=int(run.log.steps_of(node).searchsorted(step or 0)))
         self.folder = QLineEdit(str(Path.cwd() / f"{Path(self._model.name).stem}-node-{node.id}"))
         browse = Chip("Folder…", lambda: choose_folder(self, "Choose an empty folder", self.folder.setText))
-        self._case = next((each.case for each in session.findings if node in each.nodes and each.case), None)
+        self._case = next((each.case for each in run.findings if node in each.nodes and each.case), None)
         self.found = QCheckBox()
         if self._case:
             self.found.setChecked(True)
@@ -58,4 +58,4 @@ class CaseDialog(Form):
             raise InputError("Name a folder to write it to.")
         case = self._case if self.found.isChecked() else None
         what = case or (self._node, self._model.find(last) if last else self._node, self.visit.value())
-        self._write(what, Path(folder).expanduser())
+        self._write(WriteCase(what, Path(folder).expanduser()))

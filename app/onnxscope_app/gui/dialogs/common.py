@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
 )
 
 from onnxscope.errors import InputError
-from onnxscope_app.gui.state import Setup
+from onnxscope_app.gui.session.state import Setup
 from onnxscope_app.gui.widgets import Chip, Label, row
 
 ARRAY_FILES = "numpy arrays (*.npy *.npz)"

@@ -8,13 +8,14 @@ from functools import partial
 from PySide6.QtWidgets import QComboBox, QLineEdit, QWidget
 
 from onnxscope.debugger import LaneName, edits
-from onnxscope.debugger.stepper import Motion
+from onnxscope.debugger.run import Motion
 from onnxscope.errors import InputError
 from onnxscope_app.gui.dialogs.common import ArrayField, Form, lane_box, number
-from onnxscope_app.gui.session import Session
+from onnxscope_app.gui.session.commands import Change
+from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.widgets import ElidedLabel, Label
 
-Change = Callable[..., Motion]
+Edit = Callable[..., Motion]
 """One of the functions in `edits`, still to be given the stepper, the tensor's name, the lane and the step."""
 
 _ELEMENT = "set one element"
@@ -32,7 +33,7 @@ class EditDialog(Form):
         self.high = QLineEdit("1e4", placeholderText="no bound")
         self.index = QLineEdit(placeholderText="such as 0, 7, 54, 65")
         self.value = QLineEdit(placeholderText="a number, inf or nan")
-        self._kinds: dict[str, tuple[tuple[QWidget, ...], Callable[[], Change]]] = {
+        self._kinds: dict[str, tuple[tuple[QWidget, ...], Callable[[], Edit]]] = {
             "replace with a constant or a file": ((self.source,), self._assign),
             "clamp": ((self.low, self.high), self._clamp),
             _ELEMENT: ((self.index, self.value), self._set_element),
@@ -67,20 +68,20 @@ class EditDialog(Form):
 
     def apply(self) -> None:
         change = self._kinds[self.kind.currentText()][1]()
-        self._session.edit(partial(change, name=self._name, lane=self.lane.currentData(), step=self._step))
+        self._session.move(Change(partial(change, name=self._name, lane=self.lane.currentData(), step=self._step)))
 
     def _show_fields(self, kind: str) -> None:
         self.show_only(self._kinds[kind][0], tuple(self._fields.values()))
 
-    def _assign(self) -> Change:
+    def _assign(self) -> Edit:
         if not self.source.text():
             raise InputError("Type a value, or choose a file.")
         return partial(edits.assign, source=self.source.text())
 
-    def _clamp(self) -> Change:
+    def _clamp(self) -> Edit:
         return partial(edits.clamp, low=number(self.low, -math.inf), high=number(self.high, math.inf))
 
-    def _set_element(self) -> Change:
+    def _set_element(self) -> Edit:
         parts = re.findall(r"[^\s,\[\]()]+", self.index.text())
         if not all(re.fullmatch(r"-?\d+", part) for part in parts):
             raise InputError("An index is whole numbers, one for each axis, such as 0, 7, 54, 65.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +12,16 @@ from PySide6.QtWidgets import QComboBox, QGridLayout, QLabel, QScrollArea, QSpin
 from onnxscope.errors import InputError
 from onnxscope.inputs import generate
 from onnxscope.model import Model, Signature
-from onnxscope.tensors import Array, Statistics, summarise
-from onnxscope.tensors.planes import as_real, block_for, planes_of
+from onnxscope.tensors import summarise
+from onnxscope.tensors.planes import planes_of
 from onnxscope.tensors.slicing import Slicing
+from onnxscope_app.gui.colours import thumbnail
 from onnxscope_app.gui.dialogs.common import Form
 from onnxscope_app.gui.dialogs.source import SourceField
-from onnxscope_app.gui.session import Session
-from onnxscope_app.gui.tensor.look import Look
-from onnxscope_app.gui.tensor.picture import to_image
-from onnxscope_app.gui.widgets import ElidedLabel, Label, brief
+from onnxscope_app.gui.session.requests import Engine, Query
+from onnxscope_app.gui.session.session import Session
+from onnxscope_app.gui.session.worker import describe
+from onnxscope_app.gui.widgets import ElidedLabel, Label, brief, current_theme
 from onnxscope_app.job import Job
 
 _SIDE = 72
@@ -52,7 +52,6 @@ class InputsDialog(Form):
         self._session = session
         self._model = model
         self._feed = feed
-        self._asked: Job | None = None
         job = session.job
         required = [signature for signature in model.graph.inputs if signature.name not in model.graph.weights]
         self.rows = {signature.name: _InputRow(signature, job.inputs.get(signature.name, "")) for signature in required}
@@ -126,18 +125,14 @@ class InputsDialog(Form):
         self._touch()
 
     def _touch(self) -> None:
-        self._asked = None
+        self._session.worker.forget(ReadPreviews)
         self.confirm.setEnabled(True)
         self._typing.start()
 
     def _preview(self) -> None:
-        self._asked = job = self.job
-        work = partial(_previews, job, self._model)
-        self._session.worker.ask("inputs", work, partial(self._show, job), partial(self._refuse, job))
+        self._session.worker.ask(ReadPreviews(self.job, self._model), self._show, self._refuse)
 
-    def _show(self, job: Job, previews: Previews) -> None:
-        if job is not self._asked:
-            return
+    def _show(self, previews: Previews) -> None:
         self.sample.clear()
         self.sample.addItems(previews.samples)
         self.sample.setCurrentIndex(min(self._sample, len(previews.samples) - 1))
@@ -149,8 +144,8 @@ class InputsDialog(Form):
             each.show_preview(previews.inputs.get(name, Preview("", QImage())))
         self.resize(self.size().expandedTo(self.minimumSizeHint()))
 
-    def _refuse(self, job: Job, message: str) -> None:
-        self._show(job, Previews([], {}, problem=message))
+    def _refuse(self, error: Exception) -> None:
+        self._show(Previews([], {}, problem=describe(error)))
 
 
 class _InputRow(QWidget):
@@ -177,28 +172,26 @@ class _InputRow(QWidget):
         self.image.setPixmap(QPixmap.fromImage(preview.image))
 
 
-def _previews(job: Job, model: Model) -> Previews:
-    """A sample that does not fit still lists the others."""
-    samples = [sample.label for sample in job.samples(model)]
-    samples = samples if samples[1:] else []
-    try:
-        feeds = job.feeds(model)
-    except InputError as error:
-        return Previews(samples, {}, problem=str(error))
-    previews = {}
-    for name, value in feeds.values.items():
-        origin = "generated" if name in (feeds.generated or {}) else "given"
-        summary, image = summarise(value), QImage()
-        if isinstance(value, np.ndarray) and value.size and summary.statistics:
-            image = _picture(value, summary.statistics)
-        previews[name] = Preview(f"{origin}: {brief(summary)}", image)
-    return Previews(samples, previews, feeds.remarks)
+@dataclass(frozen=True)
+class ReadPreviews(Query[Previews]):
+    job: Job
+    model: Model
 
-
-def _picture(array: Array, statistics: Statistics) -> QImage:
-    """Three channels as red, green and blue; of any other number, the first."""
-    planes = planes_of(array, Slicing.default(array.shape))
-    planes = planes.cut(slice(3 if planes.shape[0] == 3 else 1))
-    rows, columns = (block_for(length, 2 * _SIDE) for length in planes.shape[1:])
-    values = as_real(planes.shrink(rows, columns, statistics.mean).numpy())
-    return to_image(Look().spanning(statistics.minimum, statistics.maximum).pixels(values)).scaled(_SIDE, _SIDE)
+    def perform(self, engine: Engine) -> Previews:
+        """A sample that does not fit still lists the others."""
+        samples = [sample.label for sample in self.job.samples(self.model)]
+        samples = samples if samples[1:] else []
+        try:
+            feeds = self.job.feeds(self.model)
+        except InputError as error:
+            return Previews(samples, {}, problem=describe(error))
+        previews = {}
+        for name, value in feeds.values.items():
+            origin = "generated" if name in (feeds.generated or {}) else "given"
+            summary, image = summarise(value), QImage()
+            if isinstance(value, np.ndarray) and value.size and summary.statistics:
+                planes = planes_of(value, Slicing.default(value.shape))
+                planes = planes.cut(slice(3 if planes.shape[0] == 3 else 1))
+                image = thumbnail(planes, summary.statistics, current_theme(), _SIDE)
+            previews[name] = Preview(f"{origin}: {brief(summary)}", image)
+        return Previews(samples, previews, feeds.remarks)

@@ -3,7 +3,8 @@
 from PySide6.QtWidgets import QSpinBox, QWidget
 
 from onnxscope_app.gui.dialogs.common import Form, lane_box
-from onnxscope_app.gui.session import Session
+from onnxscope_app.gui.session.commands import Measure
+from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.widgets import Label
 
 
@@ -20,4 +21,4 @@ class ProfileDialog(Form):
         self.form.addRow(Label("Each node's median time and its spread appear in the node table.", "muted"))
 
     def apply(self) -> None:
-        self._session.start_profile(self.lane.currentData(), self.warmup.value(), self.repeats.value())
+        self._session.start_profile(Measure(self.lane.currentData(), self.warmup.value(), self.repeats.value()))

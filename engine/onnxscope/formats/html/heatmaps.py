@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from onnxscope import text
-from onnxscope.debugger import LaneName, Stepper
-from onnxscope.debugger.stepper import Place
+from onnxscope.debugger import LaneName, Run
+from onnxscope.debugger.run import Place
 from onnxscope.errors import InputError
 from onnxscope.tensors import Array, DeviceTensor, Difference, Summary
 from onnxscope.tensors.colours import Colouring, Scale, palette
@@ -53,7 +53,7 @@ class Figure:
     """Both lanes' values where they differ most."""
 
 
-def figures(stepper: Stepper, keys: Iterable[Key], progress: Callable[[str], None]) -> dict[Key, Figure]:
+def figures(stepper: Run, keys: Iterable[Key], progress: Callable[[str], None]) -> dict[Key, Figure]:
     """Reads all of the tensors in one pass, and keeps only one plane of each."""
     found = {key: _describe(stepper, *key) for key in keys}
     slicings = {
@@ -71,7 +71,7 @@ def figures(stepper: Stepper, keys: Iterable[Key], progress: Callable[[str], Non
     return found | {key: _draw(found[key], dict(sorted(lanes.items()))) for key, lanes in planes.items()}
 
 
-def _describe(stepper: Stepper, name: str, step: int) -> Figure:
+def _describe(stepper: Run, name: str, step: int) -> Figure:
     summaries = {}
     for lane in stepper.lanes:
         with suppress(InputError):

@@ -13,7 +13,7 @@ import onnxscope
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
-from onnxscope.debugger import Stepper, StepRecord
+from onnxscope.debugger import Run, StepRecord
 from onnxscope.formats.files import writing
 from onnxscope.formats.html import charts, heatmaps
 from onnxscope.tensors import Difference
@@ -31,7 +31,7 @@ class _Card:
     tensor: heatmaps.Key | None
 
 
-def write_html(stepper: Stepper, report: Report, path: Path, progress: Callable[[str], None] = lambda _: None) -> None:
+def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str], None] = lambda _: None) -> None:
     """For a stepper that has run to the end, and its report. `progress` may raise to cancel, which leaves no file."""
     kinds = {"blame": report.findings, "amplified": filter(None, [report.amplified]), "harmless": report.harmless}
     cards: list[_Card] = []

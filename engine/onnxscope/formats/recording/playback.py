@@ -1,25 +1,20 @@
-"""A stepper whose steps come from a recording. Nothing runs, so it needs neither the model's file nor a device."""
+"""A run whose steps come from a recording. Nothing runs, so it needs neither the model's file nor a device."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NoReturn
 
 import numpy as np
 
 from onnxscope import text
-from onnxscope.analysis.checks import constant_warnings
-from onnxscope.analysis.evidence import explain
-from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report, conclude
-from onnxscope.debugger import LaneName, Stepper, StepRecord
-from onnxscope.debugger.stepper import Place
+from onnxscope.debugger import LaneName, Run, StepRecord
+from onnxscope.debugger.run import Place
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import container, decode, values
 from onnxscope.formats.recording.load import Recording, Stored
-from onnxscope.lanes.history import History
 from onnxscope.lanes.registry import Capabilities
 from onnxscope.lanes.scopes import resolve
 from onnxscope.model import Node
@@ -29,21 +24,15 @@ _CACHED = 8
 """Tensors. A view asks for the same few again and again."""
 
 
-def _refuse(*_: Any, **__: Any) -> NoReturn:
-    raise InputError("A recording cannot be edited, profiled or run again. Open the model itself for that.")
-
-
 @dataclass(frozen=True)
 class _Lane:
     name: str
     description: str
     can = Capabilities(reruns=False, any_inputs=False)
-    matching = None
-    fork = run = _refuse
 
 
-class Playback(Stepper):
-    """The motions are the stepper's own. As in a live run, `records` grows as the cursor first passes each step."""
+class Playback(Run):
+    """As in a live run, `records` grows as the cursor first passes each step."""
 
     def __init__(self, recording: Recording) -> None:
         document = recording.document
@@ -51,15 +40,9 @@ class Playback(Stepper):
             self._archive = container.open_archive(recording.file)
         self.recording = self.model = recording
         self.feeds = recording.feeds
-        lanes: dict[LaneName, Any] = {
-            name: _Lane(lane.backend, lane.device) for name, lane in sorted(document.lanes.items())
-        }
-        self.lanes = lanes
+        self.lanes = {name: _Lane(lane.backend, lane.device) for name, lane in sorted(document.lanes.items())}
         self.precision = decode.PRECISIONS[document.precision]
-        self.memory, self.history = 0, History(0)
-        self.breakpoints, self.hit, self.edits = [], None, []
-        self.records, self.cursor = [], 0
-        self.failure, self.matching = document.failure, None
+        self.records, self.failure = [], document.failure
         self._read = lru_cache(_CACHED)(self._fetch)
 
     def close(self) -> None:
@@ -76,8 +59,8 @@ class Playback(Stepper):
         return self.upcoming is None and self.recording.document.complete
 
     @property
-    def tolerance(self) -> float:
-        return self.recording.document.tolerance
+    def notes(self) -> list[str]:
+        return [*self.feeds.notes, *self.recording.document.warnings]
 
     def value(self, name: str, lane: LaneName, step: int | None = None) -> Value:
         stored = self._stored(name, lane, step)
@@ -102,11 +85,6 @@ class Playback(Stepper):
     def difference(self, name: str, step: int | None = None) -> Difference:
         a, b = (self._stored(name, lane, step) for lane in ("a", "b"))
         return a.difference if a is b and a.difference else Difference(1.0, incomparable="from different steps")
-
-    def output_differences(self) -> dict[str, Difference]:
-        return dict(_conclude(self).outputs)
-
-    edit = undo = tasks = _refuse
 
     def _step(self) -> StepRecord | None:
         if self.upcoming is None:
@@ -143,15 +121,3 @@ def _conclude(playback: Playback, progress: Callable[[str], None] | None = None)
     if not playback.recording.report:
         raise InputError("This recording has no verdict: it has one lane, or it was saved before the end.")
     return playback.recording.report
-
-
-@explain.register(Playback)
-def _explain(playback: Playback, record: StepRecord) -> Finding:
-    report = playback.recording.report
-    stored = (*report.findings, *report.harmless) if report else ()
-    return next((finding for finding in stored if finding.step == record.index), Finding.plain(record))
-
-
-@constant_warnings.register(Playback)
-def _constant_warnings(playback: Playback) -> list[str]:
-    return playback.recording.document.warnings

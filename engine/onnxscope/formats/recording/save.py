@@ -13,8 +13,8 @@ import onnxscope
 from onnxscope import text
 from onnxscope.analysis.checks import constant_warnings
 from onnxscope.analysis.report import Report, conclude
-from onnxscope.debugger import Stepper
-from onnxscope.debugger.stepper import Place
+from onnxscope.debugger import Run, Stepper
+from onnxscope.debugger.run import Place
 from onnxscope.formats.files import writing
 from onnxscope.formats.recording import container, encode, graph, schema, values
 from onnxscope.formats.recording.choice import Held, choose, inventory
@@ -40,7 +40,7 @@ class Saved:
 
 
 def save_recording(
-    stepper: Stepper,
+    stepper: Run,
     path: Path,
     report: Report | None = None,
     progress: Callable[[str], None] = lambda _: None,
@@ -51,6 +51,7 @@ def save_recording(
         with writing(path) as file, stepper.recording.file.open("rb") as source:
             shutil.copyfileobj(source, file)
         return _saved(path, stepper.recording.document.tensors)
+    assert isinstance(stepper, Stepper)
     cursor, stepper.cursor = stepper.cursor, len(stepper.records)
     try:
         complete = stepper.finished

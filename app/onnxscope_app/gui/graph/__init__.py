@@ -1,5 +1,0 @@
-"""The model as a picture to walk through."""
-
-from onnxscope_app.gui.graph.panel import GraphPanel
-
-__all__ = ["GraphPanel"]

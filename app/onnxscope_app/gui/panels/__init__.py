@@ -1,0 +1,1 @@
+"""The views. Each reads the run's mirror, and knows no other."""

@@ -1,0 +1,144 @@
+"""The inspector: the selected node's name over three tabs, of which only the one on show is kept up to date."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QTextDocument, QTextOption
+from PySide6.QtWidgets import QStackedWidget, QTextBrowser, QVBoxLayout, QWidget
+
+from onnxscope.analysis.evidence import explain
+from onnxscope.analysis.findings import Finding
+from onnxscope.debugger import StepRecord
+from onnxscope.errors import InputError
+from onnxscope_app.gui.panels.inspector.details import Reading, describe, overview, standing
+from onnxscope_app.gui.panels.inspector.shader import ShaderView
+from onnxscope_app.gui.panels.inspector.specification import specification
+from onnxscope_app.gui.session.mirror import Mirror
+from onnxscope_app.gui.session.requests import Engine, Read
+from onnxscope_app.gui.session.selection import Selection
+from onnxscope_app.gui.widgets import Chip, ChipBar, ElidedLabel, current_theme, row
+
+_MARKDOWN = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.MarkdownFeature.MarkdownNoHTML
+
+
+class Inspector(QWidget):
+    def __init__(self, run: Mirror, selection: Selection, actions: Iterable[QAction]) -> None:
+        super().__init__()
+        self._run = run
+        self._selection = selection
+        self._tensor = ""
+        self._reading = Reading()
+        self._finding: Finding | None = None
+        self._markup = ""
+        self.title = ElidedLabel(tone="title")
+        self.subtitle = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideMiddle)
+        self.tabs = ChipBar(["Details", "Spec", "Shader"])
+        self.details, self.specification, self.shader = _page(), _page(), ShaderView()
+        self._pages = QStackedWidget()
+        for page in (self.details, self.specification, self.shader):
+            self._pages.addWidget(page)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(12, 4, 6, 8)
+        layout.setSpacing(5)
+        layout.addWidget(self.title)
+        layout.addWidget(self.subtitle)
+        layout.addLayout(row(self.tabs, None))
+        layout.addWidget(self._pages, 1)
+        layout.addLayout(row(*map(Chip, actions), None))
+        self.tabs.chosen.connect(self._pages.setCurrentIndex)
+        self.tabs.chosen.connect(self.draw)
+        for signal in (
+            selection.changed,
+            run.started,
+            run.loaded,
+            run.stopped,
+            run.recomputed,
+            run.concluded,
+        ):
+            signal.connect(self._refresh)
+
+    def show_tensor(self, name: str) -> None:
+        """The statistics follow the tensor that is on show."""
+        if name != self._tensor:
+            self._tensor = name
+            self._refresh()
+
+    def draw(self) -> None:
+        node, record, position = self._selection.node, self._selection.record, self._run.position
+        model = self._run.model
+        self.title.setText(node.kind if node else model.name if model else "No model")
+        self.subtitle.setText(f"{node.name} · #{node.id} · opset {node.opset}" if node else "No node is selected")
+        page = self._pages.currentWidget()
+        if page is self.shader:
+            self.shader.show_step(record)
+        elif page is self.specification:
+            markdown = specification(node) if node else "Select a node to read its operator's specification."
+            self.specification.document().setMarkdown(markdown, _MARKDOWN)
+        elif node:
+            failure = position.halt if node is position.upcoming else ""
+            remarks = standing(node, self._run.setup, self._run.report)
+            self._write(describe(node, record, self._reading, self._finding, failure, remarks, current_theme()))
+        else:
+            self._write(overview(model, current_theme()) if model else "")
+
+    def _write(self, markup: str) -> None:
+        """Keeps the place that the user has scrolled to, so that one row can be watched while stepping."""
+        if markup != self._markup:
+            self._markup, scrolled = markup, self.details.verticalScrollBar().value()
+            self.details.setHtml(markup)
+            self.details.verticalScrollBar().setValue(scrolled)
+
+    def _refresh(self) -> None:
+        """Shows at once what the record holds, and asks the worker for the rest."""
+        node, record, run = self._selection.node, self._selection.record, self._run
+        run.worker.forget(ReadSummaries, Explain)
+        self._reading, self._finding = Reading(), None
+        if node and run.setup:
+            name = self._tensor if self._tensor in (*node.reads, *node.outputs) else next(iter(node.outputs), "")
+            if record and name and name in node.outputs:
+                self._reading = Reading.of_output(record, node.outputs.index(name))
+            elif name in node.reads:
+                run.worker.ask(ReadSummaries(name, self._selection.step), self._answer)
+        if record:
+            self._finding = run.finding_at(record)
+            if record.suspect and not self._finding:
+                run.worker.ask(Explain(record), self._answer)
+        self.draw()
+
+    def _answer(self, answer: Reading | Finding) -> None:
+        if isinstance(answer, Reading):
+            self._reading = answer
+        else:
+            self._finding = answer
+        self.draw()
+
+
+@dataclass(frozen=True)
+class ReadSummaries(Read[Reading]):
+    name: str
+    step: int | None
+
+    def perform(self, engine: Engine) -> Reading:
+        summaries = {}
+        for lane in engine.run.lanes:
+            with suppress(InputError):
+                summaries[lane] = engine.run.summary(self.name, lane, self.step)
+        gap = engine.run.difference(self.name, self.step) if len(summaries) == 2 else None
+        return Reading(self.name, summaries, gap)
+
+
+@dataclass(frozen=True)
+class Explain(Read[Finding]):
+    record: StepRecord
+
+    def perform(self, engine: Engine) -> Finding:
+        return Finding.plain(self.record) if engine.run.model.recorded else explain(engine.stepper, self.record)
+
+
+def _page() -> QTextBrowser:
+    page = QTextBrowser(openLinks=False)
+    page.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+    page.document().setDocumentMargin(1)
+    return page

@@ -1,0 +1,35 @@
+"""The tensors that the user has replaced."""
+
+from PySide6.QtWidgets import QWidget
+
+from onnxscope.lanes.lane import Edit
+from onnxscope_app.gui.panels.lists.table import Column, Table, beside
+from onnxscope_app.gui.session.commands import Change
+from onnxscope_app.gui.session.session import Session
+from onnxscope_app.gui.widgets import Chip
+
+
+class EditsPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.table = Table[Edit](
+            [
+                Column("Lane", lambda edit: edit.lane.upper(), 5, lambda edit: edit.lane),
+                Column("Tensor", lambda edit: edit.name, 44),
+                Column("Change", lambda edit: ", in ".join([edit.description, *map(str, reversed(edit.frames))])),
+            ],
+            "No edits. Replace the tensor on show with Ctrl+E, and what follows is recomputed. The file never changes.",
+        )
+        self.undo = Chip("Undo", self._undo)
+        self.setLayout(beside(self.table, self.undo))
+        session.changed.connect(self._refresh)
+
+    def _refresh(self) -> None:
+        self.table.show_rows(self._session.position.edits)
+        self.undo.setEnabled(bool(self.table.rows))
+
+    def _undo(self) -> None:
+        """The selected edit, or else the last."""
+        edit = self.table.current
+        self._session.move(Change(lambda stepper: stepper.undo(edit)))

@@ -1,0 +1,109 @@
+"""Every channel as a small heatmap, worst first."""
+
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
+from PySide6.QtWidgets import QScrollBar
+
+from onnxscope_app.gui.panels.tensor.look import Look
+from onnxscope_app.gui.panels.tensor.picture import Draw
+from onnxscope_app.gui.panels.tensor.scene import TILE_CELLS, Channels
+from onnxscope_app.gui.panels.tensor.surface import Surface
+
+SMALL_TILE = TILE_CELLS // 2
+GAP = 5
+
+
+class Mosaic(Surface):
+    """Each tile has a colour range of its own, unless the user has set one."""
+
+    chosen = Signal(int)
+    opened = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.channels: Channels | None = None
+        self.tiles: dict[int, QRectF] = {}
+        """Of the channels in view."""
+        self.scroll_bar = QScrollBar()
+        self.scroll_bar.valueChanged.connect(self.redraw)
+        policy = self.scroll_bar.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.scroll_bar.setSizePolicy(policy)
+        self._look = Look()
+        self._current = 0
+        self._large = False
+
+    def present(self, channels: Channels | None, look: Look, current: int = 0, large: bool = False) -> None:
+        """A new ranking is shown from its top. Otherwise the current channel is brought into view."""
+        new, moved = channels is not self.channels, (current, large) != (self._current, self._large)
+        if not (new or moved or look != self._look):
+            return
+        self.channels, self._look, self.theme, self._current, self._large = channels, look, look.theme, current, large
+        if new:
+            self.scroll_bar.setValue(0)
+        self.redraw()
+        if channels and (not channels.ranked if new else moved) and current not in self.tiles:
+            self.scroll_bar.setValue(channels.order.index(current % len(channels.order)) // self._grid()[1])
+
+    def draws(self) -> list[Draw]:
+        if not (channels := self.channels):
+            self.tiles = {}
+            return []
+        side, across, down = self._grid()
+        self.scroll_bar.setPageStep(down)
+        self.scroll_bar.setMaximum(max(-(-len(channels.order) // across) - down, 0))
+        self.scroll_bar.setVisible(self.scroll_bar.maximum() > 0)
+        first, pitch = self.scroll_bar.value() * across, side + GAP
+        spread = (self.width() - 4 + GAP) // across
+        self.tiles = {
+            channel: QRectF(2 + n % across * spread, 2 + n // across * pitch, side, side)
+            for n, channel in enumerate(channels.order[first : first + across * (down + self._large)])
+        }
+        survey, clip = channels.survey, self.to_pixels(QRectF(self.rect()))
+        return [
+            Draw(
+                channels.picture,
+                self._look.spanning(survey.minimum[at], survey.maximum[at]),
+                self.to_pixels(tile),
+                clip,
+                at,
+            )
+            for at, tile in self.tiles.items()
+        ]
+
+    def annotate(self, painter: QPainter) -> None:
+        font = painter.font()
+        font.setPixelSize(10)
+        painter.setFont(font)
+        for channel, tile in self.tiles.items():
+            tag = QRectF(tile.left(), tile.bottom() - 12, painter.fontMetrics().horizontalAdvance(str(channel)) + 6, 12)
+            painter.fillRect(tag, QColor(0, 0, 0, 120))
+            painter.setPen("#e8e8e8")
+            painter.drawText(tag, Qt.AlignmentFlag.AlignCenter, str(channel))
+        if self._current in self.tiles:
+            for colour, outward in ((self.theme.canvas, 0), (self.theme.text, 1)):
+                painter.setPen(QPen(QColor(colour), 2))
+                painter.drawRect(self.tiles[self._current].adjusted(-outward, -outward, outward, outward))
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        self.scroll_bar.event(event)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if (channel := self._channel_at(event.position())) is not None:
+            self.chosen.emit(channel)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if self._channel_at(event.position()) is not None:
+            self.opened.emit()
+
+    def _channel_at(self, at: QPointF) -> int | None:
+        return next((channel for channel, tile in self.tiles.items() if tile.contains(at)), None)
+
+    def _grid(self) -> tuple[int, int, int]:
+        """A tile's side, and how many whole tiles fit across and down."""
+        side = TILE_CELLS if self._large else SMALL_TILE
+        width, height = self.width() - 4 + GAP, self.height() - 4 + GAP
+        across = max(width // (side + GAP), 1)
+        if self._large:
+            side = max(width // across - GAP, 1)
+        return side, across, max(height // (side + GAP), 1)

@@ -1,0 +1,258 @@
+"""The middle of the window: the selected node's tensors."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QResizeEvent
+from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
+
+from onnxscope.debugger.records import LaneName
+from onnxscope.errors import InputError
+from onnxscope.formats.files import writing
+from onnxscope.model import Node
+from onnxscope.tensors import to_host
+from onnxscope.tensors.statistics import as_builtin
+from onnxscope_app.gui.dialogs.common import tell
+from onnxscope_app.gui.panels.tensor import mosaic
+from onnxscope_app.gui.panels.tensor.commands import MODES, Commands
+from onnxscope_app.gui.panels.tensor.controls import AxisBar, PortChips
+from onnxscope_app.gui.panels.tensor.heatmaps import Heatmaps
+from onnxscope_app.gui.panels.tensor.histogram import HistogramView
+from onnxscope_app.gui.panels.tensor.legend import ColourBars, Readout
+from onnxscope_app.gui.panels.tensor.line import LinePlot
+from onnxscope_app.gui.panels.tensor.state import TensorState
+from onnxscope_app.gui.panels.tensor.subject import Side
+from onnxscope_app.gui.panels.tensor.table import Table
+from onnxscope_app.gui.pictures import save_picture
+from onnxscope_app.gui.session.mirror import Mirror
+from onnxscope_app.gui.session.requests import Engine, Query
+from onnxscope_app.gui.session.worker import describe
+from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
+from onnxscope_resources.theme import Theme
+
+_ROOMY = 560
+"""From this height there is room for a second row of channels and a taller histogram."""
+_FEW = 16
+"""So few elements need no histogram."""
+
+
+class TensorPanel(QWidget):
+    tensor_changed = Signal(str)
+    element_edit_requested = Signal(str, str, object)
+    """The tensor's name, the lane and the element's index."""
+
+    def __init__(self, run: Mirror) -> None:
+        super().__init__()
+        self._run, worker = run, run.worker
+        self.setAttribute(Qt.WidgetAttribute.WA_StyledBackground)
+        self.setProperty("surface", "canvas")
+        self.state = state = TensorState(worker, self)
+        self.choices = Commands(state)
+        self.ports, self.axes = PortChips(), AxisBar()
+        self.heading = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideLeft)
+        self.message = Label(tone="muted", wrap=True)
+        self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.heatmaps, self.line, self.table = Heatmaps(worker), LinePlot(worker), Table(worker)
+        self.bars, self.readout = ColourBars(), Readout(worker)
+        self.mosaic, self.mosaic_title, self.histogram = mosaic.Mosaic(), ElidedLabel(tone="muted"), HistogramView()
+        self.tensor_name = ""
+        self._pointer: tuple[int, int] | None = None
+        self._closing_in = False
+        self._lay_out()
+        self._listen()
+        self._present()
+
+    @property
+    def busy(self) -> bool:
+        return self.state.busy
+
+    def commands(self) -> list[QAction]:
+        return [*(menu.menuAction() for menu in self._menus), self.choices.pin]
+
+    def set_theme(self, theme: Theme) -> None:
+        self.state.restyle(theme=theme)
+
+    def show_node(self, node: Node | None, step: int | None) -> None:
+        self.state.select(node, step)
+
+    def clear(self) -> None:
+        """Drops every lease."""
+        self.state.clear(self._run.labels)
+        self.heatmaps.release()
+        self.mosaic.release()
+
+    def save(self, path: Path) -> None:
+        """A `.png` is a picture of the views. Any other file gets the lane under test, whole, as `.npy`."""
+        complain = partial(tell, self, "Cannot save the tensor")
+        if not (scene := self.state.scene):
+            complain("There are no values on show.")
+        elif path.suffix.lower() != ".png":
+            self._run.worker.ask(_Save(scene.subject.tested, path), None, lambda error: complain(describe(error)))
+        else:
+            try:
+                save_picture(self.grab(self._body.geometry()).toImage(), path)
+            except InputError as error:
+                complain(str(error))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _lay_out(self) -> None:
+        choices = self.choices
+        self._menus = [choices.mode_menu(), choices.jump_menu(), self.axes.menu, choices.colour_menu()]
+        self._mode_chip, jump_chip, axes_chip, self._colour_chip = (
+            Chip(each.title(), menu=each) for each in self._menus
+        )
+        self._mode_chips = _strip(*map(Chip, choices.modes.values()))
+        self._top = _strip(self.ports, self._mode_chips, self._mode_chip, stretch=self.ports)
+        self._tools = _strip(
+            self.heading, Chip(choices.pin), axes_chip, jump_chip, self._colour_chip, stretch=self.heading
+        )
+        self._pages = QStackedWidget()
+        for page in (self.heatmaps, self.message, self.line, self.table):
+            self._pages.addWidget(page)
+        self._strip = _strip(self.mosaic, self.mosaic.scroll_bar)
+        self._channel_line = _strip(self.axes, self.mosaic_title, stretch=self.axes)
+        self._body = QWidget()
+        body, layout = QVBoxLayout(self._body), QVBoxLayout(self)
+        body.setContentsMargins(0, 0, 0, 0)
+        body.setSpacing(5)
+        for widget in (self._pages, self.bars, self.readout, self._channel_line, self._strip, self.histogram):
+            body.addWidget(widget, widget in (self._pages, self._strip))
+        layout.setContentsMargins(10, 8, 10, 8)
+        layout.setSpacing(5)
+        for widget in (self._top, self._tools, self._body):
+            layout.addWidget(widget, widget is self._body)
+        self.setMinimumWidth(380)
+
+    def _listen(self) -> None:
+        state = self.state
+        state.changed.connect(self._present)
+        self._run.started.connect(self.clear)
+        self._run.recomputed.connect(state.load)
+        self.ports.chosen.connect(state.choose)
+        self.axes.sliced.connect(state.reslice)
+        self.axes.item_chosen.connect(lambda item: state.choose(self.tensor_name, item))
+        self.mosaic.chosen.connect(state.turn)
+        self.mosaic.opened.connect(partial(self.choices.choose_mode, "side"))
+        self.histogram.limited.connect(lambda limits: state.restyle(limits=limits))
+        self.choices.jumped.connect(self._close_in)
+        for view in (self.heatmaps, self.line):
+            view.pointed.connect(self._point)
+            self.choices.fit_requested.connect(view.fit)
+        for editable in (self.heatmaps, self.table):
+            editable.opened.connect(self._request_edit)
+
+    def _present(self) -> None:
+        state, mode = self.state, self.choices.mode
+        subject, scene, look, marked = state.subject, state.scene, state.look, state.marked_cell
+        pages: dict[str, QWidget] = {"line": self.line, "table": self.table}
+        page = pages.get(mode, self.heatmaps) if scene else self.message
+        large = mode == "channels"
+        mapped = scene if page is self.heatmaps and not large else None
+        numeric = scene if scene and scene.pictures else None
+        channels = numeric.slicing.lengths[0] if numeric else 0
+
+        self.choices.refresh()
+        self.ports.present(subject.ports if subject else (), subject.name if subject else "")
+        self.heading.setText(" · ".join(filter(None, (subject.name, subject.description))) if subject else "")
+        self.message.setText(self._explanation())
+        self._mode_chip.setText(MODES[mode])
+        self._colour_chip.setText(look.map.capitalize())
+        self.axes.present(state.slicing if scene else None, subject.items if subject else 0, state.item, mode == "line")
+        self.heatmaps.present(mapped, look, mode, marked)
+        self.line.present(scene if page is self.line else None, look, marked)
+        self.table.present(scene if page is self.table else None, look, marked)
+        if mapped:
+            self.bars.present(mapped, look, mode == "side")
+        self.mosaic.present(state.channels, look, state.slicing.channel if state.slicing else 0, large)
+        ranked = state.channels and state.channels.ranked
+        self.mosaic_title.setText(f"of {channels:,}{', worst first' if ranked else ''}")
+        self.histogram.present(state.histogram, look, look.colouring(numeric, "a").scale if numeric else None)
+
+        self._pages.setCurrentWidget(page)
+        shown: dict[QWidget, object] = {
+            self._top: subject,
+            self._tools: subject,
+            self._pages: not large,
+            self.bars: mapped,
+            self.readout: mapped or page is self.line,
+            self.mosaic_title: channels > 1,
+            self._strip: channels > 1,
+            self._channel_line: any(not slider.isHidden() for slider in self.axes.sliders),
+            self.histogram: numeric and numeric.subject.statistics[0].count > _FEW,
+        }
+        for widget, condition in shown.items():
+            widget.setVisible(bool(condition))
+        self._fit()
+        self._point(self._pointer)
+        if self._closing_in and not state.fetching:
+            self._closing_in = False
+            for view in (self.heatmaps, self.line, self.table):
+                if view is page:
+                    view.close_in()
+        if (name := subject.name if subject else "") != self.tensor_name:
+            self.tensor_name = name
+            self.tensor_changed.emit(name)
+
+    def _explanation(self) -> str:
+        if subject := self.state.subject:
+            return next(iter(subject.absent.values()), "")
+        return self.state.failure or "Step with F10, or select a node, to see its tensors."
+
+    def _fit(self) -> None:
+        wide, roomy = self.width() >= self._mode_chips.sizeHint().width() + 260, self.height() >= _ROOMY
+        self._mode_chips.setVisible(wide)
+        self._mode_chip.setVisible(not wide)
+        self.histogram.setFixedHeight(96 if roomy else 60)
+        pitch, scene = mosaic.SMALL_TILE + mosaic.GAP, self.state.scene
+        two_rows = roomy and scene is not None and scene.slicing.lengths[0] * pitch > self.width() - 36
+        height = (1 + two_rows) * pitch - 1
+        self._strip.setMinimumHeight(height)
+        self._strip.setMaximumHeight(self.height() if self._pages.isHidden() else height)
+
+    def _point(self, cell: tuple[int, int] | None) -> None:
+        """With the pointer elsewhere, the readout rests on the marked element."""
+        self._pointer = cell
+        self.readout.present(self.state.scene, cell or self.state.marked_cell)
+
+    def _close_in(self) -> None:
+        self._closing_in, self._pointer = True, None
+        if self.choices.mode == "channels":
+            self.choices.choose_mode("side")
+
+    def _request_edit(self, lane: LaneName, row: int, column: int) -> None:
+        scene = self.state.scene
+        if scene and lane in scene.subject.sides and scene.subject.sides[lane].plain:
+            slicing = scene.slicing_of(lane)
+            if row < slicing.lengths[1] and column < slicing.lengths[2]:
+                self.element_edit_requested.emit(scene.subject.name, lane, slicing.element(row, column))
+
+
+def _strip(*widgets: QWidget, stretch: QWidget | None = None) -> QWidget:
+    strip, layout = QWidget(), row(*widgets)
+    if stretch:
+        layout.setStretchFactor(stretch, 1)
+    strip.setLayout(layout)
+    return strip
+
+
+@dataclass(frozen=True)
+class _Save(Query[None]):
+    """Types that numpy cannot load on its own are saved as the nearest that it can."""
+
+    progressive = True
+    side: Side
+    path: Path
+
+    def perform(self, engine: Engine) -> None:
+        array = to_host(self.side.tensor if isinstance(self.side.value, dict) else self.side.value)
+        if array.dtype == object:
+            array = array.astype(str)
+        elif array.dtype.isbuiltin == 2:
+            array = as_builtin(array)
+        with writing(self.path) as file:
+            np.save(file, array)

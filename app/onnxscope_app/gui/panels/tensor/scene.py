@@ -1,0 +1,209 @@
+"""Reduces a subject, on the worker, to what the views draw."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from onnxscope import text
+from onnxscope.debugger.records import LaneName
+from onnxscope.model import Node
+from onnxscope.tensors import Array
+from onnxscope.tensors.colours import Scale
+from onnxscope.tensors.planes import Planes, Survey, block_for, gap, planes_of
+from onnxscope.tensors.slicing import Slicing
+from onnxscope_app.gui.panels.tensor.picture import Picture
+from onnxscope_app.gui.panels.tensor.subject import Subject, read_subject
+from onnxscope_app.gui.session.requests import Engine, Read
+
+Series = LaneName | Literal["gap"]
+BINS = 96
+TILE_CELLS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class ShownPlane:
+    """The plane on show, or its three planes as RGB."""
+
+    subject: Subject
+    slicing: Slicing
+    """Of the lane under test."""
+    planes: dict[Series, Planes]
+    pictures: dict[Series, Picture]
+    """Empty for text."""
+    surveys: dict[Series, Survey]
+    relative: bool
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """Rows and columns enough for both lanes."""
+        rows, columns = (max(planes.shape[axis] for planes in self.planes.values()) for axis in (1, 2))
+        return rows, columns
+
+    @property
+    def row(self) -> int:
+        """The one that a line plot shows."""
+        return 0 if self.slicing.rows is None else self.slicing.index[self.slicing.rows]
+
+    @property
+    def rgb(self) -> bool:
+        return all(planes.shape[0] == 3 for planes in self.planes.values())
+
+    def extremes(self, *series: Series) -> tuple[float, float]:
+        """Of the finite values."""
+        surveys = [self.surveys[each] for each in series]
+        return min(float(each.minimum.min()) for each in surveys), max(float(each.maximum.max()) for each in surveys)
+
+    def remark(self, series: Series) -> str:
+        """For a plane of one flat colour, which could be taken for one that failed to draw."""
+        low, high = self.extremes(series)
+        if low > high:
+            statistics = None if series == "gap" else self.subject.sides[series].statistics
+            return "all NaN" if statistics and not statistics.infs else "nothing finite"
+        if low < high or self.surveys[series].nonfinite.any():
+            return ""
+        return "no difference" if series == "gap" and not high else f"all {text.number(low)}"
+
+    def slicing_of(self, series: Series) -> Slicing:
+        return self.slicing if series == "gap" else _slicing_of(self.subject, series, self.slicing)
+
+
+@dataclass(frozen=True)
+class Channels:
+    """All channels of the lane under test, small."""
+
+    picture: Picture
+    survey: Survey
+    order: list[int]
+    ranked: bool
+
+
+@dataclass(frozen=True)
+class Histogram:
+    scale: Scale
+    counts: dict[LaneName, Array]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """What is made of a tensor's planes."""
+
+    relative: bool = False
+    rgb: bool = False
+
+
+@dataclass(frozen=True)
+class OpenTensor(Read[tuple[Subject, ShownPlane | None]]):
+    progressive = True
+    node: Node
+    step: int | None
+    name: str | None
+    item: int
+    at: int | None
+    previous: Slicing | None
+    stay: bool
+    """On the previous slicing, whatever is at fault."""
+    cut: Cut
+
+    def perform(self, engine: Engine) -> tuple[Subject, ShownPlane | None]:
+        subject = replace(read_subject(engine.run, self.node, self.step, self.name, self.item), wanted_at=self.at)
+        if not subject.sides:
+            return subject, None
+        kept = self.previous if self.stay and self.previous and self.previous.shape == subject.shape else None
+        return subject, ReadPlane(subject, kept or _opening_slicing(subject, self.previous), self.cut).perform(engine)
+
+
+def _opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
+    """On the worst channel; but while nothing is at fault and the shape stays, one channel can be followed."""
+    shape = subject.shape
+    slicing = Slicing.default(shape)
+    if previous and previous.shape == shape:
+        slicing = previous
+    elif subject.difference and subject.difference.worst_at is not None:
+        slicing = slicing.moved(slicing.channels, slicing.at(subject.difference.worst_at).channel)
+    if subject.fault_at is None:
+        return slicing
+    slicing = slicing.at(subject.fault_at)
+    if slicing.lengths[0] > 1 and any(each.nonfinite for each in subject.statistics):
+        return slicing.moved(slicing.channels, _worst_first(subject, _stacks(subject, slicing))[0])
+    return slicing
+
+
+@dataclass(frozen=True)
+class ReadPlane(Read[ShownPlane]):
+    progressive = True
+    subject: Subject
+    slicing: Slicing
+    cut: Cut
+
+    def perform(self, engine: Engine) -> ShownPlane:
+        subject, slicing, relative = self.subject, self.slicing, self.cut.relative
+        stacks = _stacks(subject, slicing)
+        rgb = self.cut.rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
+        planes: dict[Series, Planes] = {}
+        for lane, stack in stacks.items():
+            channel = _slicing_of(subject, lane, slicing).channel
+            planes[lane] = stack.cut(slice(3) if rgb else slice(channel, channel + 1))
+        if not subject.statistics:
+            return ShownPlane(subject, slicing, planes, {}, {}, relative)
+        if subject.difference:
+            planes["gap"] = gap(planes["a"], planes["b"], relative=relative)
+        surveys = {series: each.survey() for series, each in planes.items()}
+        centre = centre_of(subject)
+        pictures = {series: Picture.of(each, 0.0 if series == "gap" else centre) for series, each in planes.items()}
+        return ShownPlane(subject, slicing, planes, pictures, surveys, relative)
+
+
+@dataclass(frozen=True)
+class ReadChannels(Read[Channels | None]):
+    subject: Subject
+    slicing: Slicing
+
+    def perform(self, engine: Engine) -> Channels | None:
+        if self.slicing.lengths[0] == 1:
+            return None
+        subject, stacks = self.subject, _stacks(self.subject, self.slicing)
+        tested, centre = stacks.get("b") or stacks["a"], centre_of(subject)
+        block = [block_for(length, TILE_CELLS) for length in tested.shape[1:]]
+        picture = Picture.of(tested.shrink(block[0], block[1], centre) if max(block) > 1 else tested, centre)
+        ranked = subject.fault_at is not None or bool(subject.difference and not subject.difference.identical)
+        order = _worst_first(subject, stacks) if ranked else list(range(tested.shape[0]))
+        return Channels(picture, tested.survey(), order, ranked)
+
+
+@dataclass(frozen=True)
+class ReadHistogram(Read[Histogram]):
+    """Of the whole tensor."""
+
+    subject: Subject
+    log: bool
+
+    def perform(self, engine: Engine) -> Histogram:
+        finite = [each for each in self.subject.statistics if each.nonfinite < each.count]
+        low, high = min((each.minimum for each in finite), default=0), max((each.maximum for each in finite), default=0)
+        scale, counts = Scale.spanning(low, high, self.log), {}
+        for lane, side in self.subject.sides.items():
+            flat = Slicing((side.tensor.size,), (0,), columns=0)
+            counts[lane] = planes_of(side.tensor, flat).histogram(scale, BINS)
+        return Histogram(scale, counts)
+
+
+def centre_of(subject: Subject) -> float:
+    """What a zoomed-out view measures outliers from: lane A's mean, so that both lanes pick alike."""
+    reference = subject.statistics[-1]
+    return reference.mean if reference.nonfinite < reference.count else 0.0
+
+
+def _slicing_of(subject: Subject, lane: LaneName, slicing: Slicing) -> Slicing:
+    return slicing.fitted(subject.sides[lane].tensor.shape)
+
+
+def _stacks(subject: Subject, slicing: Slicing) -> dict[LaneName, Planes]:
+    return {lane: planes_of(side.tensor, _slicing_of(subject, lane, slicing)) for lane, side in subject.sides.items()}
+
+
+def _worst_first(subject: Subject, stacks: dict[LaneName, Planes]) -> list[int]:
+    """By how the lanes differ; where they agree, by the NaN and inf that they share."""
+    if subject.difference and (subject.differs or subject.fault_at is None):
+        return gap(stacks["a"], stacks["b"]).survey().worst_first(by_maximum=True)
+    return (stacks.get("b") or stacks["a"]).survey().worst_first(by_maximum=False)

@@ -1,0 +1,90 @@
+"""Sums steps up by node, operator or scope. Times and costs add up, and the worst error counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from onnxscope.analysis.profile import Profile
+from onnxscope.model import Node
+from onnxscope_app.gui.arrays import Flags, Floats, Ints
+from onnxscope_app.gui.session.step_log import PLACEMENTS, Columns, tested_times
+
+UNGROUPED, BY_OPERATOR = "none", "operator"
+
+
+def _scope(node: Node, depth: int | None) -> str:
+    parts = node.name.split("/")[:-1]
+    return "/".join(parts[: depth and depth + node.name.startswith("/")]) or "(no scope)"
+
+
+GROUPINGS: dict[str, Callable[[Node], str]] = {
+    UNGROUPED: lambda node: node.name,
+    BY_OPERATOR: lambda node: node.kind,
+    "scope": partial(_scope, depth=None),
+    **{f"scope, level {depth}": partial(_scope, depth=depth) for depth in (1, 2, 3)},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    grouping: str
+    names: list[str]
+    of_node: Ints
+    """By node id."""
+
+    @cached_property
+    def alphabetical(self) -> Ints:
+        return np.argsort(sorted(range(len(self.names)), key=self.names.__getitem__))
+
+
+def group(nodes: list[Node], grouping: str) -> Groups:
+    """`nodes` are in the order of their ids. Ungrouped, nodes stay apart even if they share a name."""
+    names = list(map(GROUPINGS[grouping], nodes))
+    if grouping == UNGROUPED:
+        return Groups(grouping, names, np.arange(len(nodes)))
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
+    return Groups(grouping, list(places), np.array([places[name] for name in names], np.intp))
+
+
+def total(groups: Groups, wanted: Flags, steps: Columns, profile: Profile | None) -> dict[str, Floats]:
+    """Each quantity for each group, over the nodes that are `wanted`. NaN where there is nothing to tell."""
+    count, whole = len(groups.names), np.nansum(tested_times(steps))
+    kept = np.flatnonzero(wanted[steps["node"]])
+    nodes = steps["node"][kept]
+    owners = groups.of_node[nodes]
+
+    def summed(values: Floats) -> Floats:
+        known = ~np.isnan(values[kept])
+        sums = np.bincount(owners[known], values[kept][known], count)
+        return np.where(np.bincount(owners[known], minlength=count), sums, np.nan)
+
+    def largest(values: Floats) -> Floats:
+        found = np.full(count, -1.0)
+        np.maximum.at(found, owners, np.fmax(values[kept], -1.0))
+        return np.where(found < 0, np.nan, found)
+
+    totals = {
+        "a": summed(steps["a"]),
+        "b": summed(steps["b"]),
+        "share": summed(tested_times(steps)) / (whole or np.nan),
+        "flops": summed(steps["flops"]),
+        "bytes": summed(steps["traffic"]),
+        **{name: largest(steps[name]) for name in ("placement", "local", "accumulated", "suspect")},
+        "median": np.full(count, np.nan),
+        "spread": np.full(count, np.nan),
+    }
+    seen = np.zeros(len(wanted), bool)
+    seen[nodes] = True
+    if profile and (timed := [entry for entry in profile.nodes if wanted[entry.node.id]]):
+        ids = [entry.node.id for entry in timed]
+        seen[ids] = True
+        # A group's time is summed within each run first: spreads do not add up.
+        runs = np.zeros((count, len(timed[0].samples)))
+        np.add.at(runs, groups.of_node[ids], [entry.samples for entry in timed])
+        rows = np.unique(groups.of_node[ids])
+        low, totals["median"][rows], high = np.percentile(runs[rows], (25, 50, 75), axis=1)
+        totals["spread"][rows] = high - low
+        np.fmax.at(totals["placement"], groups.of_node[ids], [PLACEMENTS.index(entry.placement) for entry in timed])
+    return totals | {"nodes": np.bincount(groups.of_node[seen], minlength=count).astype(float)}

@@ -1,0 +1,119 @@
+"""The requests that open a model, move through it and judge it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from onnxscope.analysis.profile import Profile, profile
+from onnxscope.analysis.report import Report, conclude
+from onnxscope.debugger import LaneName, Run, Stepper
+from onnxscope.debugger.run import Motion
+from onnxscope.errors import NodeError
+from onnxscope.model import Model, Signature
+from onnxscope_app.gui.session.requests import Command, Engine, Query, Rebuild, RunCommand
+from onnxscope_app.gui.session.state import Setup
+from onnxscope_app.job import Job
+
+_BATCH_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Load(Command[Model]):
+    caption, failure = "Reading the model", "Cannot open the model"
+    job: Job
+
+    def perform(self, engine: Engine) -> Model:
+        model = self.job.load()
+        # Cached at first use, which must not be on the GUI thread.
+        _ = model.nodes, model.graph.producers, model.graph.consumers, model.graph.constants
+        engine.checkpoint()
+        return model
+
+
+@dataclass(frozen=True)
+class Infer(Query[dict[str, Signature]]):
+    model: Model
+
+    def perform(self, engine: Engine) -> dict[str, Signature]:
+        return self.model.infer_signatures()
+
+
+@dataclass(frozen=True)
+class Start(Rebuild[Setup | None]):
+    caption, failure = "Preparing the lanes", "Cannot run the model"
+    job: Job
+    model: Model | None
+
+    def perform(self, engine: Engine) -> Setup | None:
+        engine.adopt(None)
+        if self.model is None:
+            return None
+        engine.adopt(self.job.run(self.model))
+        engine.send_steps()
+        return Setup.of(engine.run, self.job.model_b)
+
+
+@dataclass(frozen=True)
+class Move(RunCommand[None]):
+    motion: Callable[[Run], Motion]
+
+    def perform(self, engine: Engine) -> None:
+        engine.checkpoint()
+        _follow(engine, self.motion(engine.run), engine.send_steps)
+
+
+class Step(Move):
+    caption, failure = "Stepping", "The step failed"
+
+
+class RunOn(Move):
+    caption, failure = "Running", "The run failed"
+
+
+@dataclass(frozen=True)
+class Change(Rebuild[None]):
+    """Makes or undoes an edit. The views keep the old records until the new ones have caught up."""
+
+    caption, failure = "Recomputing", "Cannot edit the tensor"
+    change: Callable[[Stepper], Motion]
+
+    def perform(self, engine: Engine) -> None:
+        _follow(engine, self.change(engine.stepper), lambda: engine.progress(f"step {engine.run.cursor:,}"))
+
+
+class Conclude(RunCommand[Report]):
+    caption, failure = "Finding the blame", "Cannot find the blame"
+
+    def perform(self, engine: Engine) -> Report:
+        report = conclude(engine.run, engine.progress)
+        _ = report.fallbacks  # cached, as the banner asks at every change
+        return report
+
+
+@dataclass(frozen=True)
+class Measure(RunCommand[Profile]):
+    caption, failure = "Profiling", "Cannot profile the model"
+    lane: LaneName
+    warmup: int
+    repeats: int
+
+    def perform(self, engine: Engine) -> Profile:
+        return profile(engine.stepper.lanes[self.lane], self.warmup, self.repeats, engine.progress)
+
+
+def _follow(engine: Engine, motion: Motion, report: Callable[[], None]) -> None:
+    run, halt, reported = engine.run, "", time.monotonic()
+    # Each report redraws views that cost more on a larger model, and the run waits for the GIL meanwhile.
+    pause = _BATCH_SECONDS * min(1 + len(run.model.nodes) / 15_000, 4)
+    try:
+        run.breakpoints = engine.breakpoints
+        for _ in motion:
+            if time.monotonic() - reported >= pause:
+                report()
+                reported = time.monotonic()
+            engine.checkpoint()
+            run.breakpoints = engine.breakpoints
+    except NodeError as error:
+        halt = str(error)
+    finally:
+        engine.send_steps(halt)

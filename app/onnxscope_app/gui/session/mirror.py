@@ -1,0 +1,113 @@
+"""The run as the GUI thread has it, live or recorded. The panels read it, and only the session changes it."""
+
+from collections.abc import Mapping, Sequence
+
+from PySide6.QtCore import QObject, Signal
+
+from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.profile import Profile
+from onnxscope.analysis.report import Report
+from onnxscope.debugger import LaneName, StepRecord
+from onnxscope.model import Model, Node, Signature
+from onnxscope_app.gui.session.state import Position, Setup
+from onnxscope_app.gui.session.step_log import Batch, StepLog
+from onnxscope_app.gui.session.worker import Worker
+
+
+class Mirror(QObject):
+    loaded = Signal()
+    """There is a new model, or none."""
+    started = Signal()
+    """`setup` has changed, and no step has run."""
+    inferred = Signal()
+    moved = Signal()
+    """The log or the cursor has changed."""
+    stopped = Signal()
+    recomputed = Signal()
+    concluded = Signal()
+    profiled = Signal()
+    changed = Signal()
+    """Follows each of the above, and every change of activity."""
+
+    def __init__(self, worker: Worker) -> None:
+        super().__init__()
+        self.worker = worker
+        """For queries: tensors stay on the worker."""
+        self.model: Model | None = None
+        self.signatures: Mapping[str, Signature] = {}
+        self.setup: Setup | None = None
+        self.log, self.position = StepLog(), Position()
+        self.report: Report | None = None
+        self.profile: Profile | None = None
+
+    @property
+    def records(self) -> list[StepRecord]:
+        return self.log.records
+
+    @property
+    def current(self) -> StepRecord | None:
+        return self.records[self.position.cursor - 1] if self.position.cursor else None
+
+    @property
+    def labels(self) -> Mapping[LaneName, str]:
+        return self.setup.labels if self.setup else {}
+
+    @property
+    def compares(self) -> bool:
+        return "b" in self.labels or not self.setup
+
+    @property
+    def recorded(self) -> bool:
+        return self.model is not None and self.model.recorded
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The blame first."""
+        report = self.report
+        return [*report.findings, *filter(None, [report.amplified]), *report.harmless] if report else []
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.report.notes if self.report else (*self.setup.notes, *self.setup.warnings) if self.setup else ()
+
+    def finding_at(self, record: StepRecord) -> Finding | None:
+        """Every node of a finding has it, in the iteration that it is about."""
+        mine = (each for each in self.findings if record.node in each.nodes)
+        return next((each for each in mine if self.records[each.step].frames == record.frames), None)
+
+    def nearest_step(self, node: Node) -> int | None:
+        """Its last step up to the cursor, or else its first beyond."""
+        steps = self.log.steps_of(node)
+        return int(steps[max(int(steps.searchsorted(self.position.cursor)) - 1, 0)]) if steps.size else None
+
+    def _show(self, model: Model | None) -> None:
+        self.model, self.signatures = model, {}
+        self._empty()
+        self.loaded.emit()
+
+    def _empty(self) -> None:
+        self.log, self.position = StepLog(), Position()
+        self.setup = self.report = self.profile = None
+
+    def _set_up(self, setup: Setup | None) -> None:
+        self.setup = setup
+        self.started.emit()
+
+    def _infer(self, signatures: Mapping[str, Signature]) -> None:
+        self.signatures = signatures
+        self.inferred.emit()
+
+    def _advance(self, batch: Batch) -> None:
+        if batch.anew:
+            self.log, self.report = StepLog(), None
+        self.log.add(batch)
+        self.position = batch.position
+        self.moved.emit()
+
+    def _conclude(self, report: Report) -> None:
+        self.report = report
+        self.concluded.emit()
+
+    def _take_profile(self, profile: Profile) -> None:
+        self.profile = profile
+        self.profiled.emit()

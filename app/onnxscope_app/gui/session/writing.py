@@ -1,0 +1,92 @@
+"""The requests that write for others. Each answers with what to tell the user, and imports its writer when needed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnxscope import text
+from onnxscope.analysis.extract import Case, extract
+from onnxscope.analysis.report import Report
+from onnxscope.analysis.samples import naming
+from onnxscope.errors import InputError
+from onnxscope.model import Node
+from onnxscope_app.gui.session.requests import Engine, RunCommand
+from onnxscope_app.job import Job
+
+_NAMED = 8
+
+
+@dataclass(frozen=True)
+class WriteRecording(RunCommand[str]):
+    caption, failure = "Saving the recording", "Cannot save the recording"
+    report: Report | None
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.recording.save import save_recording
+
+        return str(save_recording(engine.run, self.path, self.report, engine.progress))
+
+
+@dataclass(frozen=True)
+class WriteHtml(RunCommand[str]):
+    caption, failure = "Writing the report", "Cannot write the report"
+    report: Report
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.html.page import write_html
+
+        write_html(engine.run, self.report, self.path, engine.progress)
+        return f"Wrote {self.path}. It opens in a browser, and needs no other file."
+
+
+@dataclass(frozen=True)
+class WriteTrace(RunCommand[str]):
+    caption, failure = "Writing the trace", "Cannot write the trace"
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.trace import write_steps_trace
+
+        write_steps_trace(engine.run, self.path)
+        return f"Wrote {text.count(len(engine.run.records), 'step')} to {self.path}. Perfetto opens it."
+
+
+@dataclass(frozen=True)
+class WriteCase(RunCommand[str]):
+    caption, failure = "Writing the reproducer", "Cannot write the reproducer"
+    what: Case | tuple[Node, Node, int]
+    """A finding's own, or the ends of a range and the iteration."""
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.models import write_case
+
+        lane, what = engine.stepper.lanes["a"], self.what
+        case = write_case(lambda: what if isinstance(what, Case) else extract(lane, *what, engine.progress), self.path)
+        nodes = case.nodes
+        some = f"{len(nodes):,} nodes, from {nodes[0]} to {nodes[-1]}," if nodes[1:] else nodes[0]
+        return f"Wrote {some} to {self.path}, with the real inputs, and expected outputs from {lane.name}."
+
+
+@dataclass(frozen=True)
+class WriteFix(RunCommand[str]):
+    caption, failure = "Finding a fix", "Cannot write a fix"
+    job: Job
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.models import write_fix
+
+        model, inputs = engine.stepper.model, {}
+        samples = self.job.samples(model)
+        for sample in samples:
+            engine.progress("Reading the samples")
+            with naming(sample.label if samples[1:] else ""):
+                inputs[sample.label] = sample.feeds(model) if samples[1:] else engine.run.feeds
+        fix = write_fix(model, inputs, self.path, self.job.tolerance, engine.progress)
+        if fix.failure:
+            raise InputError(f"{fix.failure}\n\nNothing was written.")
+        changes = {"Kept in fp32": [node.name for node in fix.recipe.kept], "Clamped": [*fix.recipe.clamped]}
+        lists = (f"{title}: {text.some(names, _NAMED)}." for title, names in changes.items() if names)
+        return "\n\n".join([f"Wrote {self.path}.", fix.headline, *lists, *fix.warnings])

@@ -1,0 +1,1 @@
+"""The window itself: its docks, bars, commands, files and settings."""
