@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -12,6 +13,11 @@ POISON = 0x7FC0DEAD
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests that need the large real models")
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -157,6 +157,7 @@ def test_distilgpt2_cast_to_fp16_is_a_match_with_a_harmless_inf():
 def test_int8_minilm_is_ranked_by_effect_with_its_outlier_channels():
     report = onnxscope.compare(*real_models.minilm(), model_b=real_models.minilm_int8()[0])
     assert report.blame[0] == "/encoder/layer.0/output/dense/MatMul" and "outliers in channel" in report.headline
+    assert "weights do the harm" in report.headline, "with only this weight dequantised, onnxruntime is 54% off"
     assert len(report.ranking) == 39 and report.unmatched == ()
 
 

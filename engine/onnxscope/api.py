@@ -14,6 +14,7 @@ import numpy as np
 
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude
+from onnxscope.analysis.verdict.scales import keeping
 from onnxscope.backends.gpu.caller import preserving_context
 from onnxscope.debugger import LaneName, Stepper, breakpoints
 from onnxscope.debugger.run import Motion
@@ -53,6 +54,7 @@ def compare(
     with Debugger(
         model, inputs, a, b, 0, model_b=model_b, tolerance=tolerance, node_tolerance=node_tolerance
     ) as debugger:
+        debugger._follow(keeping(debugger._stepper))
         return debugger.report()
 
 

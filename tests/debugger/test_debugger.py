@@ -12,6 +12,7 @@ from tests.support.control import looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 
 POWER = "/norm1/Pow_output_0"
+VARIANCE = "/norm1/variance/ReduceMean_output_0"
 
 
 @pytest.fixture
@@ -63,6 +64,9 @@ def test_run_to_goes_forward_and_back(debugger):
 def test_giving_b_the_other_lanes_value_mends_the_run(debugger):
     assert debugger.report().verdict == "mismatch"
     debugger.set_tensor(POWER, debugger.tensor(POWER, "a"), lane="b")
+    assert np.isinf(debugger.tensor(POWER, "b")).any(), "lane B stores it as float16"
+    debugger.undo()
+    debugger.set_tensor(VARIANCE, debugger.tensor(VARIANCE, "a"), lane="b")
     assert debugger.finished and debugger.report().verdict == "match"
     debugger.undo()
     assert debugger.report().blame == [demo.FAULT]

@@ -120,7 +120,7 @@ def test_the_format_has_a_place_for_every_field_of_the_records():
         Execution: "placement timing reason shaders",
         Timing: "kernel compile transfer",
         Report: "model backends devices tolerance outputs nodes findings amplified outside_cause harmless notes "
-        "confirmed ranking unmatched samples",
+        "confirmed ranking unmatched samples coverage meanings",
         Summary: "description dtype shape statistics",
         Statistics: " ".join(["count", *schema.Statistics.__struct_fields__]),
         Difference: " ".join(schema.Difference.__struct_fields__),

@@ -171,7 +171,7 @@ def test_pause_stops_a_long_run_and_the_window_closes_in_the_middle_of_one(open_
         ("replace with a constant or a file", {"source": "{file}"}, np.full((2, 3), 4)),
         ("clamp", {"low": "", "high": "100"}, np.minimum(X * X, 100)),
         ("set one element", {"index": "[1, 2]", "value": "49"}, np.where(X < -9, 49, X * X)),
-        ("take the other lane's value", {}, X * X),
+        ("take the other lane's value", {}, np.where(X < -9, np.inf, X * X)),  # Lane B rounds it to float16.
     ],
 )
 def test_an_edit_recomputes_what_follows_and_can_be_undone(half, tmp_path, kind, typed, squared):

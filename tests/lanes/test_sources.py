@@ -46,7 +46,7 @@ def test_a_partial_dump_is_judged_at_the_next_tensor_it_has(tmp_path):
     report = against(kept | {"timestamp": np.zeros(1)}, tmp_path)
     assert (report.blame, len(report.unmatched)) == (["/head/Conv"], len(report.nodes) - 2)
     notes = " ".join(report.notes)
-    assert "matched no tensor: timestamp" in notes and "lacks the output stylised" in notes
+    assert "matched no tensor: timestamp" in notes and "lacks the output stylised" in report.coverage.gaps[0]
 
 
 def test_a_dump_by_module_name_brings_its_own_inputs(tmp_path):
@@ -133,10 +133,10 @@ def test_a_fused_run_keeps_its_own_result_and_is_narrowed_to_the_fusion():
     assert "Observing changes the result, since it stops a fusion: c must stay hidden." in report.notes
 
 
-def test_a_match_says_which_output_a_dump_lacks(tmp_path):
+def test_a_dump_that_lacks_an_output_is_inconclusive(tmp_path):
     name = "/head/Conv_output_0"
     report = against({name: dumped(wrong=False)[name]}, tmp_path)
-    assert report.verdict == "match" and "but stylised is not lane B's own" in report.summary
+    assert report.verdict == "inconclusive" and "lacks the output stylised" in report.summary
 
 
 def test_a_dump_that_mismatches_on_generated_inputs_asks_for_its_own(tmp_path):

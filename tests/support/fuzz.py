@@ -38,7 +38,7 @@ def attempt(line):
         except SystemExit as end:
             status, cause = end.code, end.__context__
     message = errors.getvalue()
-    if status in (0, 1) and not message:
+    if status in (0, 1, 4) and not message:
         return "result", ""
     if status in (2, 3) and len(message.splitlines()) == 1 and "internal failure" not in message:
         return "clear error", ""

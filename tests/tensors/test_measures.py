@@ -100,4 +100,4 @@ def test_float32_arrays_measure_as_their_float64_copies_do(seed):
     b = np.where(random.random(a.size) < random.choice([1e-4, 1]), a * np.float32(random.choice([0, -1, 1.001])), a)
     a[-1], b[-1] = [(0, -0.0), (1, NAN), (-1e9, -2e9), (a[-1], b[-1])][min(seed % 8, 3)]
     found, expected = difference(a, b), difference(np.float64(a), np.float64(b))
-    assert astuple(found)[:-1] == pytest.approx(astuple(expected)[:-1], rel=1e-12, abs=0)
+    assert astuple(found)[:7] == pytest.approx(astuple(expected)[:7], rel=1e-12, abs=0)

@@ -44,7 +44,7 @@ def _root(
     onnxscope MODEL     opens the window; `onnxscope open --help` lists its options
     onnxscope           opens the built-in model, which is named `demo`
 
-    Exit status: 0 done or match, 1 mismatch, 2 bad input or usage, 3 a device or internal failure.
+    Exit status: 0 done or match, 1 mismatch, 2 bad input or usage, 3 a device or internal failure, 4 inconclusive.
     """
 
 

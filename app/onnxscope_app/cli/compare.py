@@ -11,6 +11,8 @@ from onnxscope.errors import InputError
 from onnxscope_app.cli import options, samples, sharing
 from onnxscope_app.job import Job
 
+_STATUS = {"match": 0, "mismatch": 1, "inconclusive": 4}
+
 
 @options.with_job(options.model, options.two_lanes, options.running)
 def command(
@@ -23,6 +25,7 @@ def command(
 ) -> None:
     """Run a model on two lanes, and say which node is to blame."""
     from onnxscope.analysis.report import conclude
+    from onnxscope.analysis.verdict.scales import keeping
     from onnxscope.formats.json import write_report
     from onnxscope_app.cli import terminal, verdict
 
@@ -36,7 +39,7 @@ def command(
     with ExitStack() as stack:
         with terminal.progress(len(model.nodes)) as advance:
             stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").run(model)))
-            for _ in stepper.run():
+            for _ in keeping(stepper):
                 advance("Comparing")
             report = conclude(stepper, advance)
         report = report.among(spread) if spread else report
@@ -44,4 +47,4 @@ def command(
         if json:
             write_report(report, json)
         files.write(stepper, report)
-    raise typer.Exit(0 if report.verdict == "match" else 1)
+    raise typer.Exit(_STATUS[report.verdict])

@@ -18,6 +18,8 @@ from onnxscope.waiting import watching
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _PATIENCE = 1.0
 """Seconds before a progress bar appears."""
+_LOG_EVERY = 10.0
+"""Where there is no terminal for a bar, a line says what is being done after so many seconds."""
 
 Styled = tuple[str, str]
 
@@ -63,21 +65,26 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
     bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal)
     task, label, done = bar.add_task("", total=total + 1), "", 0
 
-    waiting = "", -1
+    waiting, logged = ("", -1), start
+
+    def show(description: str) -> None:
+        nonlocal logged
+        if (now := monotonic()) - start > _PATIENCE:
+            bar.update(task, description=description, completed=done)
+            bar.start()
+        if not console.is_terminal and now - logged > _LOG_EVERY:
+            console.print(plain(f"{description} ({now - start:.0f} s so far)"), soft_wrap=True)
+            logged = now
 
     def advance(doing: str) -> None:
         nonlocal label, done
         label, done = doing, done % max(total, 1) + 1 if doing == label else 1
-        if monotonic() - start > _PATIENCE:
-            bar.update(task, description=label, completed=done)
-            bar.start()
+        show(label)
 
     def wait(doing: str) -> None:
         nonlocal waiting
         waiting = doing, done
-        if monotonic() - start > _PATIENCE:
-            bar.update(task, description=f"{label or 'Starting'}: {plain(doing).plain}")
-            bar.start()
+        show(f"{label or 'Starting'}: {plain(doing).plain}")
 
     try:
         with watching(wait):

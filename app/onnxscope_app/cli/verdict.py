@@ -13,10 +13,15 @@ from onnxscope_app.cli.terminal import say, table
 
 _FINDINGS = 3
 _ROWS = 6
+_COLOURS = {"match": "green", "mismatch": "red", "inconclusive": "yellow"}
 
 
 def show(report: Report) -> None:
-    say((report.verdict, "bold green" if report.verdict == "match" else "bold red"), f": {report.summary}")
+    say((report.verdict, f"bold {_COLOURS[report.verdict]}"), f": {report.summary}")
+    for name in sorted(report.meanings, key=lambda name: report.outputs[name].severity, reverse=True)[:_FINDINGS]:
+        if report.meanings[name] not in report.summary:
+            say((f"{name}: ", "bold"), report.meanings[name], indent=2)
+    say((" ".join([report.coverage.summary, *report.coverage.gaps * (report.verdict == "mismatch")]), "dim"), indent=2)
     spread = report.samples and report.samples.summary
     if spread:
         say(spread)

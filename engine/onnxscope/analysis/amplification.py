@@ -6,13 +6,16 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis import operands
+from onnxscope.analysis.causes.absorption import LARGE
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.lanes.history import Slot
 from onnxscope.tensors import Difference, to_host
+from onnxscope.tensors.difference import MASK_LEVEL
 
 _STEEP = 10
 """A node that multiplies the error by less than this is only one of many."""
+_LEADS = 12
 _RANKINGS = {"ArgMax", "ArgMin", "TopK"}
 _DECISIONS = _RANKINGS | operands.ROUNDINGS - {"Cast"} | {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
@@ -36,7 +39,7 @@ def locate(stepper: Stepper) -> Finding | None:
             doing = "is where rounding, which builds up over many nodes, passes the tolerance"
             remedy = "Allow for it with --tolerance, or keep more of the model in a higher precision."
         growth = f"the error is {record.incoming} in its inputs and {record.accumulated} in its result"
-        cause = f"{record.node.name} {doing}: {growth}."
+        cause = f"{record.node.name} {doing}: {growth}.{_cancellation(stepper, record)}"
     return Finding((record.node,), record.index, cause, remedy)
 
 
@@ -58,6 +61,34 @@ def _trace(stepper: Stepper) -> list[StepRecord]:
         path.append(record)
         sources = [made[slot] for slot in stepper.tasks(record.index)["a"].inputs if slot in made]
     return path
+
+
+def leads(stepper: Stepper) -> list[StepRecord]:
+    """Steps that feed the outputs' error, and whose statistics show that they may have destroyed information."""
+
+    def loses(record: StepRecord) -> bool:
+        if not (record.precision.narrows and record.local and record.local.unequal and record.a):
+            return False
+        slots = [slot for slot in stepper.tasks(record.index)["a"].inputs if slot]
+        sizes = [each.max_abs for slot in slots if (each := stepper.measurer.summary(slot).statistics)]
+        flushed = any(slot.constant is not None and slot.constant.size == 1 for slot in slots) and 0 < min(sizes) < 6e-8
+        offset = record.node.kind in ("Add", "Sub") and max(sizes, default=0) > 4 * LARGE * min(sizes, default=0) > 0
+        counts = record.node.kind in ("Cast", "CumSum", "Range") and record.local.max_abs >= 1
+        return flushed or counts or (offset and record.local.max_abs < -MASK_LEVEL / 1024)
+
+    on_path = {record.index for record in _trace(stepper)}
+    found = {record.node: record for record in reversed(stepper.records) if loses(record)}
+    return sorted(found.values(), key=lambda record: (record.index not in on_path, record.index))[:_LEADS]
+
+
+def _cancellation(stepper: Stepper, record: StepRecord) -> str:
+    task = stepper.tasks(record.index)["a"]
+    found = [stepper.measurer.summary(slot).statistics for slot in (*task.inputs, *task.outputs) if slot]
+    if record.node.kind not in ("Add", "Sub") or len(sizes := [each.max_abs for each in found if each]) != 3:
+        return ""
+    if not 0 < _STEEP * sizes[2] < min(sizes[:2]):
+        return ""
+    return f" Its operands, of up to {text.number(max(sizes))}, cancel to at most {text.number(sizes[2])}."
 
 
 def _flips(record: StepRecord, tolerance: float) -> bool:

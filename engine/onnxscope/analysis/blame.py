@@ -4,15 +4,19 @@ import bisect
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from onnxscope.analysis import amplification
 from onnxscope.analysis.subsets import smallest
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.debugger import Stepper
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
-from onnxscope.tensors import Difference, Precision, difference
-from onnxscope.tensors.difference import worst
+from onnxscope.tensors import Difference, Precision
+from onnxscope.tensors.difference import NOT_REACHED
 
 _EACH_ALONE = 8
 """Up to this many suspects are each tried alone. Bisecting more assumes that faults do not cancel."""
+_MOST_TRIALS = 96
+"""Each runs the whole model, so with a trial for every suspect the time would grow as their square."""
 _SPREAD = 3
 """Where more than this many separate stretches of the model each cause the mismatch, no node is to blame."""
 
@@ -31,14 +35,18 @@ class Blame:
     """In a quantised twin, every quantised node with the outputs' error that it causes alone. Worst first."""
     enough: int = 0
     """How many of those must be repaired, from the worst on, for the outputs to match."""
+    untried: Group = ()
+    """The last of `groups`, where there were too many suspects to try each alone."""
 
 
 class Trials:
-    def __init__(self, stepper: Stepper, progress: Callable[[str], None]) -> None:
-        self._stepper = stepper
-        self._progress = progress
-        self._tolerance = stepper.tolerance
-        self._known = {frozenset[Node](): worst(stepper.output_differences().values(), self._tolerance)}
+    def __init__(self, stepper: Stepper, judge: Judge, error: Difference, progress: Callable[[str], None]) -> None:
+        self._stepper, self._judge, self._progress = stepper, judge, progress
+        self._known = {frozenset[Node](): error}
+
+    @property
+    def spent(self) -> bool:
+        return len(self._known) > _MOST_TRIALS
 
     def effect(self, repaired: Iterable[Node]) -> Difference:
         """The worst output error with these nodes repaired."""
@@ -47,20 +55,18 @@ class Trials:
             a, b = self._stepper.lanes["a"], self._stepper.lanes["b"]
             label = f"Confirming the blame by repair, trial {len(self._known)}"
             try:
-                outputs = b.fork(key, a).results(lambda *_: self._progress(label))
-                errors = [difference(a.history.value(slot), outputs[name]) for name, slot in a.outputs.items()]
+                self._known[key] = self._judge.worst(b.fork(key, a).results(lambda *_: self._progress(label)))
             except NodeError:
-                errors = [Difference(1.0, incomparable="not reached")]
-            self._known[key] = worst(errors, self._tolerance)
+                self._known[key] = NOT_REACHED
         return self._known[key]
 
     def mismatches(self, repaired: Iterable[Node]) -> bool:
-        return not self.effect(repaired).within(self._tolerance)
+        return not self.effect(repaired).within(0.0)
 
 
-def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
-    """For a finished comparison whose outputs mismatch."""
-    trials = Trials(stepper, progress)
+def blame(stepper: Stepper, judge: Judge, error: Difference, progress: Callable[[str], None]) -> Blame:
+    """For a finished comparison whose outputs mismatch, the worst by `error`."""
+    trials = Trials(stepper, judge, error, progress)
     suspects = list(dict.fromkeys(record.node for record in stepper.records if record.suspect))
     precisions = stepper.matching.precisions if stepper.matching else {}
     if quantised := [node for node, precision in precisions.items() if precision is Precision.COARSE]:
@@ -80,16 +86,19 @@ def blame(stepper: Stepper, progress: Callable[[str], None]) -> Blame:
     def fails(left: Collection[Node]) -> bool:
         return bool(left) and trials.mismatches(pool.difference(left))
 
-    groups: list[Group] = [(node,) for node in _alone(suspects, fails)]
-    rest = [node for node in suspects if (node,) not in groups]
-    while fails(rest):
-        groups.append(smallest(rest, fails))
-        rest = [node for node in rest if node not in groups[-1]]
+    local = {record.node: record.local.severity for record in stepper.records if record.suspect and record.local}
+    groups, untried = _among(sorted(suspects, key=local.__getitem__, reverse=True), fails, trials)
+    groups = [tuple(node for node in suspects if node in group) for group in map(set, groups)]
     faint = _few(others, fails)
+    spread = bool(others) and not faint
+    if spread:  # The bisection gives up where each of many layers has the same fault.
+        faint = [step.node for step in amplification.leads(stepper) if step.node in others and fails([step.node])]
     groups += [(node,) for node in faint]
     effects = {group: trials.effect(pool.difference(group)) for group in groups}
     ranked = dict(sorted(effects.items(), key=lambda item: item[1].severity, reverse=True))
-    return Blame(ranked, spread=bool(others) and not faint)
+    if untried:
+        ranked[untried] = trials.effect(pool.difference(untried))
+    return Blame(ranked, spread=spread, untried=untried)
 
 
 def _at_work(stepper: Stepper, node: Node) -> bool:
@@ -117,18 +126,34 @@ def _halves(nodes: Sequence[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
     return nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
 
 
-def _alone(nodes: Sequence[Node], fails: Test) -> list[Node]:
-    """Those that cause a mismatch by themselves."""
-    if len(nodes) <= _EACH_ALONE:
-        return [node for node in nodes if fails([node])]
-    return [node for half in _halves(nodes) if fails(half) for node in _alone(half, fails)]
+def _among(suspects: Sequence[Node], fails: Test, trials: Trials) -> tuple[list[Group], Group]:
+    """The culprits among suspects that come worst first, and those left when the trials are spent."""
+    groups: list[Group] = []
+    waiting = [suspects]
+    while waiting and not trials.spent:
+        if len(stretch := waiting.pop()) <= _EACH_ALONE:
+            groups += [(node,) for node in stretch if fails([node])]
+        else:
+            waiting += filter(fails, reversed(_halves(stretch)))
+    found = {group[0] for group in groups}
+    rest = [node for node in suspects if node not in found]
+    while fails(rest) and not trials.spent:
+        group = smallest(rest[::-1], lambda left: not trials.spent and fails(left))
+        if trials.spent:
+            break
+        groups.append(group)
+        rest = [node for node in rest if node not in group]
+    if not fails(rest):
+        return groups, ()
+    # The mildest, which do no harm even together, are cleared.
+    return groups, tuple(rest[: bisect.bisect_left(range(len(rest)), True, key=lambda start: not fails(rest[start:]))])
 
 
 def _few(nodes: Sequence[Node], fails: Test) -> list[Node]:
     """Bisects down to single nodes, and gives up as soon as the error shows itself to be spread out."""
     stretches = [nodes] if nodes else []
     if len(nodes) == 1:
-        return _alone(nodes, fails)
+        return list(nodes) if fails(nodes) else []
     while any(len(stretch) > 1 for stretch in stretches):
         failing: list[Sequence[Node]] = []
         for half in (half for stretch in stretches for half in _halves(stretch)):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from onnxscope.analysis.extract import Case
-from onnxscope.debugger import StepRecord
+from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.model import Node
 from onnxscope.tensors import Difference
 
@@ -21,6 +21,8 @@ class Finding:
     remedy: str = ""
     effect: Difference | None = None
     """The outputs' error with these nodes left as they are and all others repaired; None if not measured."""
+    wrong: LaneName | None = None
+    """The lane that is at fault, where that is known."""
     case: Case | None = field(default=None, compare=False, repr=False)
     """A small model on which the runtime shows the fault. A recording does not keep it."""
 

@@ -1,29 +1,26 @@
 """The conclusion of a comparison, which the terminal, JSON and the window all show."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, singledispatch
 from typing import Literal
 
 from onnxscope import text
-from onnxscope.analysis import amplification, evidence
-from onnxscope.analysis.blame import Group, blame
+from onnxscope.analysis import culprits, evidence
 from onnxscope.analysis.checks import constant_warnings
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import NodeReport, by_node
 from onnxscope.analysis.samples import Spread
+from onnxscope.analysis.verdict import coverage, meaning
+from onnxscope.analysis.verdict.coverage import Coverage
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.backends import Timing
-from onnxscope.debugger import LaneName, Run, Stepper, StepRecord
+from onnxscope.debugger import LaneName, Run, Stepper
 from onnxscope.errors import InputError
 from onnxscope.model import Node
-from onnxscope.tensors import Difference
+from onnxscope.tensors import Difference, to_host
 from onnxscope.tensors.difference import worst
-
-_EXPLAINED = 8
-"""Each sentence reruns its node, and perhaps the model up to there. Further suspects get a plain one."""
-_ROUNDING = 1 / 10
-"""A local error under this share of its tolerance is rounding."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class Report:
     backends: Mapping[LaneName, str]
     devices: Mapping[LaneName, str]
     tolerance: float
+    """The loosest. Each output has its own."""
     outputs: Mapping[str, Difference]
     nodes: list[NodeReport]
     """Every node that ran, in running order."""
@@ -52,17 +50,31 @@ class Report:
     """The nodes of model A whose results lane B does not have."""
     samples: Spread | None = None
     """Where there are several: how each fares. The rest of the report is on the worst."""
+    coverage: Coverage = Coverage()  # noqa: RUF009, as it is frozen
+    meanings: Mapping[str, str] = field(default_factory=dict)
+    """For each output whose kind is plain, what its error means for the task."""
 
     def among(self, samples: Spread) -> "Report":
         return replace(self, samples=samples, notes=(samples.summary, *self.notes))
 
     @property
-    def verdict(self) -> Literal["match", "mismatch"]:
-        return "match" if self.output_error.within(self.tolerance) else "mismatch"
+    def verdict(self) -> Literal["match", "mismatch", "inconclusive"]:
+        if not self.output_error.within(self.tolerance):
+            return "mismatch"
+        return "inconclusive" if self.coverage.gaps else "match"
+
+    @property
+    def changes_top1(self) -> bool:
+        return any(words.startswith(meaning.CHANGED) for words in self.meanings.values())
 
     @property
     def output_error(self) -> Difference:
         return worst(self.outputs.values(), self.tolerance)
+
+    @property
+    def bound(self) -> float:
+        """The worst output's tolerance."""
+        return self.tolerance if self.output_error.tolerance is None else self.output_error.tolerance
 
     @property
     def blame(self) -> list[str]:
@@ -91,19 +103,22 @@ class Report:
     def summary(self) -> str:
         """The outputs' error, in a sentence."""
         name, gap = next((name, gap) for name, gap in self.outputs.items() if gap is self.output_error)
-        bound = text.error(self.tolerance)
+        bound = text.error(self.bound)
+        if self.verdict == "inconclusive":
+            return " ".join(self.coverage.gaps)
         if self.verdict == "match":
-            closeness = "identical" if gap.identical else f"within {text.error(gap.error)} (tolerance {bound})"
-            missing = [name for node in self.unmatched for name in node.outputs if name in self.outputs]
-            caveat = f", but {text.some(missing)} is not lane B's own" if missing else ""
-            return f"The outputs are {closeness}{caveat}."
+            closeness = gap.closeness if gap.identical else f"{gap.closeness} (tolerance {bound})"
+            changed = [f"{name}: {words}" for name, words in self.meanings.items() if words.startswith(meaning.CHANGED)]
+            return f"The outputs are {closeness}{f', but in {changed[0]}' if changed else '.'}"
         if gap.incomparable:
             return f"Output {name} in B: {gap.incomparable}."
         if gap.nonfinite:
             return f"Output {name} has {text.count(gap.nonfinite, 'element')} where the lanes disagree on NaN or inf."
         if gap.exact:
             return f"Output {name} differs in {text.count(gap.unequal, 'element')}."
-        return f"Output {name} is off by {gap} (tolerance {bound})."
+        if gap.part and gap.hides_a_part:
+            return f"Output {name} is within {text.error(gap.error)} as a whole, but {gap.part.words}."
+        return f"Output {name} is off by {gap} (tolerance {bound}){f': {gap.part.words}' if gap.part else ''}."
 
     @property
     def headline(self) -> str:
@@ -115,6 +130,8 @@ class Report:
             return f"No node is at fault: the model amplifies rounding. {self.amplified.cause}"
         if self.outside_cause:
             return self.outside_cause
+        if self.verdict == "inconclusive":
+            return self.summary
         asides = [finding.cause for finding in self.harmless if not finding.nodes]
         if suspects := len(self.harmless) - len(asides):
             asides.append(f"{text.count(suspects, 'harmless suspect')}.")
@@ -132,121 +149,62 @@ def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> 
     assert isinstance(stepper, Stepper), "a recording answers from its file"
     if "b" not in stepper.lanes:
         raise InputError("A comparison needs two lanes, but lane B is none.")
+    judge, nodes = Judge.of(stepper), by_node(stepper.records)
+    actual = {name: to_host(value) for name, value in stepper.lanes["b"].output_values().items()}
+    outputs = judge.gaps(actual)
+    unmatched = tuple(n for n in stepper.model.graph.nodes if not (n.is_constant or stepper.lanes["b"].covers(n)))
     report = Report(
         stepper.model.name,
         {name: lane.name for name, lane in stepper.lanes.items()},
         {name: lane.description for name, lane in stepper.lanes.items()},
         stepper.tolerance,
-        stepper.output_differences(),
-        by_node(stepper.records),
-        notes=(*stepper.notes, *constant_warnings(stepper), *_remarks(stepper)),
+        outputs,
+        nodes,
+        notes=(*_on_unmatched(stepper, unmatched), *stepper.notes, *constant_warnings(stepper), *_remarks(stepper)),
         confirmed=all(lane.can.reruns for lane in stepper.lanes.values()),
+        unmatched=unmatched,
+        coverage=coverage.measure(stepper, nodes),
     )
-    if stepper.matching:
-        report = _with_matching(report, stepper)
+    with_causes = partial(culprits.with_causes, stepper=stepper, judge=judge, progress=progress)
     if any(lane.deployment for lane in stepper.lanes.values()):
-        from onnxscope.analysis.deployed.verdict import with_runtimes
+        from onnxscope.analysis.deployed.verdict import wholes, with_runtimes
 
-        report = with_runtimes(report, stepper, partial(_with_causes, stepper=stepper, progress=progress), progress)
+        runs = wholes(stepper, judge, progress)
+        report = with_runtimes(report, stepper, runs, with_causes)
+        if runs[0].name == "b" and runs[0].compared:  # What the user ships is what has a meaning.
+            actual |= {name: value for name, value in runs[0].run().values.items() if name in actual}
     else:
-        report = _with_causes(report, stepper, progress)
-    if any(not finding.nodes for finding in (*report.findings, *report.harmless)):
-        return report  # What is said of the runtime as a whole covers its suspects.
-    blamed = set(report.blamed)
-    steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
-    harmless = (replace(finding, remedy="") for finding in _explained(stepper, steps, progress))
-    return replace(report, harmless=(*report.harmless, *harmless))
-
-
-def _with_causes(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
-    if report.verdict == "match":
-        return report
-    return (_with_blame if report.confirmed else _with_suspects)(report, stepper, progress)
-
-
-def _with_matching(report: Report, stepper: Stepper) -> Report:
-    lane, notes = stepper.lanes["b"], []
-    nodes = [node for node in stepper.model.graph.nodes if not node.is_constant]
-    unmatched = tuple(node for node in nodes if not lane.covers(node))
-    if unmatched and all(node.static for node in unmatched):
-        notes.append(f"Not matched: only shape and constant arithmetic, in {text.count(len(unmatched), 'node')}.")
-    elif unmatched:
-        names = text.some(node.name for node in sorted(unmatched, key=lambda node: node.static))
-        notes.append(f"Not matched: {len(unmatched):,} of {len(nodes):,} nodes, judged with the next that is: {names}.")
-    if missing := [name for name in report.outputs if not lane.has(name)]:
-        notes.append(f"Lane B lacks the output {text.some(missing)}, so A's nodes computed it from B's last tensors.")
-    return replace(report, unmatched=unmatched, notes=(*notes, *report.notes))
-
-
-def _with_suspects(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
-    steps = sorted((node.worst for node in report.suspects), key=_severity, reverse=True)
-    findings = tuple(_explained(stepper, steps, progress))
-    return replace(report, findings=findings, amplified=None if findings else amplification.locate(stepper))
-
-
-def _explained(stepper: Stepper, steps: Sequence[StepRecord], progress: Callable[[str], None]) -> Iterator[Finding]:
-    for rank, step in enumerate(steps):
-        progress("Explaining the suspects")
-        yield evidence.explain(stepper, step) if rank < _EXPLAINED else Finding.plain(step)
-
-
-def _severity(step: StepRecord) -> tuple[bool, bool, float]:
-    return (step.local or Difference()).severity
-
-
-def _with_blame(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
-    found = blame(stepper, progress)
-    if found.inputs:
-        return replace(report, outside_cause=_inputs_differ(stepper))
-    steps = {node.worst.node: node.worst for node in report.nodes}
-
-    def only_rounds(group: Group) -> bool:
-        step = steps[group[0]]
-        return not (step.suspect or found.ranking) and (
-            step.local is None or step.local.within(step.tolerance * _ROUNDING)
-        )
-
-    findings = []
-    for group, effect in found.groups.items():
-        if only_rounds(group):
-            continue
-        progress("Explaining the blame")
-        step = steps[group[0]] if found.ranking else max((steps[node] for node in group), key=_severity)
-        finding = evidence.explain(stepper, step)
-        if others := [node.name for node in group if node is not step.node]:
-            finding = replace(finding, cause=f"{finding.cause} It fails only together with {text.some(others, 5)}.")
-        elif not (step.suspect or found.ranking):
-            finding = replace(finding, cause=f"{finding.cause} That is within tolerance, but later nodes amplify it.")
-        findings.append(replace(finding, nodes=group, effect=effect))
-    amplifies = found.spread or any(map(only_rounds, found.groups))
-    if found.ranking:
-        worst_few = f"{found.enough:,} of the {text.count(len(found.ranking), 'quantised node')}"
-        advice = f"With the worst {worst_few} in float, the outputs match."
-        report = replace(report, ranking=found.ranking, notes=(advice, *report.notes))
-    amplified = amplification.locate(stepper) if amplifies else None
-    # The nodes after an overflow cannot hold its repaired result either, which is no second fault.
-    if amplified and any(amplified.nodes[0] in finding.nodes for finding in findings):
-        amplified = None
-    return replace(report, findings=tuple(findings), amplified=amplified)
-
-
-def _inputs_differ(stepper: Stepper) -> str:
-    """Names what no repair reaches. Of the kinds of cause, the likeliest comes first."""
-    outputs = stepper.lanes["a"].outputs
-    inputs = {name: stepper.difference(name, -1) for name in stepper.feeds.values}
-    kinds = (
-        [f"the edit of {edit.name}" for edit in stepper.edits if edit.original is None],
-        [
-            f"output {name} is a constant that differs between the lanes"
-            for name, gap in stepper.output_differences().items()
-            if outputs[name].constant is not None and not gap.within(stepper.tolerance)
-        ],
-        [f"input {name} does not fit float16" for name, gap in inputs.items() if gap.nonfinite],
-        [f"the edit of {edit.name}" for edit in stepper.edits],
-        [f"input {name} is rounded to float16" for name, gap in inputs.items() if not gap.identical],
+        report = with_causes(report)
+    described = (
+        (name, meaning.describe(stepper.model.graph, name, expected, actual[name], report.outputs[name]))
+        for name, expected in judge.expected.items()
+        if name in actual and stepper.lanes["b"].gives(name)
     )
-    cause = next((f" The cause: {text.some(dict.fromkeys(causes))}." for causes in kinds if causes), "")
-    return f"No node is at fault: the outputs mismatch with every node repaired.{cause}"
+    return _with_harmless(
+        replace(report, meanings={name: words for name, words in described if words}), stepper, progress
+    )
+
+
+def _with_harmless(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:
+    harmless = report.harmless
+    if all(finding.nodes for finding in (*report.findings, *harmless)):  # One on a whole runtime covers its suspects.
+        blamed = set(report.blamed)
+        steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
+        harmless = tuple(replace(finding, remedy="") for finding in culprits.explained(stepper, steps, progress))
+    if not (report.changes_top1 or report.verdict == "inconclusive"):
+        return replace(report, harmless=harmless)
+    told = (f"{finding.cause} {finding.remedy}".strip() for finding in harmless[:3])
+    return replace(report, harmless=(), notes=(*told, *report.notes))
+
+
+def _on_unmatched(stepper: Stepper, unmatched: Sequence[Node]) -> list[str]:
+    if all(node.static for node in unmatched):
+        return [f"Not matched: only shape and constant arithmetic, in {text.count(len(unmatched), 'node')}."] * bool(
+            unmatched
+        )
+    names = text.some(node.name for node in sorted(unmatched, key=lambda node: node.static))
+    total = sum(not node.is_constant for node in stepper.model.graph.nodes)
+    return [f"Not matched: {len(unmatched):,} of {total:,} nodes, judged with the next that is: {names}."]
 
 
 def _remarks(stepper: Stepper) -> list[str]:
@@ -254,7 +212,7 @@ def _remarks(stepper: Stepper) -> list[str]:
     if stepper.failure and not any(stepper.failure in remark for remark in remarks):
         remarks.append(stepper.failure)
     summaries = (stepper.measurer.summary(slot).statistics for slot in stepper.lanes["a"].outputs.values())
-    if any(statistics and statistics.nans for statistics in summaries):
+    if any(statistics and 0 < statistics.nans < statistics.count for statistics in summaries):
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
         remarks.append(f"Lane A's outputs hold NaN too. {evidence.birth(stepper, born, 'a') if born else ''}".strip())
     return remarks

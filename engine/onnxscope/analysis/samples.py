@@ -1,6 +1,5 @@
 """How a comparison's outputs fare over many samples."""
 
-import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,14 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxscope import text
+from onnxscope.analysis.nodes import by_node
+from onnxscope.analysis.verdict import coverage
+from onnxscope.analysis.verdict.judge import Judge
+from onnxscope.analysis.verdict.meaning import class_axis
+from onnxscope.analysis.verdict.scales import keeping
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
-from onnxscope.model import Graph
-from onnxscope.tensors import Array, Difference, is_float, to_host
+from onnxscope.tensors import Difference, to_host
 from onnxscope.tensors.difference import worst
-
-_SCORES = re.compile("logit|prob|class|softmax", re.IGNORECASE)
-_FEATURES = re.compile("embed|feat|hidden|pool|latent|box", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,11 @@ class Outcome:
     matches: bool
     top1: Mapping[str, tuple[int, int]]
     """For each output of class scores: in how many rows both lanes pick the same class, and how many there are."""
+    conclusive: bool = True
+
+    @property
+    def verdict(self) -> str:
+        return "mismatch" if not self.matches else "match" if self.conclusive else "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Spread:
 
     @property
     def worst(self) -> Outcome:
-        return max(self.outcomes, key=lambda outcome: (not outcome.matches, outcome.error.severity))
+        return max(self.outcomes, key=lambda outcome: (not outcome.matches, outcome.conclusive, outcome.error.severity))
 
     @property
     def errors(self) -> dict[str, float]:
@@ -57,8 +62,12 @@ class Spread:
     @property
     def summary(self) -> str:
         failing = sum(not outcome.matches for outcome in self.outcomes)
-        total = len(self.outcomes)
-        words = [f"{failing:,} of {total:,} samples mismatch." if failing else f"All {total:,} samples match."]
+        total, blank = len(self.outcomes), sum(outcome.verdict == "inconclusive" for outcome in self.outcomes)
+        words = [f"{failing:,} of {total:,} samples mismatch."] if failing else []
+        if blank:
+            others = "" if failing or blank == total else "; the others match"
+            words.append(f"{blank:,} of {total:,} samples could not be checked{others}.")
+        words = words or [f"All {total:,} samples match."]
         measures = [", ".join(f"{name} {text.error(error)}" for name, error in self.errors.items())]
         if broken := sum(bool(outcome.error.nonfinite or outcome.error.incomparable) for outcome in self.outcomes):
             measures.append(f"NaN, inf or no result in {broken:,}")
@@ -75,17 +84,19 @@ def survey(
     outcomes = []
     for label, open_stepper in samples:
         with naming(label), closing(open_stepper()) as stepper:
-            for _ in stepper.finish():
+            for _ in keeping(stepper):
                 progress(f"Comparing on {label}")
             error = worst(_outputs(stepper, progress).values(), stepper.tolerance)
-            outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper))))
+            conclusive = not coverage.measure(stepper, by_node(stepper.records)).gaps
+            outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper)), conclusive))
     return Spread(tuple(outcomes))
 
 
 def _outputs(stepper: Stepper, progress: Callable[[str], None]) -> Mapping[str, Difference]:
     from onnxscope.analysis.deployed import verdict
 
-    return verdict.outputs(stepper, verdict.inquiries(stepper, progress))
+    judge = Judge.of(stepper)
+    return verdict.outputs(judge.gaps(stepper.lanes["b"].output_values()), verdict.wholes(stepper, judge, progress))
 
 
 @contextmanager
@@ -102,7 +113,7 @@ def naming(label: str) -> Iterator[None]:
 def _top1(stepper: Stepper) -> Iterator[tuple[str, tuple[int, int]]]:
     for name, slot in stepper.lanes["a"].outputs.items():
         a = to_host(stepper.history.value(slot))
-        if not isinstance(a, np.ndarray) or (axis := _class_axis(stepper.model.graph, name, a)) is None:
+        if not isinstance(a, np.ndarray) or (axis := class_axis(stepper.model.graph, name, a)) is None:
             continue
         b = to_host(stepper.history.value(stepper.lanes["b"].outputs.get(name)))
         same = 0
@@ -110,19 +121,3 @@ def _top1(stepper: Stepper) -> Iterator[tuple[str, tuple[int, int]]]:
             a, b = a.astype(np.float64), b.astype(np.float64)
             same = int(np.sum((a.argmax(axis) == b.argmax(axis)) & (np.isnan(a).any(axis) == np.isnan(b).any(axis))))
         yield name, (same, a.size // a.shape[axis])
-
-
-def _class_axis(graph: Graph, name: str, scores: Array) -> int | None:
-    """ONNX does not mark class scores. They come from a softmax, are named so, or are rows from a last dense layer."""
-    if not (is_float(scores.dtype) and scores.ndim and scores.size):
-        return None
-    node, axis = graph.producers.get(name), None
-    while node and node.kind in ("Cast", "Identity"):
-        node = graph.producers.get(node.inputs[0])
-    layer = [node, *map(graph.producers.get, node.inputs)] if node and node.kind == "Add" else [node]
-    dense = any(part and part.kind in ("Gemm", "MatMul") for part in layer)
-    if node and node.kind in ("Softmax", "LogSoftmax"):
-        axis = node.attributes.get("axis", -1 if node.opset >= 13 else 1)
-    elif _SCORES.search(name) or (dense and scores.ndim == 2 and not _FEATURES.search(name)):
-        axis = 1 if scores.ndim >= 4 else -1
-    return axis if axis is not None and scores.shape[axis] > 1 else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -16,15 +17,16 @@ from onnxscope.tensors.difference import worst
 
 Ran = tuple[Task, Execution]
 
+_TAIL = 5e-3
+
 
 class Measurer:
     """Remembers what it has measured of each slot, so that a replay after an edit measures only what changed."""
 
-    def __init__(
-        self, history: History, precision: Precision, node_tolerance: float | None, lanes: Mapping[LaneName, Lane]
-    ) -> None:
+    def __init__(self, history: History, node_tolerance: float | None, lanes: Mapping[LaneName, Lane]) -> None:
         self._history = history
-        self._precision = precision
+        self.precision = reduce(Precision.lower, (lane.backend.precision for lane in lanes.values()))
+        """What the lanes compute float32 in."""
         self._node_tolerance = node_tolerance
         self._matching = lanes["b"].matching if "b" in lanes else None
         self._reruns = {name: lane.can.reruns for name, lane in lanes.items()}
@@ -52,7 +54,7 @@ class Measurer:
         b = b and (self._matched(b[0]), b[1])
         if a and b:
             self._share_summaries(_pairs(task.outputs, b[0].outputs))
-        precision = self._precision_of(task)
+        precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         record = StepRecord(
             index, task.node, task.frames, self._lane(a), self._lane(b), precision, tolerance, edited=edited
@@ -79,6 +81,8 @@ class Measurer:
             local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:
             local = self._local(task, other, tolerance)
+        if task.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
+            local = replace(local, error=min(local.error, local.max_abs / _TAIL))
         return replace(record, local=None if fell_back and local.within(tolerance) else local)
 
     def local_inputs(self, a: Task, b: Task) -> tuple[list[Value], list[Value]]:
@@ -86,16 +90,16 @@ class Measurer:
 
         If lane B cannot run again, they are B's activations.
         """
-        for_a, for_b = [], []
+        for_a, for_b, rounding = [], [], self._rounding(a)
         for position, (x, y) in enumerate(zip(a.inputs, b.inputs, strict=True)):
             if x and x.constant is not None:
                 for_a.append(self._history.value(x))
                 for_b.append(self._history.value(y))
                 continue
             value = self._history.value(x if self._reruns["b"] else y)
-            if self._precision.narrows and position not in a.node.sizing_inputs:
+            if rounding.narrows and position not in a.node.sizing_inputs:
                 host = to_host(value)
-                value = self._precision.narrow(host) if isinstance(host, np.ndarray) else value
+                value = rounding.narrow(host) if isinstance(host, np.ndarray) else value
             if isinstance(value, np.ndarray) and x and not self._reruns["b"]:  # A dump may have other types.
                 with np.errstate(all="ignore"):
                     value = value.astype(self.summary(x).dtype or value.dtype, copy=False)
@@ -105,9 +109,14 @@ class Measurer:
 
     def expected(self, a: Task, inputs: Sequence[Value]) -> Sequence[Value]:
         """A's results on its local inputs."""
-        if a.call and (self._precision.narrows or not self._reruns["b"]):
+        if a.call and (self._rounding(a).narrows or not self._reruns["b"]):
             return a.call.run(inputs)[0]
         return [self._history.value(slot) for slot in _results(a)]
+
+    def _rounding(self, task: Task) -> Precision:
+        """What a node's activations are rounded to for its local error."""
+        stretch = self._matching.precisions.get(task.node) if self._matching and self._reruns["b"] else None
+        return Precision.FP16 if stretch is Precision.FP16 else self.precision
 
     def _local(self, a: Task, b: Task, tolerance: float) -> Difference:
         assert b.call
@@ -159,10 +168,10 @@ class Measurer:
     def _statistics(self, slots: Iterable[Slot | None]) -> list[Statistics]:
         return [statistics for slot in slots if slot and (statistics := self.summary(slot).statistics)]
 
-    def _precision_of(self, task: Task) -> Precision:
+    def own_precision(self, task: Task) -> Precision:
         if task.node.is_quantised:
             return Precision.COARSE
-        precision = self._precision
+        precision = Precision.FP32
         for stretches in self._precisions:
             precision = precision.lower(stretches.get(task.node, Precision.FP32))
         for slot in filter(None, (*task.inputs, *task.outputs)):

@@ -59,8 +59,10 @@ class Stepper(Run):
         self.lanes: dict[LaneName, Lane] = dict(zip(("a", "b"), opened, strict=False))
         self.feeds = self.lanes["a"].feeds
         self.matching = self.lanes["b"].matching if "b" in self.lanes else None
-        self.precision = reduce(Precision.lower, (lane.backend.precision for lane in self.lanes.values()))
-        self.measurer = Measurer(self.history, self.precision, node_tolerance, self.lanes)
+        self.measurer = Measurer(self.history, node_tolerance, self.lanes)
+        halved = self.matching and self.lanes["b"].can.reruns and Precision.FP16 in self.matching.precisions.values()
+        self.precision = self.measurer.precision.lower(Precision.FP16 if halved else Precision.FP32)
+        """Of the lanes, and of a second model in half precision."""
         self.breakpoints: list[Breakpoint] = []
         self.edits: list[Edit] = []
         self.chosen_tolerance = tolerance
@@ -123,11 +125,9 @@ class Stepper(Run):
     def tasks(self, step: int) -> dict[LaneName, Task]:
         return self._tasks[step]
 
-    def output_differences(self) -> dict[str, Difference]:
-        """Once both lanes have ended."""
-        a, b = self.lanes["a"].outputs, self.lanes["b"].outputs
-        missing = Difference(1.0, incomparable="not reached")
-        return {name: self.measurer.difference(slot, b[name]) if name in b else missing for name, slot in a.items()}
+    def own_precision(self, record: StepRecord) -> Precision:
+        """Of a step's tensors and operator, whatever the lanes compute in."""
+        return self.measurer.own_precision(next(iter(self._tasks[record.index].values())))
 
     # Edits
 
@@ -143,7 +143,7 @@ class Stepper(Run):
         if binding.slot.constant is not None and isinstance(array, np.ndarray):
             slot = self.lanes[lane].constant(array)
         else:
-            slot = Slot(array)
+            slot = self.lanes[lane].replacement(name, array)
         self.edits.append(Edit(lane, name, binding.frames, slot, description, self.lanes[lane].original(binding.slot)))
         return self._replay()
 

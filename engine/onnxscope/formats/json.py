@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,11 @@ def write_report(report: Report, path: Path) -> None:
         "backends": report.backends,
         "devices": report.devices,
         "tolerance": report.tolerance,
-        "outputs": {name: _difference(gap) for name, gap in report.outputs.items()},
+        "outputs": {
+            name: {**_difference(gap), "tolerance": gap.tolerance, "meaning": report.meanings.get(name)}
+            for name, gap in report.outputs.items()
+        },
+        "coverage": asdict(report.coverage),
         "findings": [_finding(finding) for finding in report.findings],
         "amplified": report.amplified and _finding(report.amplified),
         "harmless": [_finding(finding) for finding in report.harmless],
@@ -98,10 +103,7 @@ def _samples(spread: Spread) -> dict[str, Any]:
         "worst": spread.worst.label,
         "error": {name: _finite(error) for name, error in spread.errors.items()},
         "top1": {name: {"agreeing": same, "rows": rows} for name, (same, rows) in spread.top1.items()},
-        "each": [
-            {"name": each.label, "verdict": "match" if each.matches else "mismatch", **_difference(each.error)}
-            for each in spread.outcomes
-        ],
+        "each": [{"name": each.label, "verdict": each.verdict, **_difference(each.error)} for each in spread.outcomes],
     }
 
 
@@ -112,6 +114,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "cause": finding.cause,
         "remedy": finding.remedy,
         "effect": finding.effect and _difference(finding.effect),
+        "wrong": finding.wrong,
     }
 
 
@@ -122,6 +125,8 @@ def _difference(gap: Difference) -> dict[str, Any]:
         "nonfinite": gap.nonfinite,
         "unequal": gap.unequal,
         "incomparable": gap.incomparable or None,
+        "part": (part := gap.part)
+        and {"axis": part.axis, "indices": part.indices, "error": _finite(part.error), "words": part.words},
     }
 
 

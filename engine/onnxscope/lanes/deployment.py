@@ -36,7 +36,7 @@ class Deployment:
         assert spec.runtime
         self.model = twin or model
         """The one that is run."""
-        self.feeds = twin_feeds(model, twin, feeds)[1] if twin else feeds
+        self.input_names, self.feeds = twin_feeds(model, twin, feeds) if twin else ({}, feeds)
         self.failures: dict[Node, Failure] = {}
         """The nodes that it would not run alone."""
         self.setbacks: dict[str, str] = {}

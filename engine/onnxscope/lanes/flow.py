@@ -16,6 +16,8 @@ from onnxscope.model import Graph, Node
 from onnxscope.tensors import Array, to_host
 
 MAX_TRIPS = 1_000_000
+_GRACE = 50
+"""A Loop in lane B is stopped at twice A's iterations and this many more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +78,9 @@ class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
+    trips: dict[tuple[Node, Frames], int]
+
+    def trip_limit(self, loop: Node, frames: Frames) -> int | None: ...
 
     def schedule(self, graph: Graph) -> Sequence[Entry]: ...
 
@@ -218,10 +223,16 @@ def _loop(
     while (trips is None or len(rows) < trips) and site.scalar(state[0]):
         if len(rows) == MAX_TRIPS:
             raise NodeError(f"{site.node} has not ended after {MAX_TRIPS:,} iterations, which is the limit.")
+        if (usual := lane.trip_limit(site.node, site.frames)) is not None and len(rows) >= 2 * usual + _GRACE:
+            raise NodeError(
+                f"{site.node} ends after {text.count(usual, 'iteration')} in lane A, but its condition is still "
+                f"true after {len(rows):,} in lane B, so it was stopped."
+            )
         results = yield from site.run("body", [lane.literal(len(rows)), *state], len(rows))
         _release(lane, state)
         state = results[:carried]
         rows.append(results[carried:])
+    lane.trips[site.node, site.frames] = len(rows)
     lane.history.release(state[0])
     scanned = range(carried, len(site.body("body").outputs))
     stacks = [site.stack([row[output - carried] for row in rows], output) for output in scanned]

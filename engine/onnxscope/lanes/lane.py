@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import zlib
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from onnxscope.lanes.deployment import Deployment
 
 Context = Mapping[Node, tuple[str, ...]]
+Trips = dict[tuple[Node, Frames], int]
 Observer = Callable[[Task, Execution], None]
 
 
@@ -75,6 +77,10 @@ class Lane:
         self.matching = backend.matching if isinstance(backend, PartialBackend) else None
         """None if the lane has every tensor of the model."""
         self.context = context or {}
+        self.trips: Trips = {}
+        """How many iterations each Loop has taken."""
+        self.followed: Trips = {}
+        """Those of lane A, if this is B."""
         self.edits: list[Edit] = []
         self.pending: Task | None = None
         self.done = 0
@@ -93,6 +99,7 @@ class Lane:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
         self.done, self._bindings = 0, {}
+        self.trips.clear()
         self._walk = walk(self, self._graph, (), self._inputs, {})
         self._resume()
 
@@ -138,7 +145,12 @@ class Lane:
             if observe:
                 observe(task, execution)
             self.advance()
-        return {name: self.history.value(slot) for name, slot in self.outputs.items()}
+        return self.output_values()
+
+    def output_values(self) -> dict[str, Value]:
+        """Empty unless it has run to its end."""
+        passed = self.matching.passed if self.matching else {}
+        return {name: passed.get(name, self.history.value(slot)) for name, slot in self.outputs.items()}
 
     def results(self, observe: Observer) -> dict[str, Value]:
         """Runs and stops, so that the outputs are freed with the dictionary and not by a search for garbage."""
@@ -158,7 +170,7 @@ class Lane:
             self.context,
             self.deployment,
         )
-        lane._schedules = self._schedules
+        lane._schedules, lane.followed = self._schedules, self.followed
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs = dict.fromkeys(repaired, reference)
         return lane
@@ -183,6 +195,21 @@ class Lane:
 
     def has(self, name: str) -> bool:
         return self.matching is None or name in self.matching.tensors
+
+    def gives(self, output: str) -> bool:
+        """Whether that output is its own, and not borrowed."""
+        return output in self.matching.passed if self.matching and output in self._graph.passed else self.has(output)
+
+    def follow(self, trips: Trips) -> None:
+        self.followed = trips
+        if isinstance(self.backend, PartialBackend) and self.backend.inner:
+            self.backend.inner.followed = trips
+
+    def trip_limit(self, loop: Node, frames: Frames) -> int | None:
+        """How many iterations the lane that this one follows took there, or at most if this runs another model."""
+        if any(self.model.nodes.get(node.id) is node for node, _ in itertools.islice(self.followed, 1)):
+            return self.followed.get((loop, frames))
+        return max(self.followed.values(), default=None)
 
     def enters(self, node: Node) -> bool:
         return self.matching is None or node not in self.matching.nodes or node in self._repairs
@@ -252,6 +279,12 @@ class Lane:
         return next(
             (edit.slot for edit in reversed(other.edits) if edit.original is original), other.constant(original)
         )
+
+    def replacement(self, name: str, value: Value) -> Slot:
+        """In place of an input or a result, rounded as the lane rounds those."""
+        if isinstance(self.backend, PartialBackend) and isinstance(value, np.ndarray):
+            return Slot(self.backend.stored(name, value))
+        return self._input(name, value)
 
     def _input(self, name: str, value: Value) -> Slot:
         if isinstance(value, np.ndarray) and name not in self.model.graph.sizing:

@@ -8,6 +8,7 @@ a stretch repairs all of it. What lane B borrows is never shown as B's.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from onnxscope.inputs.feeds import convert
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Array, Precision, Value, is_float
 
+if TYPE_CHECKING:
+    from onnxscope.lanes.lane import Lane
+
 
 @dataclass(frozen=True)
 class Matching:
@@ -31,6 +35,10 @@ class Matching:
     """The tensors that B's stretch for a node reads beyond the node's own inputs. `run` is given them after those."""
     precisions: Mapping[Node, Precision] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
+    passed: Mapping[str, Value] = field(default_factory=dict)
+    """The lane's own values for those of A's outputs that no node computes: an input, a weight or a constant."""
+    gaps: tuple[str, ...] = ()
+    """What is wrong with it that no tensor shows, and so keeps it from a match."""
     changes: dict[str, dict[str, None]] = field(default_factory=dict)
     """Each kind of cast or substitution that was made before a comparison, with its tensors. It grows as they run."""
 
@@ -46,6 +54,8 @@ class PartialBackend(ABC):
     description: str
     precision = Precision.FP32
     placement = Placement.SUPPLIED
+    inner: "Lane | None" = None
+    """What runs a second model."""
 
     def __init__(self, model: Model, matching: Matching) -> None:
         self.model = model
@@ -53,6 +63,10 @@ class PartialBackend(ABC):
         self._cpu = CpuBackend()
 
     def hold(self, array: Array, *, constant: bool = False) -> Value:
+        return array
+
+    def stored(self, name: str, array: Array) -> Value:
+        """What the lane would hold if it had computed this."""
         return array
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:

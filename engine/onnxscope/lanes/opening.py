@@ -51,10 +51,13 @@ def open_lanes(
         opened.pop_all()
     partial = (each for _, each in sorted(backends.items()) if isinstance(each, PartialBackend))
     context = {node: names for each in partial for node, names in each.matching.context.items()}
-    return [
+    lanes = [
         Lane(model, backends[place], feeds, history, spec, context, deployments.get(place))
         for place, spec in enumerate(specs)
     ]
+    for lane in lanes[1:]:
+        lane.follow(lanes[0].trips)
+    return lanes
 
 
 def _backend(

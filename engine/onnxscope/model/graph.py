@@ -121,6 +121,11 @@ class Graph:
                 found.setdefault(name, []).append(node)
         return found
 
+    @cached_property
+    def passed(self) -> list[str]:
+        """The outputs that no node computes."""
+        return [each.name for each in self.outputs if each.name in self.constants or each.name not in self.producers]
+
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs and functions too."""
         for node in self.nodes:

@@ -1,6 +1,7 @@
 """Opens a model, or says in one message why it cannot be opened."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -49,6 +50,15 @@ def _parse(path: Path) -> onnx.ModelProto:
     for start, description in _IMPOSTORS.items():
         if data[:256].lstrip().lower().startswith(start):
             raise InputError(f"{path} is {description}.")
+    form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
+    if form not in (None, "protobuf"):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that ONNX's own syntax is experimental
+                return onnx.load_model_from_string(data.decode("utf-8-sig"), form)
+        except Exception as error:  # the three parsers' errors share no narrower base
+            raise InputError(
+                f"{path} is not an ONNX model as UTF-8 {form}: {str(error).splitlines()[0][:200]}"
+            ) from error
     try:
         return onnx.ModelProto.FromString(data)
     except DecodeError as error:

@@ -16,6 +16,19 @@ MASK_LEVEL = -8192.0
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """Slices along one axis, each of which is past tolerance by itself."""
+
+    axis: int
+    indices: tuple[int, ...]
+    error: float
+    words: str
+    """Such as `channels 4 to 9 (axis 1) are all zero`."""
+    worst_at: int
+    """Flat index of their largest difference."""
+
+
+@dataclass(frozen=True, slots=True)
 class Difference:
     error: float = 0.0
     """‖B − A‖ / ‖A‖ over the elements finite in both: the larger of the masked part's and the rest's."""
@@ -31,6 +44,10 @@ class Difference:
     """Flat index of the first non-finite disagreement, else of the largest difference."""
     incomparable: str = ""
     """Why the two cannot be compared element by element, such as their shapes."""
+    part: Part | None = None
+    """Only outputs, and the nodes that are looked into, are judged by their parts. One is past any tolerance."""
+    tolerance: float | None = None
+    """An output's own, which takes the place of any other."""
 
     @property
     def identical(self) -> bool:
@@ -48,19 +65,35 @@ class Difference:
     @property
     def severity(self) -> tuple[bool, bool, float]:
         """Sorts from harmless to worst."""
-        return bool(self.nonfinite), bool(self.incomparable), self.error
+        return (
+            bool(self.nonfinite),
+            bool(self.incomparable),
+            max(self.error, self.part.error if self.hides_a_part and self.part else 0),
+        )
 
     def within(self, tolerance: float) -> bool:
-        if self.incomparable or self.nonfinite:
+        if self.incomparable or self.nonfinite or self.part:
             return False
-        return not self.unequal if self.exact else self.error <= tolerance
+        return (
+            not self.unequal if self.exact else self.error <= (tolerance if self.tolerance is None else self.tolerance)
+        )
+
+    @property
+    def hides_a_part(self) -> bool:
+        """The error of the whole would have passed."""
+        return self.part is not None and self.error <= (self.tolerance or 0)
 
     def __str__(self) -> str:
         if self.incomparable:
             return self.incomparable
         if self.nonfinite:
             return f"{self.nonfinite:,} NaN/inf"
+        if self.part and self.hides_a_part:
+            return f"{text.error(self.part.error)} in part"
         return f"{self.unequal:,} unequal" if self.exact and self.unequal else text.error(self.error)
+
+
+NOT_REACHED = Difference(1.0, incomparable="not reached")
 
 
 def worst(differences: Iterable[Difference], tolerance: float) -> Difference:

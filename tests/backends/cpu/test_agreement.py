@@ -193,7 +193,7 @@ def disagreements(family, a, seeds):
         report = onnxscope.compare(model, feeds, a=a, b="gpu")
         (node,) = report.nodes
         assert node.steps[0].b.execution.placement.value == "gpu", node.steps[0].b.execution.reason
-        if node.suspect or report.verdict != "match":
+        if node.suspect or report.verdict == "mismatch":  # A result that is all NaN is inconclusive.
             yield seed
 
 

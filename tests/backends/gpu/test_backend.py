@@ -124,7 +124,7 @@ def test_a_tensor_past_the_stated_block_size_works_or_falls_back(monkeypatch):
     assert_same(run_node("Neg", ramp(5000)), -ramp(5000))
     monkeypatch.setattr(device, "_reaches", lambda buffer: False)
     report = onnxscope.compare(*one_node("Neg", ramp(50_000)))
-    assert report.verdict == "match" and "past this driver's" in report.nodes[0].worst.b.execution.reason
+    assert report.verdict == "inconclusive" and "past this driver's" in report.nodes[0].worst.b.execution.reason
 
 
 @pytest.mark.parametrize("on", ["cpu", "gpu"])

@@ -36,7 +36,8 @@ def test_a_detour_between_two_gpu_nodes(detour):
 
     report = onnxscope.compare(model, feeds)
     first, *between, last = (entry.steps[0].b.execution for entry in report.nodes)
-    assert report.verdict == "match" and first.placement is last.placement is Placement.GPU
+    assert report.verdict == ("inconclusive" if detour == "com.microsoft" else "match"), "its one product fell back"
+    assert first.placement is last.placement is Placement.GPU
     assert all(execution.placement is Placement.FALLBACK and execution.reason for execution in between)
 
     with pytest.raises(onnxscope.OnnxscopeError, match=f"{DETOURS[detour][0].op_type}.* would fall back"):

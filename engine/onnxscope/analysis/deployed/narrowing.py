@@ -13,6 +13,7 @@ from onnxscope.lanes.deployment import Deployment
 from onnxscope.lanes.lane import Lane
 from onnxscope.model import Node
 from onnxscope.runtimes.interface import Options
+from onnxscope.tensors import Precision
 
 _MOST_RUNS = 50
 """For one graph. A fault in a few nodes of a thousand takes about half as many."""
@@ -35,6 +36,7 @@ class Narrowing:
     deployment: Deployment
     reference: Lane
     options: Options
+    precision: Precision
     tolerance: float
     fine: float
     """Once few nodes are left, this much error is a fault. That sheds the nodes which only amplify it."""
@@ -49,7 +51,7 @@ class Narrowing:
         except InputError:  # A map or an optional lies on the cut.
             return None
         outcome = self.deployment.attempt(case.proto, case.inputs, "a part of the model", self.options)
-        return Part(case, Symptom.of(outcome, case.outputs))
+        return Part(case, Symptom.of(outcome, case.outputs, self.tolerance, self.precision))
 
     def narrow(
         self, nodes: Nodes, fault: Symptom, hints: Iterable[Nodes] = (), visit: int = 0, last_form: Form = Form.DYNAMIC

@@ -76,8 +76,8 @@ def explains(
                 shaken = Lane(model, backend, feeds, History(0)).results(lambda *_: progress("Trying the rounding"))
             except NodeError:
                 continue
-        own = Symptom.of(shaken, {name: expected[name]}).gaps[name]
+        own = Symptom.of(shaken, {name: expected[name]}, tolerance / _MARGIN, precision).gaps[name]
         same_kind = own.severity[:2] == gap.severity[:2]
-        if same_kind and not own.within(tolerance / _MARGIN) and own.error * _MARGIN >= gap.error:
+        if same_kind and not own.within(tolerance / _MARGIN) and own.severity[2] * _MARGIN >= gap.severity[2]:
             return True
     return False

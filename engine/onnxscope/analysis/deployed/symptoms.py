@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from typing import Any
 
+from onnxscope.analysis.verdict.judge import judged
 from onnxscope.lanes.deployment import Outcome
 from onnxscope.runtimes.child import Failure
-from onnxscope.tensors import Difference, difference
-from onnxscope.tensors.difference import worst
-
-NOT_REACHED = Difference(1.0, incomparable="not reached")
+from onnxscope.tensors import Difference, Precision
+from onnxscope.tensors.difference import NOT_REACHED, worst
 
 
 @dataclass(frozen=True)
@@ -21,10 +20,11 @@ class Symptom:
     failure: Failure | None = None
 
     @staticmethod
-    def of(outcome: Outcome, expected: Mapping[str, Any]) -> "Symptom":
+    def of(outcome: Outcome, expected: Mapping[str, Any], tolerance: float, precision: Precision) -> "Symptom":
         if isinstance(outcome, Failure):
             return Symptom(dict.fromkeys(expected, NOT_REACHED), {}, outcome)
-        return Symptom({name: difference(value, outcome[name]) for name, value in expected.items()}, outcome)
+        gaps = {name: judged(value, outcome[name], tolerance, precision) for name, value in expected.items()}
+        return Symptom({name: replace(gap, tolerance=None) for name, gap in gaps.items()}, outcome)
 
     def gap(self, tolerance: float) -> Difference:
         return worst(self.gaps.values(), tolerance)

@@ -1,11 +1,14 @@
 """Adds to a report what the lanes' runtimes do with the whole model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from onnxscope.analysis.causes.case import unmatched_before
 from onnxscope.analysis.deployed.inquiry import Inquiry
 from onnxscope.analysis.deployed.narrowing import Nodes
+from onnxscope.analysis.deployed.whole import Whole
 from onnxscope.analysis.report import Report
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.debugger import Stepper
 from onnxscope.model import Node
 from onnxscope.tensors import Difference
@@ -15,39 +18,45 @@ _CURED = 3
 """Each finding's cure takes a dozen small runs and a whole one."""
 
 
-def inquiries(stepper: Stepper, progress: Callable[[str], None]) -> list[Inquiry]:
+def wholes(stepper: Stepper, judge: Judge, progress: Callable[[str], None]) -> list[Whole]:
     """The lane under test comes first."""
-    return [Inquiry(stepper, name, progress) for name, lane in reversed(stepper.lanes.items()) if lane.deployment]
+    return [Whole(stepper, name, judge, progress) for name, lane in reversed(stepper.lanes.items()) if lane.deployment]
 
 
-def outputs(stepper: Stepper, asked: list[Inquiry]) -> dict[str, Difference]:
+def outputs(stepwise: Mapping[str, Difference], runs: Sequence[Whole]) -> dict[str, Difference]:
     """For each output, the worse of its errors node by node and whole."""
-    found = stepper.output_differences()
-    for inquiry in asked:
-        found |= {
-            name: worst([found.get(name, gap), gap], stepper.tolerance) for name, gap in inquiry.outputs().items()
-        }
+    found = dict(stepwise)
+    for whole in runs:
+        found |= {name: worst([found.get(name, gap), gap], whole.tolerance()) for name, gap in whole.outputs().items()}
     return found
 
 
 def with_runtimes(
-    stepwise: Report, stepper: Stepper, with_causes: Callable[[Report], Report], progress: Callable[[str], None]
+    stepwise: Report, stepper: Stepper, runs: Sequence[Whole], with_causes: Callable[[Report], Report]
 ) -> Report:
     """`with_causes` finds the blame for a mismatch of the stepped lanes."""
-    asked = inquiries(stepper, progress)
-    gaps = outputs(stepper, asked)
-    stepwise = replace(stepwise, notes=(*(note for inquiry in asked for note in inquiry.notes()), *stepwise.notes))
+    asked, gaps = list(map(Inquiry, runs)), outputs(stepwise.outputs, runs)
+    declined = [
+        f"{whole.who} did not run the whole model: {whole.unchecked}. Choose a runtime that has all of its operators."
+        for whole in runs
+        if whole.unchecked and not (stepper.edits or stepwise.coverage.gaps)
+    ]
+    stepwise = replace(
+        stepwise,
+        notes=(*(note for whole in runs for note in whole.notes()), *stepwise.notes),
+        coverage=replace(stepwise.coverage, gaps=(*stepwise.coverage.gaps, *declined)),
+    )
     report = replace(stepwise, outputs=gaps)
     if crashes := [finding for inquiry in asked for finding in inquiry.crashes()]:
         stepped = with_causes(stepwise)
         return replace(stepped, outputs=gaps, findings=(*crashes, *stepped.findings), confirmed=True)
 
-    rounding = next(((each, finding) for each in asked if (finding := each.rounding(report.output_error))), None)
-    if report.verdict == "match":
-        for inquiry in filter(Inquiry.hidden, asked):
-            if (findings := inquiry.search((), ())[0]) and inquiry.exact:
-                exact = {**gaps, **inquiry.exact.gaps}
-                return replace(report, outputs=exact, tolerance=inquiry.strict, findings=(*findings,), confirmed=True)
+    rounding = next(((each, finding) for each in runs if (finding := each.rounding(report.output_error))), None)
+    if report.verdict != "mismatch":
+        for whole in filter(Whole.hidden, runs):
+            if findings := Inquiry(whole).search((), ())[0]:
+                exact, tolerance = {**gaps, **whole.run(whole.exact).gaps}, whole.tolerance(whole.exact)
+                return replace(report, outputs=exact, tolerance=tolerance, findings=(*findings,), confirmed=True)
         return replace(report, harmless=(rounding[1],)) if rounding else report
     if rounding and not report.output_error.nonfinite and rounding[0].only_rounds():
         return replace(report, findings=(rounding[1],), confirmed=True)
@@ -79,12 +88,8 @@ def _with_search(report: Report, stepper: Stepper, inquiry: Inquiry) -> Report:
 
 def _stretch(stepper: Stepper, last: Node) -> Nodes:
     """A node, with those before it whose results a lane lacks."""
-    graph, nodes = stepper.model.graph, [last]
-    for node in nodes:  # It grows as it is read.
-        for source in filter(None, map(graph.producers.get, node.reads)):
-            if not (source.static or source in nodes or all(lane.covers(source) for lane in stepper.lanes.values())):
-                nodes.append(source)
-    return tuple(node for node in graph.nodes if node in nodes)
+    nodes = {last, *unmatched_before(stepper, last)}
+    return tuple(node for node in stepper.model.graph.nodes if node in nodes)
 
 
 def _overlaps(nodes: Nodes, named: set[Node]) -> bool:

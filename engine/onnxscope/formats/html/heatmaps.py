@@ -53,11 +53,13 @@ class Figure:
     """Both lanes' values where they differ most."""
 
 
-def figures(stepper: Run, keys: Iterable[Key], progress: Callable[[str], None]) -> dict[Key, Figure]:
-    """Reads all of the tensors in one pass, and keeps only one plane of each."""
+def figures(
+    stepper: Run, keys: Iterable[Key], spots: Mapping[str, int], progress: Callable[[str], None]
+) -> dict[Key, Figure]:
+    """Reads all of the tensors in one pass, and keeps only one plane of each: that of its spot, if it has one."""
     found = {key: _describe(stepper, *key) for key in keys}
     slicings = {
-        Place(name, lane, step): _slicing(figure, summary)
+        Place(name, lane, step): _slicing(figure, summary, spots.get(name))
         for (name, step), figure in found.items()
         for lane, summary in figure.summaries.items()
         if summary.statistics and summary.statistics.count
@@ -79,9 +81,9 @@ def _describe(stepper: Run, name: str, step: int) -> Figure:
     return Figure(name, summaries, stepper.difference(name, step) if len(summaries) == 2 else None, {})
 
 
-def _slicing(figure: Figure, summary: Summary) -> Slicing:
+def _slicing(figure: Figure, summary: Summary, spot: int | None) -> Slicing:
     assert summary.shape is not None and summary.statistics
-    worst = figure.difference.worst_at if figure.difference else None
+    worst = figure.difference.worst_at if figure.difference and spot is None else spot
     return Slicing.default(summary.shape).at(summary.statistics.first_nonfinite_at or 0 if worst is None else worst)
 
 

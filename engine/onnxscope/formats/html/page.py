@@ -42,7 +42,9 @@ def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str
             cards.append(_Card(kind, finding, record, _worst_output(record) if drawn else None))
     names = sorted(report.outputs, key=lambda name: _badness(report.outputs[name], report.tolerance), reverse=True)
     outputs = {name: (name, len(stepper.records) - 1) for name in names[:_DRAWN_OUTPUTS]}
-    figures = heatmaps.figures(stepper, [*filter(None, (card.tensor for card in cards)), *outputs.values()], progress)
+    keys = [*filter(None, (card.tensor for card in cards)), *outputs.values()]
+    spots = {name: gap.part.worst_at for name, gap in report.outputs.items() if gap.part}
+    figures = heatmaps.figures(stepper, keys, spots, progress)
 
     folder = resources.files(__package__)
     style, script, template = ((folder / f"page.{end}").read_text("utf-8") for end in ("css", "js", "html"))
@@ -85,4 +87,4 @@ def _rank(gap: Difference | None) -> str:
     """A number that sorts the table's errors as `severity` does."""
     if gap is None:
         return "-1"
-    return f"{1e30 * gap.nonfinite or 1e29 * bool(gap.incomparable) or min(gap.error, 1e28):.6g}"
+    return f"{1e30 * gap.nonfinite or 1e29 * bool(gap.incomparable) or min(gap.severity[2], 1e28):.6g}"

@@ -9,12 +9,14 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.nodes import by_node
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import Outcome, Spread
+from onnxscope.analysis.verdict.coverage import Coverage
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.formats.recording import encode, schema
 from onnxscope.lanes.flow import Frame, Frames
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Statistics, Summary
+from onnxscope.tensors.difference import Part
 
 PRECISIONS = {word: precision for precision, word in encode.PRECISIONS.items()}
 
@@ -53,15 +55,19 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
             cause=each.cause,
             remedy=each.remedy,
             effect=difference(each.effect) if each.effect else None,
+            wrong=each.wrong,
         )
 
-    outcomes = tuple(Outcome(each.label, difference(each.error), each.matches, each.top1) for each in entry.samples)
+    outcomes = tuple(
+        Outcome(each.label, difference(each.error), each.matches, each.top1, each.conclusive) for each in entry.samples
+    )
+    seen = entry.coverage or schema.Coverage()
     return Report(
         model=document.model,
         backends={name: lane.backend for name, lane in document.lanes.items()},
         devices={name: lane.device for name, lane in document.lanes.items()},
         tolerance=document.tolerance,
-        outputs={name: difference(gap) for name, gap in entry.outputs.items()},
+        outputs={name: difference(gap) for name, gap in (entry.judged or entry.outputs).items()},
         nodes=by_node(records),
         findings=tuple(map(finding, entry.blame)),
         amplified=finding(entry.amplified) if entry.amplified else None,
@@ -72,6 +78,8 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
         ranking={model.nodes[each.node]: difference(each.effect) for each in entry.ranking},
         unmatched=tuple(model.nodes[number] for number in entry.unmatched),
         samples=Spread(outcomes) if outcomes else None,
+        coverage=Coverage(seen.outputs, seen.outputs_compared, seen.nodes, seen.nodes_checked, tuple(seen.gaps)),
+        meanings={name: words for name, words in entry.meanings.items() if name in entry.outputs},
     )
 
 
@@ -100,6 +108,8 @@ def difference(entry: schema.Difference) -> Difference:
         exact=entry.exact,
         worst_at=entry.worst_at,
         incomparable=entry.incomparable,
+        part=Part(p.axis, tuple(p.indices), float(p.error), p.words, p.worst_at) if (p := entry.part) else None,
+        tolerance=entry.tolerance,
     )
 
 

@@ -1,12 +1,14 @@
 """From the engine's records to the file's layout. decode.py goes the other way."""
 
 import math
+from dataclasses import replace
 
 from onnx import helper
 
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import Outcome
+from onnxscope.analysis.verdict.coverage import Coverage
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.formats.recording import schema
 from onnxscope.lanes.flow import Frames
@@ -39,8 +41,13 @@ def step(record: StepRecord, shaders: dict[str, int]) -> schema.Step:
 
 
 def report(found: Report) -> schema.Report:
+    judged = outputs = {name: difference(gap) for name, gap in found.outputs.items()}
+    wholes = (replace(gap, part=None, tolerance=None) for gap in found.outputs.values())
+    if found.verdict != "match" and all(whole.within(found.tolerance) for whole in wholes):
+        outputs = dict.fromkeys(judged, schema.Difference(incomparable=found.summary.rstrip(".")))
     return schema.Report(
-        outputs={name: difference(gap) for name, gap in found.outputs.items()},
+        outputs=outputs,
+        judged=None if outputs is judged else judged,
         blame=list(map(_finding, found.findings)),
         amplified=_finding(found.amplified) if found.amplified else None,
         foreign=found.outside_cause,
@@ -50,6 +57,8 @@ def report(found: Report) -> schema.Report:
         ranking=[schema.Ranked(node=node.id, effect=difference(gap)) for node, gap in found.ranking.items()],
         unmatched=[node.id for node in found.unmatched],
         samples=list(map(_sample, found.samples.outcomes)) if found.samples else [],
+        coverage=_coverage(found.coverage),
+        meanings=dict(found.meanings),
     )
 
 
@@ -76,6 +85,8 @@ def difference(gap: Difference) -> schema.Difference:
         exact=gap.exact,
         worst_at=gap.worst_at,
         incomparable=gap.incomparable,
+        part=schema.Part(p.axis, list(p.indices), _real(p.error), p.words, p.worst_at) if (p := gap.part) else None,
+        tolerance=gap.tolerance,
     )
 
 
@@ -101,12 +112,17 @@ def _finding(finding: Finding) -> schema.Finding:
         cause=finding.cause,
         remedy=finding.remedy,
         effect=difference(finding.effect) if finding.effect else None,
+        wrong=finding.wrong,
     )
+
+
+def _coverage(found: Coverage) -> schema.Coverage:
+    return schema.Coverage(found.outputs, found.outputs_compared, found.nodes, found.nodes_checked, list(found.gaps))
 
 
 def _sample(outcome: Outcome) -> schema.Sample:
     error = difference(outcome.error)
-    return schema.Sample(label=outcome.label, error=error, matches=outcome.matches, top1=dict(outcome.top1))
+    return schema.Sample(outcome.label, error, outcome.matches, dict(outcome.top1), outcome.conclusive)
 
 
 def _statistics(found: Statistics) -> schema.Statistics:

@@ -71,6 +71,14 @@ class Summary(Entry):
     statistics: Statistics | None = None
 
 
+class Part(Entry):
+    axis: Count
+    indices: list[Count]
+    error: Real
+    words: str
+    worst_at: Count
+
+
 class Difference(Entry):
     error: Real = 0.0
     max_abs: Real = 0.0
@@ -80,6 +88,8 @@ class Difference(Entry):
     exact: bool = False
     worst_at: Count | None = None
     incomparable: str = ""
+    part: Part | None = None
+    tolerance: Amount | None = None
 
 
 class Frame(Entry):
@@ -138,6 +148,7 @@ class Finding(Entry):
     cause: str
     remedy: str = ""
     effect: Difference | None = None
+    wrong: LaneKey | None = None
 
 
 class Ranked(Entry):
@@ -151,6 +162,15 @@ class Sample(Entry):
     matches: bool
     top1: dict[str, tuple[Count, Annotated[int, msgspec.Meta(ge=1)]]] = {}
     """By output: the rows in which the lanes pick the same class, and all rows."""
+    conclusive: bool = True
+
+
+class Coverage(Entry):
+    outputs: Count = 0
+    outputs_compared: Count = 0
+    nodes: Count = 0
+    nodes_checked: Count = 0
+    gaps: list[str] = []
 
 
 class Report(Entry):
@@ -165,6 +185,10 @@ class Report(Entry):
     ranking: list[Ranked] = []
     unmatched: list[Count] = []
     samples: list[Sample] = []
+    coverage: Coverage | None = None
+    meanings: dict[str, str] = {}
+    judged: dict[str, Difference] | None = None
+    """Takes the place of `outputs`, which then only keep a reader that knows no parts or gaps from saying `match`."""
 
 
 class Lane(Entry):

@@ -34,7 +34,9 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
         found = _resolve(arrays, graph)
     tensors = {tensor: arrays[key] for key, tensor in reversed(found.items())}
     folded = _folded(arrays, found, graph)
-    results = {tensor: array for tensor, array in tensors.items() if tensor in graph.producers}
+    results = {
+        tensor: array for tensor, array in tensors.items() if tensor in graph.producers or tensor in graph.passed
+    }
     if not results:
         raise InputError(
             f"No array in {path} is named after a tensor, node or module of {model.name}. It has "
@@ -60,7 +62,7 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
     if unknown := [key for key in arrays if key not in placed]:
         notes.append(f"{text.count(len(unknown), 'array')} of the dump matched no tensor: {text.some(unknown)}.")
     alternatives = {tensor: {key: arrays[key] for key in keys} for tensor, keys in folded.items()}
-    return Source(path.name, model, results, notes, alternatives=alternatives), feeds
+    return Source(path.name, model, tensors, notes, alternatives=alternatives), feeds
 
 
 def _from_trtexec(arrays: Mapping[str, Array], folder: Path) -> dict[str, Array]:
@@ -99,7 +101,7 @@ def _resolve(keys: Iterable[str], graph: Graph) -> dict[str, str]:
 
     Nested modules may end in the same tensor. The key that names it most directly comes first.
     """
-    tensors = {name: name for name in (*graph.producers, *(signature.name for signature in graph.inputs))}
+    tensors = {name: name for name in (*graph.producers, *(each.name for each in (*graph.inputs, *graph.outputs)))}
     nodes = {node.name: node.outputs[0] for node in graph.nodes if node.outputs and node.outputs[0]}
     # A module's result is that of the last node in its scope.
     modules = {

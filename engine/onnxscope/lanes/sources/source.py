@@ -23,10 +23,11 @@ class Source(PartialBackend):
         model: Model,
         tensors: Mapping[str, Value],
         notes: list[str],
-        precision: Precision = Precision.FP32,
+        precisions: Mapping[str, Precision] = {},
         alternatives: Mapping[str, Mapping[str, Array]] = {},
+        gaps: tuple[str, ...] = (),
     ) -> None:
-        """`tensors` goes by the model's names. `precision` is the highest that they can have.
+        """`tensors` goes by the model's names. `precisions` has the highest that each can have.
 
         Where a tensor has `alternatives`, the one of them all that is closest to its node's result stands for it.
         """
@@ -39,11 +40,13 @@ class Source(PartialBackend):
         """Of the tensors that are kept in another type than the model's, as a cast would change their values."""
         nodes = frozenset(producers[name] for name in self._tensors)
         arrays = [value for value in self._tensors.values() if isinstance(value, np.ndarray)]
-        precisions = dict.fromkeys(nodes, precision.lower(_precision(arrays)))
+        shown = _precision(arrays)
+        lowest = {producers[name]: shown.lower(precisions.get(name, shown)) for name in self._tensors}
+        passed = {name: tensors[name] for name in model.graph.passed if name in tensors}
         inputs = (signature.name for signature in model.graph.inputs if signature.name not in model.graph.weights)
         known = frozenset((*self._tensors, *inputs))
         captured = {node: tuple(n for n in node.reads if n not in node.inputs) for node in nodes if node.bodies}
-        super().__init__(model, Matching(known, nodes, captured, precisions, tuple(notes)))
+        super().__init__(model, Matching(known, nodes, captured, lowest, tuple(notes), passed, gaps))
         self.description = description
 
     def execution(self, node: Node) -> Execution:

@@ -16,9 +16,11 @@ from onnxscope.backends.protocol import Result
 from onnxscope.lanes.deployment import Deployment
 from onnxscope.lanes.kernels import Cover
 from onnxscope.lanes.sources.source import Source
+from onnxscope.lanes.twin.checks import twin_gaps
 from onnxscope.model import Model, Node
+from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.runtimes.child import Failure
-from onnxscope.tensors import Precision, Value, difference, is_float
+from onnxscope.tensors import Precision, Value, difference
 
 _MAX_RUNS = 24
 _TIMED_RUNS = 3
@@ -34,7 +36,14 @@ class WholeRun(Source):
         deployed, outputs = deployment.model, deployment.untouched
         tensors, notes = dict[str, Any](), list[str]()
         self._covers: Mapping[Node, Cover] = {}
-        precision = _precision(deployed) if deployed is not model else Precision.FP32
+        precisions, gaps = dict[str, Precision](), tuple[str, ...]()
+        if deployed is not model:
+            precisions = _precisions(deployed)
+            precisions |= {
+                mine: precisions.get(theirs, Precision.FP32) for mine, theirs in deployment.output_names.items()
+            }
+            gaps = twin_gaps(model, deployed, deployment.input_names)
+        precision = reduce(Precision.lower, precisions.values(), Precision.FP32)
         if isinstance(outputs, Failure) and outputs.kind == "declined":
             deployment.check()
         if not isinstance(outputs, Failure):
@@ -51,7 +60,7 @@ class WholeRun(Source):
             notes.append(f"{deployment.child.name} left {text.count(len(left), 'node')} to the CPU: {text.some(left)}.")
         if precision is Precision.COARSE:
             notes.append("Model B is quantised. With -b cpu, its nodes are ranked by their effect on the outputs.")
-        super().__init__(f"{deployment.description}, optimised", model, tensors, notes, precision)
+        super().__init__(f"{deployment.description}, optimised", model, tensors, notes, precisions, gaps=gaps)
         self.precision = deployment.precision
 
     def execution(self, node: Node) -> Execution:
@@ -79,12 +88,17 @@ class WholeRun(Source):
         self._deployment.child.close()
 
 
-def _precision(twin: Model) -> Precision:
-    """A converted model's tensors need not show it: those that keep their names are often float32."""
-    if any(node.is_quantised for node in twin.nodes.values()):
-        return Precision.COARSE
-    floats = (weight.dtype for weight in twin.graph.constants.values() if is_float(weight.dtype))
-    return reduce(Precision.lower, map(Precision.of, floats), Precision.FP32)
+def _precisions(twin: Model) -> dict[str, Precision]:
+    """Of what feeds each tensor. Its type need not show that: those that keep their names are often float32."""
+    found = {name: Precision.of(each.dtype) for name, each in twin.infer_signatures().items() if each.dtype}
+    for node in twin.graph.nodes:
+        within = [node, *(inner for body in node.bodies.values() for inner in body.walk())]
+        weights = (weight.dtype for body in node.bodies.values() for weight in body.constants.values())
+        met = [*(found[name] for name in (*node.reads, *node.outputs) if name in found), *map(Precision.of, weights)]
+        met += [Precision.COARSE for each in within if each.is_quantised]
+        if node.kind not in SHAPE_OPS:
+            found |= dict.fromkeys(node.outputs, reduce(Precision.lower, met, Precision.FP32))
+    return found
 
 
 def _observe(

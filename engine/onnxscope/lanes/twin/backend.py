@@ -15,6 +15,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import Matching, PartialBackend, twin_feeds
+from onnxscope.lanes.twin.checks import twin_gaps
 from onnxscope.lanes.twin.matcher import Match, Matcher
 from onnxscope.lanes.twin.probe import Fingerprint, probe
 from onnxscope.lanes.twin.stretch import cut
@@ -26,7 +27,8 @@ class TwinBackend(PartialBackend):
     def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
         inputs, theirs = twin_feeds(model, twin, feeds)
         fingerprints = probe(twin, theirs)
-        self._matches = Matcher(model.graph, twin.graph, probe(model, feeds), fingerprints).match(inputs)
+        matcher = Matcher(model.graph, twin.graph, probe(model, feeds), fingerprints)
+        self._matches = matcher.match(inputs)
         self._stretches = self._cut(model.graph, twin.graph, inputs)
         self._mine = {match.tensor: name for name, match in self._matches.items()}
         quantised = {m.tensor for m in self._matches.values() if m.codec and m.codec.scale is not None}
@@ -38,7 +40,10 @@ class TwinBackend(PartialBackend):
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
         nodes = frozenset((*self._stretches, *constants))
         notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
-        super().__init__(model, Matching(frozenset(self._matches), nodes, context, precisions, notes))
+        own = Lane(twin, backend, theirs, History(0)).results(lambda *_: None) if matcher.passed else {}
+        passed = {mine: to_host(own[other]) for mine, other in matcher.passed.items()}
+        gaps = twin_gaps(model, twin, inputs)
+        super().__init__(model, Matching(frozenset(self._matches), nodes, context, precisions, notes, passed, gaps))
 
         for name, codec in ((name, found.codec) for name, found in self._matches.items()):
             if codec and codec.stored != codec.shown and name not in model.graph.constants:
@@ -46,9 +51,9 @@ class TwinBackend(PartialBackend):
                 self.matching.changed(f"{verb} from {codec.stored} to {codec.shown}", name)
         self.placement = backend.placement
         self.description = f"{backend.description}, running {twin.name}"
-        self.precision = Precision.FP16 if Precision.FP16 in precisions.values() else backend.precision
+        self.precision = backend.precision
         self._backend = backend
-        self._lane = Lane(twin, backend, replace(theirs, values={}), History(0))
+        self.inner: Lane = Lane(twin, backend, replace(theirs, values={}), History(0))
         self._weights: dict[int, tuple[Value, Array]] = {}
         """By the identity of a constant of A's: its match in A's type, and as B stores it."""
         for name, array in model.graph.constants.items():
@@ -59,6 +64,16 @@ class TwinBackend(PartialBackend):
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return self._weights[id(array)][0] if id(array) in self._weights else array
 
+    def stored(self, name: str, array: Array) -> Value:
+        codec = self._matches[name].codec if name in self._matches else None
+        held = codec.encode(array) if codec else array
+        held = held if name in self.model.graph.sizing else to_host(self._backend.hold(to_host(held)))
+        return codec.decode(held) if codec else held
+
+    def stretch(self, node: Node) -> Graph | None:
+        """The part of model B that makes this node's results."""
+        return self._stretches.get(node)
+
     def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
         constants = self.model.graph.constants
         own = [
@@ -67,12 +82,13 @@ class TwinBackend(PartialBackend):
         ]
         return super().borrow(node, own)
 
-    def supply(self, node: Node, inputs: Sequence[Value]) -> Result:
-        stretch = self._stretches[node]
+    def supply(self, node: Node, inputs: Sequence[Value], changed: Graph | None = None) -> Result:
+        """`changed` is run in place of the node's stretch."""
+        stretch = changed or self._stretches[node]
         given = dict(zip((*node.inputs, *self.matching.context[node]), inputs, strict=True))
         arguments = {s.name: self._argument(self._mine[s.name], given[self._mine[s.name]]) for s in stretch.inputs}
         runs: list[tuple[Node, Execution]] = []
-        results = self._lane.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
+        results = self.inner.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
         complete = all(name in self._matches for name in node.outputs if name)
         borrowed = [None] * len(node.outputs) if complete else self.borrow(node, inputs)[0]
         outputs = [
@@ -103,7 +119,7 @@ class TwinBackend(PartialBackend):
     def _argument(self, name: str, value: Value) -> Slot:
         shown, stored = self._weights.get(id(self.model.graph.constants.get(name)), (None, None))
         if stored is not None and value is shown:
-            return self._lane.constant(stored)
+            return self.inner.constant(stored)
         codec = self._matches[name].codec
         value = codec.encode(value) if codec else value
         fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers

@@ -64,6 +64,8 @@ class Matcher:
         self._a, self._b = a, b
         self._a_fingerprints, self._b_fingerprints = a_fingerprints, b_fingerprints
         self._matches: dict[str, Match] = {}
+        self.passed: dict[str, str] = {}
+        """B's outputs for those of A that no node computes."""
         self._taken: set[str] = set()
         self._fused: dict[str, Node] = {}
         """Results of A that B's node goes on from, as a Conv does that has its BatchNormalization folded in."""
@@ -75,7 +77,10 @@ class Matcher:
         for mine, (theirs, method) in pair_outputs(
             self._a, self._b, self._a_fingerprints, self._b_fingerprints
         ).items():
-            self._accept(mine, theirs, method, regardless=True)
+            if mine in self._a.passed:
+                self.passed[mine] = theirs
+            else:
+                self._accept(mine, theirs, method, regardless=True)
         for mine, theirs in inputs.items():
             self._accept(mine, theirs, "name" if mine == theirs else "position", regardless=True)
         nodes = [node for node in self._a.nodes if not node.is_constant]

@@ -1,0 +1,30 @@
+"""Lane B's result stops at a bound that A's goes past."""
+
+import numpy as np
+
+from onnxscope import text
+from onnxscope.analysis import operands
+from onnxscope.analysis.causes.case import Case, Words
+from onnxscope.tensors import Precision, is_float
+
+
+def explain(case: Case) -> Words | None:
+    if case.gap.nonfinite or not is_float(case.expected.dtype):
+        return None
+    a, b = (np.nan_to_num(each.astype(np.float64), posinf=0, neginf=0) for each in (case.expected, case.actual))
+    clipped = np.clip(a, b.min(), b.max())
+    cut = (clipped != a) & (b == clipped)
+    # Nearly all of the error must lie in elements that sit on the bound, and the others must be alive.
+    if b.min() == b.max() or np.linalg.norm((b - a)[cut]) < 0.9 * np.linalg.norm(b - a) or not b[cut].all():
+        return None
+    index = operands.locate(a, int((np.abs(b - a) * cut).argmax()))
+    (mine, bound), count = case.values(index), int(cut.sum())
+    if count < 2 and case.record.precision is not Precision.COARSE:
+        return None
+    cause = (
+        f"saturates at {bound} in {text.count(count, 'element')}: the result{operands.place(index)} should be {mine}."
+    )
+    quantised = case.record.precision is Precision.COARSE
+    return Words(
+        cause, "Calibrate on inputs that reach these values." if quantised else "Look for a clamp in lane B.", "b"
+    )

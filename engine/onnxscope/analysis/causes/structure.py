@@ -1,0 +1,78 @@
+"""The second model does something else here. A difference is told only if undoing it makes the results agree."""
+
+from collections import Counter
+from dataclasses import replace
+
+from onnxscope import text
+from onnxscope.analysis.causes.case import Case, Words
+from onnxscope.errors import NodeError
+from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.model import Node, make_node
+from onnxscope.tensors import difference, is_float, to_host
+
+_MOST_TRIED = 24
+
+
+def explain(case: Case) -> Words | None:
+    twin = case.stepper.lanes["b"].backend
+    if (
+        not isinstance(twin, TwinBackend)
+        or not (stretch := twin.stretch(case.node))
+        or case.gap.within(case.record.tolerance)
+    ):
+        return None
+
+    def cured(old: Node, new: Node) -> bool:
+        changed = replace(stretch, nodes=tuple(new if node is old else node for node in stretch.nodes))
+        try:
+            result = twin.supply(case.node, case.b_inputs, changed)[0][case.output]
+        except NodeError:
+            return False
+        gap = difference(case.expected, result)
+        return gap.within(case.record.tolerance) and not (case.gap.part and case.differ(case.expected, to_host(result)))
+
+    mine = [case.node, *case.hidden()]
+    spare = Counter(node.kind for node in stretch.nodes if not node.static) - Counter(node.kind for node in mine)
+    outcome = f"so the result is {_how(case)}"
+    for node in [node for node in stretch.nodes if not node.static][:_MOST_TRIED]:
+        data = next((name for name in node.inputs if name and name not in twin.inner.model.graph.constants), "")
+        plain = node.kind != "Cast" and not node.is_quantised and len(node.outputs) == 1
+        if node.kind in spare and plain and data and cured(node, _in_place_of(node, data)):
+            return Words(f"has an extra node in model B, {node}, {outcome}.", f"Without {node.name} they agree.", "b")
+        for own in (own for own in mine if own.kind == node.kind and not own.bodies):
+            changes = _changes(own, node)
+            if changes and cured(node, replace(node, attributes=own.attributes, proto=own.proto)):
+                cause = f"differs in model B, whose {node} has {' and '.join(changes)}, {outcome}."
+                return Words(cause, f"With model A's {'attributes' if changes[1:] else 'attribute'} they agree.", "b")
+    return None
+
+
+def described(case: Case) -> str:
+    """What a second model runs for the node, for a difference that no single change accounts for."""
+    twin = case.stepper.lanes["b"].backend
+    if not isinstance(twin, TwinBackend) or not (stretch := twin.stretch(case.node)):
+        return ""
+    theirs = [node for node in stretch.nodes if not node.static]
+    weights = [name for name, array in stretch.weights.items() if is_float(array.dtype)]
+    with_weights = f", with the weights {text.some(weights)}" if weights else ""
+    return f" Model B runs {text.some(map(str, theirs), 5) or 'no node'} for it{with_weights}."
+
+
+def _how(case: Case) -> str:
+    return case.gap.incomparable or f"off by {case.gap}"
+
+
+def _in_place_of(node: Node, source: str) -> Node:
+    return replace(make_node("Identity", 1, 13), inputs=(source,), reads=(source,), outputs=node.outputs)
+
+
+def _changes(mine: Node, theirs: Node) -> list[str]:
+    def shown(node: Node, name: str) -> str:
+        value = node.attributes.get(name, "its default")
+        return (
+            text.number(value) if isinstance(value, float) else str(list(value) if isinstance(value, tuple) else value)
+        )
+
+    names = dict.fromkeys((*mine.attributes, *theirs.attributes))
+    changed = (name for name in names if repr(mine.attributes.get(name)) != repr(theirs.attributes.get(name)))
+    return [f"{name}={shown(theirs, name)} for {shown(mine, name)}" for name in changed]

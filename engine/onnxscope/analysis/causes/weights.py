@@ -1,0 +1,66 @@
+"""The harm that a quantised node's weights do by themselves."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from onnxscope.analysis.causes.case import Case
+from onnxscope.analysis.verdict.judge import Judge
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.lanes.lane import Edit
+from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.model import Graph
+from onnxscope.tensors import Array, Difference, difference, is_float, to_host
+
+
+def harm(case: Case) -> tuple[str, Difference, Difference] | None:
+    """The weight's name, the outputs' error with B's version of it in lane A, and its own error."""
+    stepper = case.stepper
+    twin, a = stepper.lanes["b"].backend, stepper.lanes["a"]
+    if not (case.effect and a.can.reruns and isinstance(twin, TwinBackend) and (stretch := twin.stretch(case.node))):
+        return None
+    constants = stepper.model.graph.constants
+    names = [name for node in (case.node, *case.hidden()) for name in node.inputs if name in constants]
+    name = max((name for name in names if is_float(constants[name].dtype)), key=lambda n: constants[n].size, default="")
+    if not name or constants[name].ndim < 2:
+        return None
+    weight = constants[name]
+    candidates = [*_unpacked(stretch), *(each for codes in stretch.weights.values() for each in _fitted(weight, codes))]
+    candidates += [matched for matched in [to_host(twin.hold(weight))] if matched is not weight]
+    theirs = min(candidates, key=lambda each: difference(weight, each).severity, default=None)
+    if theirs is None or difference(weight, theirs).incomparable:
+        return None
+    lane = a.fork((), a)
+    lane.edits.append(Edit("a", name, (), a.constant(theirs), "", weight))
+    return name, Judge.of(stepper).worst(lane.results(lambda *_: None)), difference(weight, theirs)
+
+
+def _fitted(weight: Array, codes: Array) -> Iterator[Array]:
+    """The codes with the scale and offset, for each channel along one axis, that fit the weight best.
+
+    That needs no knowledge of where a format keeps its scales, and takes in a normalisation that was folded in.
+    """
+    if is_float(codes.dtype) and codes.itemsize > 1:
+        return
+    for laid in (each.astype(np.float32) for each in (codes, codes.T) if each.shape == weight.shape):
+        for axis in {0, weight.ndim - 1}:
+            others = tuple(other for other in range(weight.ndim) if other != axis)
+            centred, mean = laid - laid.mean(others, keepdims=True), weight.mean(others, keepdims=True)
+            spread = np.square(centred).sum(others, keepdims=True)
+            scale = (centred * (weight - mean)).sum(others, keepdims=True) / np.where(spread > 0, spread, 1)
+            yield np.asarray(centred * scale + mean, weight.dtype)
+
+
+def _unpacked(stretch: Graph) -> Iterator[Array]:
+    """MatMulNBits gives its own weights, for the identity as an exact input."""
+    for node in stretch.nodes:
+        if node.op == "MatMulNBits" and all(name in stretch.weights for name in node.inputs[1:5] if name):
+            proto = onnx.NodeProto(attribute=[each for each in node.proto.attribute if each.name != "accuracy_level"])
+            stored = [stretch.weights.get(name) for name in node.inputs[1:5]]
+            eye = np.eye(node.attributes["K"], dtype=stretch.weights[node.inputs[2]].dtype)
+            with closing(CpuBackend()) as backend:
+                result = backend.run(replace(node, id=-1, proto=proto, inputs=node.inputs[:5]), [eye, *stored])[0][0]
+            yield from (each.astype(np.float32) for each in (to_host(result), to_host(result).T))

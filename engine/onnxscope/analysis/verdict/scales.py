@@ -1,0 +1,156 @@
+"""The size of what made each element of a tensor. Rounding is in proportion to that, and not to the element itself."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.debugger import Run, Stepper, StepRecord
+from onnxscope.errors import NodeError
+from onnxscope.lanes.history import History, Slot
+from onnxscope.model import Node
+from onnxscope.tensors import Array, is_float, to_host
+from onnxscope.tensors.difference import MASK_LEVEL
+
+_MOVES = re.compile(
+    "Concat|Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Slice|Split|Gather(ND|Elements)?|Expand|Tile|Pad|"
+    "Compress|DepthToSpace|SpaceToDepth|Dropout"
+)
+_CARRIES = re.compile(
+    f"{_MOVES.pattern}|Where|Resize|Upsample|(Global)?(Max|Average)Pool|Reduce(Sum|Mean|Max|Min)|Max|Min|Sum|Add"
+)
+"""Run on the squares of their operands' sizes, these give the square of their result's."""
+_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_PASSES = re.compile("Cast|Neg|Abs|Clip|.*([Ee]lu|Swish)|Mish|Softplus")
+"""They pass an error on at about its size, however small their result."""
+_TAIL = 0.05
+"""Of a probability's range: noise in a tail is measured against this at least."""
+
+_DEAD, _MANY = 1e-4, 32
+"""Among many weights, one under this share of their median belongs to a channel that training has switched off."""
+_DEPTH = 8
+"""How many nodes back from a tensor it looks."""
+_KEPT_BYTES = 64 << 20
+
+
+def keeping(stepper: Run) -> Iterator[StepRecord]:
+    """Runs to the end, and holds on to what the outputs' scales are read from. That saves running lane A again."""
+    graph, room = stepper.model.graph, _KEPT_BYTES
+    near, names = set[Node](), {output.name for output in graph.outputs}
+    for _ in range(_DEPTH + 1):
+        nodes = {node for name in names if (node := graph.producers.get(name)) and not node.static} - near
+        near |= nodes
+        names = {name for node in nodes for name in node.inputs}
+    for record in stepper.finish():
+        if record.node in near and record.a and isinstance(stepper, Stepper):
+            for slot in filter(None, stepper.tasks(record.index)["a"].outputs):
+                if slot.present and (room := room - getattr(slot.value, "nbytes", 0)) > 0:
+                    stepper.history.retain(slot)
+        yield record
+
+
+class Scales:
+    def __init__(self, history: History, *, even: bool = False) -> None:
+        """With `even`, no element that a node computes counts for less than their mean, as under one quantiser."""
+        self.history, self._even = history, even
+        self._known: dict[Slot, Array] = {}
+
+    def of(self, slot: Slot, depth: int = _DEPTH) -> Array:
+        if slot not in self._known:
+            value = self._value(slot)
+            own = np.where(np.isfinite(value) & (value > MASK_LEVEL), np.abs(value), 0)
+            found, mean = None, np.linalg.norm(own) / np.sqrt(max(own.size, 1))
+            if slot.call and slot.constant is None:
+                with np.errstate(all="ignore"), suppress(NodeError, ValueError):
+                    found = self._made(slot, slot.call.node, slot.call.inputs, own, depth) if depth else None
+                if found is None or np.shape(found) != own.shape:
+                    found = mean
+            elif own.size >= _MANY and (usual := np.median(own.reshape(-1)[:: own.size // 4096 | 1])):
+                found = np.where((own > 0) & (own < _DEAD * usual) & (slot.constant is not None), usual, 0)
+            found = own if found is None else np.maximum(own, np.nan_to_num(found, posinf=0))
+            if self._even and slot.constant is None and not (slot.call and _MOVES.fullmatch(slot.call.node.kind)):
+                found = np.maximum(found, mean)
+            self._known[slot] = found
+        return self._known[slot]
+
+    @cached_property
+    def evened(self) -> "Scales":
+        return Scales(self.history, even=True)
+
+    def is_probability(self, slot: Slot | None, depth: int = _DEPTH) -> bool:
+        """All of it comes from a Sigmoid, perhaps moved about."""
+        if not (slot and slot.call and depth):
+            return False
+        node, inputs = slot.call.node, slot.call.inputs
+        moved = _MOVES.fullmatch(node.kind) or node.kind in ("Cast", "Resize", "Upsample", "MaxPool", "ReduceMax")
+        data = inputs if node.kind == "Concat" else inputs[:1]
+        return node.kind == "Sigmoid" or bool(moved and all(self.is_probability(each, depth - 1) for each in data))
+
+    def _made(self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Array, depth: int) -> Array | None:
+        def size(position: int) -> Array:
+            operand = inputs[position]
+            assert operand
+            return self.of(operand, depth - 1)
+
+        def magnitude(position: int) -> Array:
+            return np.abs(self._value(inputs[position]))
+
+        if node.kind in _PRODUCTS:
+            return self._on_squares(slot, node, inputs, range(3), size, normalise=False)
+        if _CARRIES.fullmatch(node.kind):
+            every = node.kind in ("Concat", "Max", "Min", "Sum", "Add")
+            data = range(len(node.inputs)) if every else (1, 2) if node.kind == "Where" else (0,)
+            return self._on_squares(slot, node, inputs, data, size, normalise=True)
+        if _PASSES.fullmatch(node.kind):
+            return size(0)
+        match node.kind:
+            case "Sub":
+                return np.asarray(np.hypot(size(0), size(1)))
+            case "Mul":
+                return np.asarray(np.maximum(size(0) * magnitude(1), size(1) * magnitude(0)))
+            case "Div":
+                return np.asarray(np.maximum(size(0), own * size(1)) / magnitude(1))
+            case "Tanh" | "Erf":
+                return np.asarray(np.minimum(size(0), 1))
+            case "Exp":
+                return np.asarray(own * (1 + size(0)))
+            case "Sigmoid" | "HardSigmoid":
+                return np.asarray(np.maximum(own * (1 + (1 - own) * size(0)), _TAIL))
+            case "Softmax":
+                axis = node.attributes.get("axis", -1 if node.opset >= 13 else 1)
+                return np.asarray(np.maximum(own * (1 + size(0)), _TAIL * own.max(axis, keepdims=True, initial=0)))
+        return None
+
+    def _on_squares(
+        self,
+        slot: Slot,
+        node: Node,
+        inputs: Sequence[Slot | None],
+        data: Sequence[int],
+        size: Callable[[int], Array],
+        *,
+        normalise: bool,
+    ) -> Array:
+        """In float32, which every operator takes."""
+        operands = [to_host(self.history.value(each)) for each in inputs[: len(node.inputs)]]
+        sizes = {i: size(i) for i in data if i < len(operands) and operands[i] is not None}
+        unit = max(float(each.max(initial=0)) for each in sizes.values()) or 1.0 if normalise else 1.0
+        for position, each in sizes.items():
+            operands[position] = np.asarray(np.square(each / unit, dtype=np.float32))
+        if node.kind == "Pad" and operands[2:] and operands[2] is not None:
+            operands[2] = np.zeros((), np.float32)
+        assert slot.call
+        with closing(CpuBackend()) as backend:
+            result = backend.run(replace(node, id=-1), operands)[0][slot.call.outputs.index(slot)]
+        return np.asarray(np.sqrt(np.abs(to_host(result), dtype=np.float64)) * unit)
+
+    def _value(self, slot: Slot | None) -> Array:
+        value = to_host(self.history.value(slot))
+        if not isinstance(value, np.ndarray) or value.dtype.kind in "OSUc":
+            raise ValueError("not a tensor of real numbers")
+        wide = is_float(value.dtype) and value.itemsize == 4 and slot and slot.constant is not None
+        return value if wide else value.astype(np.float64)
