@@ -12,6 +12,7 @@ import json
 import logging
 import sys
 import tempfile
+import warnings
 import zlib
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping
@@ -27,7 +28,7 @@ import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from peers import header, row
-from polygraphy.comparator import CompareFunc, IterationResult
+from polygraphy.comparator import IterationResult, SimpleCompareFunc
 from polygraphy.logger import G_LOGGER
 
 import onnxscope
@@ -63,11 +64,13 @@ class Outcome:
     """Of a fault, or `healthy`."""
     kind: str
     matters: bool
-    """Some slice of some output is past tolerance."""
+    """An output is past tolerance, or a slice of it that has at least eight elements."""
     alarms: tuple[bool, bool]
     """Ours, and Polygraphy's."""
     exact: tuple[bool, bool] = (False, False)
     innocent: tuple[bool, bool] = (False, False)
+    faint: bool = False
+    """Only smaller slices are, such as single scores, each against its own value."""
 
 
 class Subject:
@@ -117,13 +120,17 @@ class Subject:
         else:
             (self.folder / "b.json").write_text(json.dumps(fault))
             lane = {"b": f"py:{faults.__file__},fault={self.folder / 'b.json'}"}
-        matters = any(_worst_slice(self.tensors[name], theirs[name]) > TOLERANCES["fp32"] for name in self.outputs)
+        matters, moves = (
+            any(_worst_slice(self.tensors[name], theirs[name], least) > TOLERANCES["fp32"] for name in self.outputs)
+            for least in (8, 1)
+        )
         report, (alarm, first) = self._compare(f"{form} {fault['kind']} in {node.name}", lane), self._peer(theirs)
         blames = (report.blame, [first] if alarm else [])
         exact, innocent = [blame == [node.name] for blame in blames], [bool({*blame} - {node.name}) for blame in blames]
-        if matters and not exact[0]:
+        if innocent[0] or (matters and not exact[0]):
             print("  ^ MISSED", file=sys.stderr)
-        return Outcome(form, fault["kind"], matters, (report.verdict != "match", alarm), (*exact,), (*innocent,))
+        alarms = report.verdict != "match", alarm
+        return Outcome(form, fault["kind"], matters, alarms, (*exact,), (*innocent,), moves and not matters)
 
     def healthy(self) -> Iterator[Outcome]:
         """A twin counts if plain onnxruntime puts its outputs within the tolerance of its precision."""
@@ -175,7 +182,7 @@ class Subject:
             name for name in self.tensors if name in theirs and theirs[name].dtype.kind == self.tensors[name].dtype.kind
         ]
         runs = (IterationResult(OrderedDict((name, run[name]) for name in names)) for run in (self.tensors, theirs))
-        passed = CompareFunc.simple(rtol=tolerance, atol=tolerance)(*runs)
+        passed = SimpleCompareFunc(rtol=tolerance, atol=tolerance)(*runs)
         first = next((self.makers[name] for name in names if not passed[name]), "")
         return not all(passed[name] for name in self.outputs), first
 
@@ -184,12 +191,12 @@ def _error(a: Any, b: Any) -> float:
     return float(np.linalg.norm(b - a.astype(np.float64)) / np.linalg.norm(a)) if a.shape == b.shape else np.inf
 
 
-def _worst_slice(a: Any, b: Any) -> float:
-    """The largest error of the whole, or of any slice along any axis, relative to that slice alone."""
+def _worst_slice(a: Any, b: Any, least: int) -> float:
+    """The largest error of the whole, or of any slice of `least` elements or more, relative to that slice alone."""
     if a.shape != b.shape or not np.isfinite(b).all():
         return np.inf
     a, errors = a.astype(np.float64), [_error(a, b)]
-    for axis in range(a.ndim):
+    for axis in (axis for axis, length in enumerate(a.shape) if a.size >= least * length):
         gaps, sizes = (np.linalg.norm(np.moveaxis(x, axis, 0).reshape(a.shape[axis], -1), axis=1) for x in (b - a, a))
         errors.append(float(np.max(gaps / np.maximum(sizes, 1e-300))))
     return max(errors)
@@ -197,6 +204,7 @@ def _worst_slice(a: Any, b: Any) -> float:
 
 def measure(name: str, seed: int, rounds: int) -> list[Outcome]:
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
     onnxruntime.set_default_logger_severity(4)
     G_LOGGER.module_severity = G_LOGGER.CRITICAL + 1
     with tempfile.TemporaryDirectory() as folder:
@@ -219,6 +227,8 @@ def tabulate(outcomes: list[Outcome]) -> None:
     line("false alarms on healthy twins", healthy, lambda case, tool: case.alarms[tool])
     line("an innocent node accused", planted, lambda case, tool: case.innocent[tool])
     line("exact blame", counted, lambda case, tool: case.exact[tool])
+    faint = [each for each in planted if each.faint]
+    line("`match` where only single values are past tolerance", faint, lambda case, tool: not case.alarms[tool])
     for form in FORMS:
         line(f"exact blame: {form}", [each for each in counted if each.form == form], lambda case, i: case.exact[i])
 

@@ -117,6 +117,17 @@ def test_every_kind_of_planted_fault_is_blamed_exactly(kind):
     assert against(model, twin, **feeds).blame == [node.name]
 
 
+def test_a_dumps_suspects_that_do_not_reach_the_outputs_are_cleared(tmp_path):
+    """One draws noise that is switched off, and one has a second result that nothing reads."""
+    text = """(float[8] x) => (float[8] y) { noise = RandomNormalLike(x) off = Mul(noise, zero) h = Add(x, off)
+        guilty = Neg(h) kept, mask = Dropout(guilty) y = Abs(kept) }"""
+    x, twice = normal(8), -2 * normal(8)
+    tensors = {"noise": normal(8, seed=1), "off": 0 * x, "h": x, "guilty": twice, "kept": twice, "y": abs(twice)}
+    np.savez(tmp_path / "dump.npz", mask=np.zeros(8, bool), **tensors)
+    report = onnxscope.compare(parsed(text, zero=np.float32(0)), {"x": x}, b=f"file:{tmp_path / 'dump.npz'}")
+    assert (report.blame, len(report.suspects)) == (["guilty"], 3)
+
+
 def test_many_suspects_take_a_bounded_number_of_trials(monkeypatch):
     def chain(factor):
         nodes = [onnx.helper.make_node("Mul", [f"t{i}", f"w{i}"], [f"t{i + 1}"], f"n{i}") for i in range(200)]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxscope import text
-from onnxscope.analysis import amplification, evidence
+from onnxscope.analysis import amplification, evidence, replay
 from onnxscope.analysis.blame import Blame, Group, blame
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.verdict.judge import Judge, judged_locally
@@ -37,7 +37,7 @@ def with_causes(report: Report, stepper: Stepper, judge: Judge, progress: Progre
         return _with_blame(report, stepper, blame(stepper, judge, report.output_error, progress), progress)
     feeding = _feeding(stepper, (name for name, gap in report.outputs.items() if not gap.within(report.tolerance)))
     steps = sorted((node.worst for node in report.suspects if node.worst.node in feeding), key=_severity, reverse=True)
-    findings = list(explained(stepper, steps, progress))
+    findings = list(explained(stepper, replay.harmful(stepper, judge, steps, progress), progress))
     if not steps or (any(gap.part for gap in report.outputs.values()) and report.tolerance <= Precision.FP32.tolerance):
         closer = dict.fromkeys(
             (*_wrong_in_part(stepper, progress), *(step.index for step in amplification.leads(stepper)))

@@ -54,11 +54,13 @@ def find(
                 sizes = np.maximum(np.abs(x), np.linalg.norm(x) / np.sqrt(x.size))
             made_from = _norms(sizes, axis)
             live = (made_from > 0) & ((own > 0) | (errors > 0))
-            typical = float(np.median(errors[live] / made_from[live])) if live.any() else 0.0
+            share = 0.9 if few and live.sum() >= 100 else 0.5  # Noise in single values has a long tail.
+            typical = float(np.quantile(errors[live] / made_from[live], share)) if live.any() else 0.0
             noise = min(typical, float(np.linalg.norm(errors) / np.linalg.norm(made_from)))
             if precision is Precision.FP32 and not few:
                 noise = min(noise, precision.node_tolerance / MARGIN)  # More than that is no rounding.
-            if (wrong := past & (errors > MARGIN * max(noise, least_noise(precision)) * made_from)).any():
+            bound = max(MARGIN * max(noise, least_noise(precision)), tolerance * few)
+            if (wrong := past & (errors > bound * made_from)).any():
                 size, rest = np.linalg.norm(own[wrong]), np.linalg.norm(errors[~wrong])
                 error = float(np.linalg.norm(errors[wrong]) / size) if size else 1.0
                 explains = rest <= tolerance * np.linalg.norm(own[~wrong])
@@ -67,7 +69,7 @@ def find(
         return None
     # The axis along which the fault is most confined says most.
     confined, _, error, axis, wrong = max(found, key=lambda each: (each[0], round(min(each[2], 1), 1), *each[1:3]))
-    if not confined and np.linalg.norm(gaps) > tolerance * np.linalg.norm(x):
+    if (not confined or wrong.mean() > 0.75) and np.linalg.norm(gaps) > tolerance * np.linalg.norm(x):
         return None  # It is wrong all over.
     indices = tuple(np.flatnonzero(wrong).tolist())
     state = (
