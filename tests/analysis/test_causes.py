@@ -7,6 +7,9 @@ import pytest
 import onnxscope
 from onnxscope.analysis import blame
 from onnxscope.analysis.half.convert import to_half
+from onnxscope.analysis.half.fix import find_fix
+from onnxscope.inputs import prepare
+from onnxscope.model import load
 from tests.support import faults
 from tests.support.graphs import model_of
 from tests.support.runtimes import parsed
@@ -126,6 +129,15 @@ def test_a_dumps_suspects_that_do_not_reach_the_outputs_are_cleared(tmp_path):
     np.savez(tmp_path / "dump.npz", mask=np.zeros(8, bool), **tensors)
     report = onnxscope.compare(parsed(text, zero=np.float32(0)), {"x": x}, b=f"file:{tmp_path / 'dump.npz'}")
     assert (report.blame, len(report.suspects)) == (["guilty"], 3)
+
+
+def test_fix_fp16_mends_a_part_that_a_plain_cast_loses():
+    text = """(float[1,64] x) => (float[2,64] y) {
+        p = Mul(x, tiny) q = Mul(p, tiny) r = Sqrt(q) s = Neg(x) y = Concat<axis=0>(s, r) }"""
+    model, feeds = load(parsed(text, tiny=np.float32(1e-4))), {"x": abs(normal(1, 64))}
+    fix = find_fix(model, {"one": prepare(model, feeds)})
+    assert fix.plain.part and fix.recipe.kept
+    assert against(model.skeleton, fix.proto, **feeds).verdict == "match"
 
 
 def test_many_suspects_take_a_bounded_number_of_trials(monkeypatch):

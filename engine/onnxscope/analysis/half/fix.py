@@ -77,14 +77,14 @@ def find_fix(
         samples = []
         for label, feeds in inputs.items():
             with naming(label if len(inputs) > 1 else ""):
-                samples.append(Sample(label, feeds, runner.outputs(model, feeds, "Running in fp32")))
+                samples.append(Sample(label, feeds, runner.judge(model, feeds, tolerance)))
         plain = None
         for recipe in _recipes(model, halves, samples, tolerance, progress):
             remaining = {node: halved for node, halved in halves.items() if node not in recipe.kept}
             proto = rewrite(model, remaining, dict.fromkeys(recipe.clamped, BOUND))
             converted = load(proto)
             doing = "Verifying the converted model" if plain else "Trying a plain cast"
-            errors = {s.label: runner.error(converted, s.feeds, s.expected, tolerance, doing) for s in samples}
+            errors = {s.label: runner.error(converted, s.feeds, s.judge, doing) for s in samples}
             error = worst(errors.values(), tolerance)
             plain = plain or error
             half, single = (_weight_bytes(converted, dtype) for dtype in (np.float16, np.float32))
@@ -112,7 +112,7 @@ def _recipes(
     """The plain cast, and then ever more careful ones."""
     tried = [Recipe()]
     yield tried[0]
-    search = Search(model, halves, samples, tolerance, progress)
+    search = Search(model, halves, samples, progress)
     with closing(search.simulator):
         for margin in _MARGINS:
             if (recipe := search.recipe(tolerance * margin)) not in tried:
@@ -140,7 +140,7 @@ def _warnings(model: Model, samples: list[Sample]) -> Iterator[str]:
             "Give real samples with --inputs."
         )
     for sample in samples:
-        found = (summarise(value).statistics for value in sample.expected.values())
+        found = (summarise(value).statistics for value in sample.judge.expected.values())
         if any(statistics and statistics.nans for statistics in found):
             yield f"{model.name} gives NaN in fp32 too{f' on {sample.label}' if samples[1:] else ''}."
             break

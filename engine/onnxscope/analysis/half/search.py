@@ -10,9 +10,10 @@ from onnxscope.analysis.half.convert import constants
 from onnxscope.analysis.half.plan import Halving
 from onnxscope.analysis.half.trials import STANDS_FOR_INFINITY, Harm, Simulator
 from onnxscope.analysis.subsets import smallest
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.inputs import Feeds
 from onnxscope.model import Model, Node
-from onnxscope.tensors import Difference, Precision, Value
+from onnxscope.tensors import Difference, Precision
 from onnxscope.tensors.dtypes import HALF_MAX
 
 BOUND = 1e4
@@ -28,7 +29,7 @@ Measure = Node | str
 class Sample:
     label: str
     feeds: Feeds
-    expected: Mapping[str, Value]
+    judge: Judge
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,12 @@ class Search:
         model: Model,
         halves: Halving,
         samples: Sequence[Sample],
-        tolerance: float,
         progress: Callable[[str], None],
     ) -> None:
         self.simulator = Simulator(model, halves, progress)
         self._model = model
         self._nodes = list(halves)
         self._samples = samples
-        self._tolerance = tolerance
         self._errors: dict[tuple[int, frozenset[Measure]], Difference] = {}
         self._harms: dict[int, Harm] = {}
         self._hard: list[int] = []
@@ -134,7 +133,7 @@ class Search:
         if key not in self._errors:
             self._configure(measures)
             doing = f"Trial {len(self._errors) + 1}, keeping {text.count(len(self.simulator.keep), 'node')}"
-            self._errors[key] = self.simulator.error(self._model, sample.feeds, sample.expected, self._tolerance, doing)
+            self._errors[key] = self.simulator.error(self._model, sample.feeds, sample.judge, doing)
         return self._errors[key]
 
     def _configure(self, measures: Collection[Measure]) -> None:

@@ -1,6 +1,6 @@
 """Runs a model node by node on the CPU: as it is, as if it were converted, or watching what float16 would do."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.half.convert import Clamps, clamped, constants
 from onnxscope.analysis.half.plan import Halved, Halving
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.protocol import Result
 from onnxscope.errors import NodeError
@@ -45,15 +46,20 @@ class Runner(CpuBackend):
         self._seed = feeds.seed
         return Lane(model, self, feeds, History(0)).results(lambda *_: self._progress(doing))
 
-    def error(
-        self, model: Model, feeds: Feeds, expected: Mapping[str, Value], tolerance: float, doing: str
-    ) -> Difference:
-        """That of the worst output."""
+    def judge(self, model: Model, feeds: Feeds, tolerance: float) -> Judge:
+        """Holds other forms of the model to this one, as `compare` would."""
+        self._seed, lane = feeds.seed, Lane(model, self, feeds, History(0))
+        lane.run(observe=lambda *_: self._progress("Running in fp32"))
+        return Judge(lane, dict.fromkeys(lane.outputs, Precision.FP16), tolerance)
+
+    def error(self, model: Model, feeds: Feeds, judge: Judge, doing: str) -> Difference:
+        """That of the worst output, which can be held to a tighter bound than the judge's."""
         try:
             outputs = self.outputs(model, feeds, doing)
         except NodeError as error:
             return Difference(1.0, incomparable=str(error).rstrip("."))
-        return worst((difference(value, outputs[name]) for name, value in expected.items()), tolerance)
+        gap = judge.worst(outputs)
+        return gap if gap.part else replace(gap, tolerance=None)
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_random:
