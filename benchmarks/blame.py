@@ -178,13 +178,14 @@ class Subject:
 
     def _peer(self, theirs: Arrays, tolerance: float = TOLERANCES["fp32"]) -> tuple[bool, str]:
         """Whether Polygraphy fails an output, and the node of its first failing tensor, at our tolerance."""
-        names = [
-            name for name in self.tensors if name in theirs and theirs[name].dtype.kind == self.tensors[name].dtype.kind
-        ]
-        runs = (IterationResult(OrderedDict((name, run[name]) for name in names)) for run in (self.tensors, theirs))
-        passed = SimpleCompareFunc(rtol=tolerance, atol=tolerance)(*runs)
-        first = next((self.makers[name] for name in names if not passed[name]), "")
-        return not all(passed[name] for name in self.outputs), first
+        compare = SimpleCompareFunc(rtol=tolerance, atol=tolerance)
+
+        def fails(name: str) -> bool:
+            runs = [IterationResult(OrderedDict({name: run[name]})) for run in (self.tensors, theirs)]
+            return not (np.array_equal(self.tensors[name], theirs[name]) or compare(*runs)[name])
+
+        first = next((self.makers[name] for name in self.tensors if name in theirs and fails(name)), "")
+        return any(map(fails, self.outputs)), first
 
 
 def _error(a: Any, b: Any) -> float:

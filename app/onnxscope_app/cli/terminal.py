@@ -65,11 +65,12 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
     bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal)
     task, label, done = bar.add_task("", total=total + 1), "", 0
 
-    waiting, logged = ("", -1), start
+    waiting, logged, due = ("", -1), start, start + _PATIENCE
 
     def show(description: str) -> None:
-        nonlocal logged
-        if (now := monotonic()) - start > _PATIENCE:
+        nonlocal logged, due
+        if (now := monotonic()) > due:
+            due = now + 0.05
             bar.update(task, description=description, completed=done)
             bar.start()
         if not console.is_terminal and now - logged > _LOG_EVERY:

@@ -29,7 +29,7 @@ class NodeReport:
     def op(self) -> str:
         return self.steps[0].node.kind
 
-    @property
+    @cached_property
     def placement(self) -> Mapping[str, str | None]:
         """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
         found: dict[str, str | None] = {}
@@ -59,6 +59,8 @@ class NodeReport:
     @cached_property
     def worst(self) -> StepRecord:
         """The step with the worst local error."""
+        if len(self.steps) == 1:
+            return self.steps[0]
         return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
 
     @property

@@ -51,8 +51,9 @@ def _moved(mine: Value, due: Value, theirs: Value) -> Value:
     """A's result, moved as far as B's is from what it should have been on B's inputs."""
     if not (isinstance(mine, np.ndarray) and isinstance(due, np.ndarray) and isinstance(theirs, np.ndarray)):
         return theirs
-    if not mine.shape == due.shape == theirs.shape:
+    if due.shape != theirs.shape:
         return theirs
+    due, theirs = np.resize(due, mine.shape), np.resize(theirs, mine.shape)  # An earlier fault may have changed sizes.
     with np.errstate(all="ignore"):
         moved = np.where(np.isfinite(due), mine + (theirs - due), theirs) if is_float(mine.dtype) else theirs
         return np.where((due == theirs) | ((due != due) & (theirs != theirs)), mine, moved).astype(mine.dtype)

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
-from onnxscope.backends import Execution
+from onnxscope.backends import Execution, Placement
 from onnxscope.debugger.records import LaneName, LaneRecord, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.flow import Task
@@ -56,34 +56,33 @@ class Measurer:
             self._share_summaries(_pairs(task.outputs, b[0].outputs))
         precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
-        record = StepRecord(
-            index, task.node, task.frames, self._lane(a), self._lane(b), precision, tolerance, edited=edited
-        )
+        lanes = self._lane(a), self._lane(b)
+        record = partial(StepRecord, index, task.node, task.frames, *lanes, precision, tolerance, edited=edited)
         other = b[0] if b else failed
         if not (a and other):
-            return record
+            return record()
 
         inputs = [self.difference(x, y) for x, y in _pairs(task.inputs, other.inputs) if x.constant is None]
         made = zip(task.outputs, other.outputs, strict=True) if b else ()
         each = tuple(self.difference(x, y) if x and y else None for x, y in made)
         accumulated = worst(filter(None, each), tolerance) if b else None
-        record = replace(record, incoming=worst(inputs, tolerance), differences=each, accumulated=accumulated)
+        record = partial(record, incoming=worst(inputs, tolerance), differences=each, accumulated=accumulated)
         if not (task.call or other.call) and task.outcome != other.outcome:
-            record = replace(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
-        fell_back = record.fell_back
+            record = partial(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
+        fell_back = any(lane and lane.execution.placement is Placement.FALLBACK for lane in lanes)
         if not (task.call or other.call) or task.node.is_constant or (fell_back and precision is Precision.FP32):
-            return record
+            return record()
         # Unless one lane can run the node on the other's inputs, error that came in cannot be told from its own.
         separable = other.call and (self._reruns["b"] or (task.call and self._reruns["a"]))
         if not (separable or all(incoming.within(tolerance) for incoming in inputs)):
-            return record
+            return record()
         if not other.call or (b and all(incoming.identical for incoming in inputs)):
             local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:
             local = self._local(task, other, tolerance)
         if task.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
             local = replace(local, error=min(local.error, local.max_abs / _TAIL))
-        return replace(record, local=None if fell_back and local.within(tolerance) else local)
+        return record(local=None if fell_back and local.within(tolerance) else local)
 
     def local_inputs(self, a: Task, b: Task) -> tuple[list[Value], list[Value]]:
         """What each lane's node is run on for the local error: the lane's own weights, and A's activations, rounded.
@@ -175,7 +174,8 @@ class Measurer:
         for stretches in self._precisions:
             precision = precision.lower(stretches.get(task.node, Precision.FP32))
         for slot in filter(None, (*task.inputs, *task.outputs)):
-            if (dtype := self.summary(slot).dtype if slot.constant is None else slot.constant.dtype) is not None:
+            dtype = self.summary(slot).dtype if slot.constant is None else slot.constant.dtype
+            if dtype is not None and dtype.itemsize < 4:
                 precision = precision.lower(Precision.of(dtype))
         return precision
 

@@ -94,11 +94,14 @@ class Difference:
 
 
 NOT_REACHED = Difference(1.0, incomparable="not reached")
+_SAME = Difference(), Difference(exact=True)
 
 
 def worst(differences: Iterable[Difference], tolerance: float) -> Difference:
     """The one to show for several tensors: one that fails, if any does."""
-    return max(differences, key=lambda d: (not d.within(tolerance), d.severity, d.unequal), default=Difference())
+    if len(each := list(differences)) <= 1:
+        return each[0] if each else _SAME[0]
+    return max(each, key=lambda d: (not d.within(tolerance), d.severity, d.unequal))
 
 
 def relative_error(difference_norm: float, reference_norm: float) -> float:
@@ -109,14 +112,16 @@ def of_arrays(a: Array, b: Array) -> Difference:
     """For arrays of one shape."""
     if a.dtype.kind == "c" and b.dtype.kind == "c":
         return of_arrays(np.stack([a.real, a.imag], -1), np.stack([b.real, b.imag], -1))
-    a, b = a.reshape(-1), b.reshape(-1)
     exact = not (is_float(a.dtype) or is_float(b.dtype))
+    if a.size <= 1024 and a.dtype == b.dtype and a.dtype.kind != "O" and a.tobytes() == b.tobytes():
+        return _SAME[exact]
+    a, b = a.reshape(-1), b.reshape(-1)
     if not (is_numeric(a.dtype) and is_numeric(b.dtype)):
         differs = np.flatnonzero(a.astype(object) != b.astype(object))
         at = int(differs[0]) if differs.size else None
         return Difference(differs.size / max(a.size, 1), unequal=differs.size, exact=True, worst_at=at)
     if a.dtype == b.dtype and (a is b or np.array_equal(a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}"))):
-        return Difference(exact=exact)
+        return _SAME[exact]
 
     a, b = as_builtin(a), as_builtin(b)
     if a.dtype == b.dtype == np.float32 and (found := _of_ordinary_floats(a, b)):

@@ -59,7 +59,7 @@ def of_array(array: Array) -> Statistics:
             return Statistics(flat.size, nans, positive, negative, first_nonfinite_at=first)
         low, high = int(np.where(good, flat, np.inf).argmin()), int(np.where(good, flat, -np.inf).argmax())
     minimum, maximum = flat[low].item(), flat[high].item()
-    mean, deviation = _moments(finite, max(abs(minimum), abs(maximum)))
+    mean, deviation = (float(minimum), 0.0) if minimum == maximum else _moments(finite, max(-minimum, maximum))
     zeros = int(np.count_nonzero(flat == 0))
     return Statistics(flat.size, nans, positive, negative, zeros, minimum, maximum, mean, deviation, low, high, first)
 
@@ -73,8 +73,6 @@ def as_builtin(array: Array) -> Array:
 
 def _moments(values: Array, scale: float) -> tuple[float, float]:
     """Mean and standard deviation in float64, a block at a time and about the first value."""
-    if not scale:
-        return 0.0, 0.0
     origin, total, squares = float(values[0]) / scale, 0.0, 0.0
     for start in range(0, values.size, BLOCK):
         block = np.divide(values[start : start + BLOCK], float(scale), dtype=np.float64)

@@ -1,5 +1,7 @@
 """Runs a node on onnxruntime, or on onnx.reference where onnxruntime cannot."""
 
+import math
+import re
 from collections.abc import Sequence
 from functools import partial
 from time import perf_counter
@@ -21,8 +23,10 @@ from onnxscope.tensors import Array, Precision, Value, to_host
 from onnxscope.tensors.summary import describe
 
 _AT_HAND = frozenset({np.ndarray, type(None)})
-_FEW_ELEMENTS = 1 << 14
-"""A node that reads no more than this is soon over, unless it is told how much to make."""
+_FEW_ELEMENTS = 1 << 20
+"""A node that reads or is told to make no more than this is soon over."""
+_QUADRATIC = re.compile("NonMax|Pool|FT$|Einsum|Det")
+"""For these, and on onnx.reference, it takes a sixty-fourth of that."""
 _BRIEF = 0.05
 """Seconds. A node that took less is not handed to another thread when it runs again."""
 
@@ -88,8 +92,12 @@ class CpuBackend:
 
     def _attend(self, node: Node, values: Sequence[Any]) -> _Outcome:
         """onnxruntime cannot be interrupted within a node, so one that may take long runs on another thread."""
-        sized = node.kind in limits.SIZING_OPERANDS
-        if not sized and sum([getattr(value, "size", 0) for value in values]) <= _FEW_ELEMENTS:
+        slow = not self._runtime or _QUADRATIC.search(node.op)
+        work = sum([getattr(value, "size", 0) for value in values]) * (64.0 if slow else 1.0)
+        for position in limits.SIZING_OPERANDS.get(node.kind, ()):
+            if position < len(values) and isinstance(sizes := values[position], np.ndarray):
+                work *= math.prod(max(abs(size), 1) for size in sizes.ravel()[:16].astype(float).tolist())
+        if work <= _FEW_ELEMENTS:
             return self._compute(node, values)
         return waiting.aside(partial(self._compute, node, values), f"running {node} on {self._name}")
 
