@@ -3,6 +3,14 @@
 import math
 from collections.abc import Iterable
 
+CONTROLS: dict[str, str] = {}
+"""The window puts here what it has in place of each flag."""
+
+
+def control(flag: str) -> str:
+    """What to call a setting in a message, from a flag and perhaps its example value."""
+    return CONTROLS.get(flag.partition(" ")[0], flag)
+
 
 def shape(dims: Iterable[int | str | None]) -> str:
     return "×".join("?" if dim is None else str(dim) for dim in dims) or "scalar"

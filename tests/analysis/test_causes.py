@@ -81,6 +81,7 @@ def test_causes_in_a_dump(body, x, y, words, tmp_path):
     [
         ("p = Mul(x, w) spare = Neg(p) y = Elu(spare)", 3, "extra node in model B, spare"),
         ("p = Mul(x, w) y = Elu<alpha=2.0>(p)", 3, "alpha=2 for"),
+        ("y = Elu(x)", 3, "p (Mul), which model B lacks"),
         ("p = Mul(x, w) y = Elu(p)", 4, "w, which differs"),
     ],
 )
@@ -100,11 +101,27 @@ def test_a_quantised_node_is_tried_with_its_weights_alone(harm):
     assert f"{harm} do the harm" in against(parsed(f"{head} {{ y = MatMul(x, w) }}", w=w), twin, x=x).headline
 
 
-def test_a_loop_that_never_ends_in_b_is_stopped():
+def test_a_scale_that_is_moved_between_layers_is_not_blamed():
+    def network(gain, alpha):
+        text = f"(float[8] x) => (float[8] y) {{ a = Mul(x, u) b = Mul(a, v) y = Elu<alpha={alpha}>(b) }}"
+        return parsed(text, u=np.float32(gain), v=np.float32(1 / gain))
+
+    assert against(network(1, 1.0), network(4, 2.0), x=normal(8)).blame == ["y"]
+
+
+def test_wrong_values_of_a_top_k_are_no_tie(tmp_path):
+    model = parsed("(int64[4] x) => (int64[2] y, int64[2] at) { y, at = TopK(x, k) }", k=[2])
+    np.savez(tmp_path / "dump.npz", y=[70, 60], at=[3, 2])
+    report = onnxscope.compare(model, {"x": np.array([1, 2, 80, 90])}, b=f"file:{tmp_path / 'dump.npz'}")
+    assert report.blame == ["y"] and " tie" not in report.headline
+
+
+@pytest.mark.parametrize("form", ["lane", "twin"])
+def test_a_loop_that_never_ends_in_b_is_stopped(form):
     text = """(float x) => (float y) { y = Loop("", go, x)
         <body = b (int64 i, bool on, float t) => (bool more, float u) { u = Add(t, one) more = Less(u, end) }> }"""
     model = parsed(text, go=np.True_, one=np.float32(1), end=np.float32(2060))
-    report = onnxscope.compare(model, {"x": np.array(2040, np.float32)}, b="gpu-fp16")
+    report = in_half(model, {"x": np.array(2040, np.float32)}, form)
     assert report.verdict == "mismatch" and any("20 iterations in lane A" in note for note in report.notes)
 
 

@@ -9,7 +9,7 @@ import pytest
 import onnxscope
 from onnxscope_app.cli import main
 from tests.support.graphs import on_onnxruntime
-from tests.support.runtimes import parsed
+from tests.support.runtimes import engine, parsed
 
 
 def normal(*shape, seed=0):
@@ -71,6 +71,30 @@ def test_one_scale_for_boxes_and_scores():
     assert "one quantisation scale" in report.headline and "4 to 6 (axis 2) are all zero" in report.headline
 
 
+@pytest.mark.parametrize("count", [1, 7, 40])
+@pytest.mark.parametrize("after", ["Cast<to=1>(all)", "Clip(all, low)", "Sqrt(all)", "Sin(all)", "CumSum(all, axis)"])
+def test_lost_scores_are_seen_through_a_later_node(count, after, dumped):
+    text = f"""(float[] boxes, float[] logits) => (float[] y) {{
+        s = Sigmoid(logits) all = Concat<axis=1>(boxes, s) y = {after} }}"""
+    model = parsed(text, low=np.float32(0), axis=np.int64(0))
+    feeds = {"boxes": np.abs(normal(count, 4)) * 300 + 99, "logits": normal(count, 1) - 2}
+    (y,) = on_onnxruntime(model, feeds)
+    assert dumped(model, feeds, y=np.float16(y)).verdict == "match"
+    assert dumped(model, feeds, y=np.float16(y * [1, 1, 1, 1, 0])).verdict == "mismatch"
+
+
+def test_large_negative_values_are_judged_by_their_parts(dumped):
+    x = (np.abs(normal(2, 64)) + 1) * np.float32([[1e9], [1e4]])
+    assert dumped(negation(), {"x": x}, y=x * np.float32([[-1], [0]])).verdict == "mismatch"
+
+
+def test_a_dumps_precision_follows_its_tensors(dumped):
+    model, x = parsed("(float[] x) => (float[] y, float[] z) { y = Neg(x) z = Abs(x) }"), normal(99)
+    assert dumped(model, {"x": x}, y=-x * np.float32(1.005), z=np.float16(abs(x))).blame == ["y"]
+    x = np.arange(128, 384, dtype=np.float32) / 256  # These fit float16, though nothing was rounded.
+    assert dumped(negation(), {"x": x}, y=-x - np.float32(1 / 256)).verdict == "mismatch"
+
+
 def test_probabilities_that_are_all_but_zero_match(dumped):
     model, feeds = parsed("(float[8] x) => (float[8] y) { y = Sigmoid(x) }"), {"x": np.full(8, -17, np.float32)}
     assert dumped(model, feeds, y=np.full(8, 1.2e-7, np.float32)).verdict == "match"
@@ -113,7 +137,11 @@ def test_a_fault_outranks_a_gap(dumped):
 
 @pytest.mark.parametrize(
     ("body", "words"),
-    [("h = Log(x) y = Abs(h)", "born at h"), ("p = Greater(x, zero) y = Compress(x, p)", "empty in both lanes")],
+    [
+        ("h = Log(x) y = Abs(h)", "born at h"),
+        ("h = Div(x, zero) y = Abs(h)", "NaN or inf"),
+        ("p = Greater(x, zero) y = Compress(x, p)", "empty in both lanes"),
+    ],
 )
 def test_outputs_with_nothing_in_them_are_inconclusive(body, words):
     model = parsed(f"(float[4] x) => (float[] y) {{ {body} }}", zero=np.float32(0))
@@ -148,6 +176,39 @@ def test_a_dump_is_never_cast_with_loss(mine, theirs, dumped):
     model = parsed(f"({name}[2] x) => ({name}[2] y) {{ y = Identity(x) }}")
     assert dumped(model, {"x": mine}, y=np.array(theirs)).verdict == "mismatch"
     assert dumped(model, {"x": mine}, y=mine.astype(np.float64)).verdict == "match"
+
+
+@pytest.mark.parametrize("lane", ["cpu", "ort-fused:CPU"])
+def test_a_twin_must_give_each_output_and_read_each_input(lane):
+    def verdict(head, body):
+        twin = parsed(f"(float[4] x, float[4] m) => ({head}) {{ {body} y = Neg(h) }}")
+        return onnxscope.compare(model, {"x": normal(4), "m": np.ones(4, np.float32)}, model_b=twin, b=lane).verdict
+
+    model = parsed("(float[4] x, float[4] m) => (float[4] y, float[4] h) { h = Mul(x, m) y = Neg(h) }")
+    assert verdict("float[4] y, float[4] h", "h = Mul(x, m)") == "match"
+    assert verdict("float[4] y", "h = Mul(x, m)") == "inconclusive"
+    assert verdict("float[4] y, float[4] h", "h = Identity(x)") == "inconclusive"
+
+
+def test_a_twins_integers_do_not_wrap():
+    model = parsed("(int64[2] x) => (uint8[2] y) { y = Cast<to=2>(x) }")
+    twin = parsed("(int64[2] x) => (int64[2] y) { y = Identity(x) }")
+    assert onnxscope.compare(model, {"x": np.array([1, 300])}, model_b=twin, b="cpu").verdict == "mismatch"
+
+
+def test_a_random_node_does_not_hide_its_body_from_the_whole_run():
+    text = """(float[8] x, bool c) => (float[8] y) { y = If(c) <
+        then_branch = t () => (float[8] o) { p = Tanh(x) q = Exp(p) o = Neg(q) },
+        else_branch = e () => (float[8] r) { r = RandomNormalLike(x) }> }"""
+    reports = [
+        onnxscope.compare(parsed(text), {"x": normal(8), "c": c}, b=engine(pair="Tanh+Exp")) for c in np.bool_([1, 0])
+    ]
+    assert (reports[0].blame, reports[1].verdict) == (["p", "q"], "inconclusive")
+
+
+def test_a_runtime_must_be_right_on_its_second_run_too():
+    report = onnxscope.compare(negation(), {"x": normal(8)}, b=engine("py-fused", later=2))
+    assert report.verdict == "mismatch" and "its second run differs" in report.headline
 
 
 def test_an_output_that_is_a_weight_is_compared(dumped):

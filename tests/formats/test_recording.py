@@ -2,6 +2,7 @@
 
 import zipfile
 from collections import Counter, deque
+from contextlib import closing
 from dataclasses import fields
 from inspect import signature
 
@@ -18,7 +19,9 @@ from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import LaneRecord, Stepper, StepRecord, breakpoints
 from onnxscope.errors import InputError, NodeError
 from onnxscope.formats.recording import schema
+from onnxscope.formats.recording.load import load_recording
 from onnxscope.formats.recording.save import save_recording
+from onnxscope.inputs import prepare
 from onnxscope.lanes.history import Call
 from onnxscope.model import Node, load
 from onnxscope.tensors import Difference, Statistics, Summary, to_host
@@ -112,6 +115,15 @@ def test_values_of_every_kind(path):
     assert plain(dict(playback.feeds.values)) == plain(feeds)
 
 
+def test_a_reader_that_knows_no_coverage_does_not_say_match(tmp_path):
+    model = load(model_of([helper.make_node("Sqrt", ["x"], ["y"])], feeds := {"x": -np.ones(4, np.float32)}, ["y"]))
+    with closing(Stepper(model, prepare(model, feeds), "cpu", "numpy")) as stepper:
+        list(stepper.run())
+        save_recording(stepper, tmp_path / "run.onnxscope")
+    recording = load_recording(tmp_path / "run.onnxscope")
+    assert recording.report.verdict == "inconclusive" and recording.document.report.outputs["y"].incomparable
+
+
 def test_the_format_has_a_place_for_every_field_of_the_records():
     """When this fails, add the field to schema.py with a default, and to encode.py and decode.py."""
     stored = {
@@ -124,7 +136,8 @@ def test_the_format_has_a_place_for_every_field_of_the_records():
         Summary: "description dtype shape statistics",
         Statistics: " ".join(["count", *schema.Statistics.__struct_fields__]),
         Difference: " ".join(schema.Difference.__struct_fields__),
-        Finding: " ".join(["case", *schema.Finding.__struct_fields__]),  # A reproducer holds weights, and is not kept.
+        # A reproducer holds weights, and a recording has no lane to switch, so neither is kept.
+        Finding: " ".join(["case", "switch", *schema.Finding.__struct_fields__]),
     }
     assert {kind: set(signature(kind).parameters) for kind in stored} == {
         kind: set(names.split()) for kind, names in stored.items()

@@ -168,7 +168,7 @@ def test_renamed_outputs_pair_by_value_in_any_order(outputs):
     model = model_of([node("Neg", ["x"], ["p"]), node("Sqrt", ["x"], ["q"])], feeds, ["p", "q"])
     twin = model_of([node("Neg", ["x"], ["P"]), node("Sqrt", ["x"], ["Q"])], feeds, outputs)
     report = onnxscope.compare(model, feeds, model_b=twin)
-    assert (report.verdict, report.suspects, report.unmatched) == ("match", [], ())
+    assert (report.verdict, report.suspects, report.unmatched) == ("match" if outputs[1:] else "inconclusive", [], ())
 
 
 def test_an_input_that_the_twin_cannot_hold_is_named():

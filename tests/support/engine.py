@@ -2,7 +2,7 @@
 
 `pair=A+B` is wrong where a node of operator B reads one of operator A, as a bad fusion would be, and `nested=1` makes
 that so only inside a body. `wrong`, `abort`, `segv`, `hang`, `spin` and `refuse` each name an operator, or such a pair.
-`log=FILE` gets a line for each run.
+`later=N` multiplies the results from a model's second run on. `log=FILE` gets a line for each run.
 """
 
 import ctypes
@@ -45,7 +45,7 @@ def spoil(graph, node, factor):
 
 class Prepared:
     def __init__(self, model, options):
-        self.options = options
+        self.options, self.runs = options, 0
         self.has = {fault for fault, pattern in options.items() if any(matches(model, pattern))}
         if "refuse" in self.has:
             raise NotImplementedError(f"no kernel for {options['refuse']}")
@@ -74,7 +74,12 @@ class Prepared:
         if "noise" in self.options:
             size, random = float(self.options["noise"]), np.random.default_rng()
             results = [(x * (1 + size * random.uniform(-1, 1, x.shape))).astype(x.dtype) for x in results]
-        return results
+        self.runs += 1
+        return (
+            [x * np.float32(self.options["later"]) for x in results]
+            if self.runs > 1 and "later" in self.options
+            else results
+        )
 
 
 def prepare(model, **options):

@@ -37,7 +37,9 @@ def locate(stepper: Stepper) -> Finding | None:
                 (step for step in path if not step.incoming or step.incoming.within(stepper.tolerance)), record
             )
             doing = "is where rounding, which builds up over many nodes, passes the tolerance"
-            remedy = "Allow for it with --tolerance, or keep more of the model in a higher precision."
+            remedy = (
+                f"Allow for it with {text.control('--tolerance')}, or keep more of the model in a higher precision."
+            )
         growth = f"the error is {record.incoming} in its inputs and {record.accumulated} in its result"
         cause = f"{record.node.name} {doing}: {growth}.{_cancellation(stepper, record)}"
     return Finding((record.node,), record.index, cause, remedy)

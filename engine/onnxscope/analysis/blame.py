@@ -88,7 +88,9 @@ def blame(stepper: Stepper, judge: Judge, error: Difference, progress: Callable[
 
     local = {record.node: record.local.severity for record in stepper.records if record.suspect and record.local}
     groups, untried = _among(sorted(suspects, key=local.__getitem__, reverse=True), fails, trials)
-    groups = [tuple(node for node in suspects if node in group) for group in map(set, groups)]
+    groups = _less_cancelling(
+        [tuple(node for node in suspects if node in group) for group in map(set, groups)], suspects, fails
+    )
     faint = _few(others, fails)
     spread = bool(others) and not faint
     if spread:  # The bisection gives up where each of many layers has the same fault.
@@ -147,6 +149,17 @@ def _among(suspects: Sequence[Node], fails: Test, trials: Trials) -> tuple[list[
         return groups, ()
     # The mildest, which do no harm even together, are cleared.
     return groups, tuple(rest[: bisect.bisect_left(range(len(rest)), True, key=lambda start: not fails(rest[start:]))])
+
+
+def _less_cancelling(groups: list[Group], order: Sequence[Node], fails: Test) -> list[Group]:
+    """Neighbours that undo each other, as when a scale is moved from one layer to the next, each fail only alone."""
+    single = [node for node in order if (node,) in groups]
+    cleared = set[Node]()
+    for length in (2, 3, 4) if len(groups) <= 2 * _EACH_ALONE else ():
+        for run in zip(*(single[start:] for start in range(length)), strict=False):
+            if cleared.isdisjoint(run) and len(cleared) + length < len(groups) and not fails([*cleared, *run]):
+                cleared.update(run)
+    return [group for group in groups if group[0] not in cleared]
 
 
 def _few(nodes: Sequence[Node], fails: Test) -> list[Node]:

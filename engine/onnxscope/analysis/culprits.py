@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -35,8 +35,10 @@ def with_causes(report: Report, stepper: Stepper, judge: Judge, progress: Progre
         return report
     if report.confirmed:
         return _with_blame(report, stepper, blame(stepper, judge, report.output_error, progress), progress)
-    feeding = _feeding(stepper, (name for name, gap in report.outputs.items() if not gap.within(report.tolerance)))
+    wrong = [name for name, gap in report.outputs.items() if not gap.within(report.tolerance)]
+    feeding, directly = _feeding(stepper, wrong), _feeding(stepper, wrong, _right_again(stepper))
     steps = sorted((node.worst for node in report.suspects if node.worst.node in feeding), key=_severity, reverse=True)
+    steps = [step for step in steps if step.node in directly] or steps
     findings = list(explained(stepper, replay.harmful(stepper, judge, steps, progress), progress))
     if not steps or (any(gap.part for gap in report.outputs.values()) and report.tolerance <= Precision.FP32.tolerance):
         closer = dict.fromkeys(
@@ -60,11 +62,18 @@ def _severity(step: StepRecord) -> tuple[bool, bool, float]:
     return (step.local or Difference()).severity
 
 
-def _feeding(stepper: Stepper, outputs: Iterable[str]) -> set[Node]:
+def _right_again(stepper: Stepper) -> set[str]:
+    """The tensors that carry no error on, whatever came before them."""
+    steps = (step for step in stepper.records if step.differences and not step.frames)
+    named = ((step, *pair) for step in steps for pair in zip(step.node.outputs, step.differences, strict=True))
+    return {name for step, name, gap in named if gap and gap.within(step.tolerance * _ROUNDING)}
+
+
+def _feeding(stepper: Stepper, outputs: Iterable[str], apart: Collection[str] = ()) -> set[Node]:
     needed, found = set(outputs), set[Node]()
     for node in reversed(stepper.model.graph.nodes):
         if stepper.failure or not needed.isdisjoint(node.outputs):
-            needed.update(node.reads)
+            needed.update(name for name in node.reads if name not in apart)
             found.update([node], *(body.walk() for body in node.bodies.values()))
     return found
 

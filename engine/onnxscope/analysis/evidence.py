@@ -49,7 +49,10 @@ def _case(stepper: Stepper, record: StepRecord, effect: Difference | None) -> Ca
         return Words("runs in only one lane, on a path that the other does not take.")
     if not b.call:
         return Words(f"disagrees on equal inputs (local error {record.local}), somewhere in its body.")
-    if record.node.is_random and (fixed := [name for name, lane in stepper.lanes.items() if not lane.can.reruns]):
+    within = (record.node, *(inner for body in record.node.bodies.values() for inner in body.walk()))
+    if any(node.is_random for node in within) and (
+        fixed := [name for name, lane in stepper.lanes.items() if not lane.can.reruns]
+    ):
         cause = f"is random, and lane {fixed[-1].upper()} drew its own numbers."
         return Words(cause, "Turn the model's noise off, or make it an input.")
     try:

@@ -1,5 +1,6 @@
 """What a comparison concludes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from onnxscope.analysis.extract import Case
@@ -25,6 +26,8 @@ class Finding:
     """The lane that is at fault, where that is known."""
     case: Case | None = field(default=None, compare=False, repr=False)
     """A small model on which the runtime shows the fault. A recording does not keep it."""
+    switch: tuple[LaneName, Mapping[str, str]] | None = None
+    """The lane, and the options of its runtime that the remedy names."""
 
     @staticmethod
     def plain(step: StepRecord) -> "Finding":

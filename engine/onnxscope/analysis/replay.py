@@ -11,7 +11,7 @@ from onnxscope.lanes.history import Slot
 from onnxscope.lanes.lane import Edit
 from onnxscope.tensors import Value, is_float, to_host
 
-_MOST = 16
+_MOST = 32
 """Each trial runs the whole model."""
 
 
@@ -20,7 +20,7 @@ def harmful(
 ) -> Sequence[StepRecord]:
     """The steps less those that leave the outputs right, even all together. If that would clear all, it clears none."""
     a = stepper.lanes["a"]
-    if not (a.can.reruns and 1 < len(steps) <= _MOST):
+    if not (a.can.reruns and steps[1:]):
         return steps
 
     def right(some: Sequence[StepRecord]) -> bool:
@@ -32,7 +32,7 @@ def harmful(
             return False
 
     # In a body, only a node's worst step is known.
-    cleared = [step for step in steps if not step.frames and right([step])]
+    cleared = [step for step in steps[:_MOST] if not step.frames and right([step])]
     if len(cleared) == len(steps) or (cleared[1:] and not right(cleared)):
         return steps
     return [step for step in steps if not any(step is other for other in cleared)]

@@ -34,7 +34,7 @@ class Feeds:
             notes.append(f"Generated from seed {self.seed}: {made}.")
         if self.assumed:
             sizes = ", ".join(f"{name}={size}" for name, size in self.assumed.items())
-            notes.append(f"Assumed {sizes}; change with --dim NAME=N.")
+            notes.append(f"Assumed {sizes}; change with {text.control('--dim NAME=N')}.")
         return notes
 
 
@@ -58,7 +58,9 @@ def prepare(
         if isinstance(value, np.ndarray):
             for symbol, size in zip(generate.symbols(signatures[name]), value.shape, strict=False):
                 if symbol and dims.get(symbol, size) != size:
-                    raise InputError(f"Input {name!r} has {symbol}={size}, but --dim says {dims[symbol]}.")
+                    raise InputError(
+                        f"Input {name!r} has {symbol}={size}, but {text.control('--dim')} says {dims[symbol]}."
+                    )
                 sizes.setdefault(symbol, size)
     missing = [signature for signature in required if signature.name not in given]
     assumed = generate.choose_sizes(missing, sizes)

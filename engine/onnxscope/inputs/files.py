@@ -169,6 +169,6 @@ def _only(wanted: list[str], source: Source) -> str:
     if len(wanted) != 1:
         raise InputError(
             f"{source.path} holds one unnamed array, but the model's inputs are: {', '.join(wanted) or 'none'}. "
-            f"Say which it is with --input NAME={source.spelled}."
+            f"Say which it is with {text.control(f'--input NAME={source.spelled}')}."
         )
     return wanted[0]

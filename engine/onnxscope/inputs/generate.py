@@ -56,7 +56,8 @@ def value(graph: Graph, signature: Signature, sizes: Mapping[str, int], seed: in
     """A value for the input, and a description of it."""
     name, dtype = signature.name, signature.dtype
     if dtype is None or signature.shape is None:
-        raise InputError(f"The model declares no tensor shape for {name!r}. Give it with --input {name}=FILE.")
+        flag = text.control(f"--input {name}=FILE")
+        raise InputError(f"The model declares no tensor shape for {name!r}. Give it with {flag}.")
     shape = [
         dim if isinstance(dim, int) else sizes[s] for dim, s in zip(signature.shape, symbols(signature), strict=True)
     ]

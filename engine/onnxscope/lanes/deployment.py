@@ -17,7 +17,8 @@ from onnxscope.lanes.spec import LaneSpec
 from onnxscope.model import Model, Node
 from onnxscope.runtimes.child import Child, Failure
 from onnxscope.runtimes.interface import OWN, Options
-from onnxscope.tensors import Precision
+from onnxscope.tensors import Precision, difference
+from onnxscope.tensors.difference import worst
 
 _PRECISIONS = {"tf32": Precision.TF32, "f16": Precision.FP16, "bf16": Precision.BF16}
 
@@ -63,7 +64,17 @@ class Deployment:
 
     @cached_property
     def untouched(self) -> Outcome:
-        return self.run()
+        """A runtime may plan or reuse its memory only from the second run on, so that must agree with the first."""
+        try:
+            first, *later = self.child.run_anew(
+                *self.prepared(), "the whole model", OWN, 1 if self.model.random_nodes else 2
+            )
+        except Failure as failure:
+            return failure.with_traceback(None)
+        gaps = (difference(first[name], value) for run in later for name, value in run.items())
+        if not (gap := worst(gaps, bound := 2 * self.precision.tolerance)).within(bound):
+            return Failure("refused", f"its second run differs from its first by {gap}")
+        return first
 
     def run(self, exposed: Collection[str] = (), options: Options = OWN) -> Outcome:
         """The outputs and the `exposed` tensors. `options` replace the lane's own."""
@@ -74,7 +85,7 @@ class Deployment:
 
     def attempt(self, proto: onnx.ModelProto, feeds: Mapping[str, Any], what: str, options: Options = OWN) -> Outcome:
         try:
-            return self.child.run_once(proto, feeds, what, options)
+            return self.child.run_anew(proto, feeds, what, options, 1)[0]
         except Failure as failure:
             return failure.with_traceback(None)
 

@@ -16,6 +16,7 @@ from onnxscope.model import Graph, Node
 from onnxscope.tensors import Array, to_host
 
 MAX_TRIPS = 1_000_000
+STOPPED = "so it was stopped."
 _GRACE = 50
 """A Loop in lane B is stopped at twice A's iterations and this many more."""
 
@@ -226,7 +227,7 @@ def _loop(
         if (usual := lane.trip_limit(site.node, site.frames)) is not None and len(rows) >= 2 * usual + _GRACE:
             raise NodeError(
                 f"{site.node} ends after {text.count(usual, 'iteration')} in lane A, but its condition is still "
-                f"true after {len(rows):,} in lane B, so it was stopped."
+                f"true after {len(rows):,} in lane B, {STOPPED}"
             )
         results = yield from site.run("body", [lane.literal(len(rows)), *state], len(rows))
         _release(lane, state)

@@ -198,6 +198,8 @@ class Lane:
 
     def gives(self, output: str) -> bool:
         """Whether that output is its own, and not borrowed."""
+        if self.matching and self.matching.outputs is not None and output not in self.matching.outputs:
+            return False
         return output in self.matching.passed if self.matching and output in self._graph.passed else self.has(output)
 
     def follow(self, trips: Trips) -> None:

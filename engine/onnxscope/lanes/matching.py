@@ -6,7 +6,7 @@ a stretch repairs all of it. What lane B borrows is never shown as B's.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,8 @@ class Matching:
     """The lane's own values for those of A's outputs that no node computes: an input, a weight or a constant."""
     gaps: tuple[str, ...] = ()
     """What is wrong with it that no tensor shows, and so keeps it from a match."""
+    outputs: Collection[str] | None = None
+    """Those of A's outputs that a second model gives out. It may have others only inside."""
     changes: dict[str, dict[str, None]] = field(default_factory=dict)
     """Each kind of cast or substitution that was made before a comparison, with its tensors. It grows as they run."""
 

@@ -196,16 +196,19 @@ class Child:
         process.placed = list(zip(results, entries, strict=True))
         return results, seconds
 
-    def run_once(self, model: onnx.ModelProto, feeds: Feeds, what: str, options: Options = OWN) -> dict[str, Any]:
+    def run_anew(
+        self, model: onnx.ModelProto, feeds: Feeds, what: str, options: Options, runs: int
+    ) -> list[dict[str, Any]]:
+        """The outputs of each run of a model that is compiled for the purpose."""
         names = [output.name for output in model.graph.output]
         self.compile(None, model, what, options)
         try:
-            results = self.run(None, feeds, what)[0]
+            each = [self.run(None, feeds, what)[0] for _ in range(runs)]
         finally:
             self.forget(None)
-        if len(results) != len(names):
-            raise Failure("refused", f"it gave {len(results)} results for {len(names)} outputs")
-        return dict(zip(names, results, strict=True))
+        if counts := {len(results) for results in each} - {len(names)}:
+            raise Failure("refused", f"it gave {counts.pop()} results for {len(names)} outputs")
+        return [dict(zip(names, results, strict=True)) for results in each]
 
     def profile(self, model: onnx.ModelProto, feeds: Feeds, runs: int) -> Sequence[Kernel]:
         arena = self._ready().arena

@@ -27,6 +27,19 @@ def least_noise(precision: Precision) -> float:
     return 1e-6 if precision is Precision.FP32 else precision.tolerance / MARGIN
 
 
+def usual(sizes: Array) -> Array:
+    """The scale of magnitudes whose origin is unknown: their root mean square, or less in slices far below that."""
+    sizes = sizes.astype(np.float64)
+    found = np.asarray(np.linalg.norm(sizes) / np.sqrt(max(sizes.size, 1)))
+    for axis, length in enumerate(sizes.shape):
+        if length > 1 and sizes.size >= _FEW * length:
+            own = _norms(sizes, axis) / np.sqrt(sizes.size // length)
+            found = np.minimum(
+                found, np.where(own > 0, MARGIN * own, np.inf).reshape(-1, *[1] * (sizes.ndim - 1 - axis))
+            )
+    return np.asarray(np.maximum(sizes, found))
+
+
 def find(
     a: Array,
     b: Array,
@@ -42,7 +55,12 @@ def find(
     with np.errstate(all="ignore"):
         x, y = a.astype(np.float64), b.astype(np.float64)
         if not (x.size and x.min() > MASK_LEVEL and np.isfinite(x.sum() + y.sum())):
-            ordinary = np.isfinite(x) & np.isfinite(y) & (x > MASK_LEVEL)
+            finite = np.isfinite(x) & np.isfinite(y)
+            if (masked := finite & (x <= MASK_LEVEL)).any():  # They are judged apart, as they need not be a mask.
+                apart = (np.where(masked, -each, 0) for each in (x, y))
+                if part := find(next(apart), next(apart), tolerance, precision, dims=dims):
+                    return part
+            ordinary = finite & ~masked
             x, y = np.where(ordinary, x, 0), np.where(ordinary, y, 0)
         gaps, found = y - x, []
         for axis in (axis for axis, length in enumerate(x.shape) if length > 1):
@@ -51,7 +69,7 @@ def find(
                 continue
             few = x.size // len(errors) < _FEW
             if (sizes := scale(few and precision is Precision.COARSE)) is None:
-                sizes = np.maximum(np.abs(x), np.linalg.norm(x) / np.sqrt(x.size))
+                sizes = usual(np.abs(x))
             made_from = _norms(sizes, axis)
             live = (made_from > 0) & ((own > 0) | (errors > 0))
             share = 0.9 if few and live.sum() >= 100 else 0.5  # Noise in single values has a long tail.

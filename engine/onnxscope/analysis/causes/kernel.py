@@ -24,7 +24,8 @@ def where_to_look(case: Case, name: LaneName = "b") -> str:
     stepper, op = case.stepper, case.node.op
     lane = stepper.lanes[name]
     if stepper.feeds.generated and not all(each.can.any_inputs for each in stepper.lanes.values()):
-        return "The inputs were generated. Unless the dump was made from them, first give its own with --inputs."
+        flag = text.control("--inputs")
+        return f"The inputs were generated. Unless the dump was made from them, first give its own with {flag}."
     if not lane.matching:
         return f"Check the {op} kernel of {lane.name}."
     hidden = [str(node) for node in case.hidden() if not set(node.outputs).isdisjoint(case.node.inputs)]

@@ -1,6 +1,7 @@
 """The second model does something else here. A difference is told only if undoing it makes the results agree."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 from onnxscope import text
@@ -44,6 +45,17 @@ def explain(case: Case) -> Words | None:
             if changes and cured(node, replace(node, attributes=own.attributes, proto=own.proto)):
                 cause = f"differs in model B, whose {node} has {' and '.join(changes)}, {outcome}."
                 return Words(cause, f"With model A's {'attributes' if changes[1:] else 'attribute'} they agree.", "b")
+    given = dict(zip((*case.node.inputs, *twin.matching.context[case.node]), case.a_inputs, strict=True))
+    for own in mine[1:]:
+        if own.outputs[0] in given and own.inputs[0] in given and all(node.kind != own.kind for node in stretch.nodes):
+            bypassed = [given[own.inputs[0] if name == own.outputs[0] else name] for name in case.node.inputs]
+            with suppress(NodeError):
+                if case.a.call and difference(case.actual, case.a.call.run(bypassed)[0][case.output]).within(
+                    case.record.tolerance
+                ):
+                    return Words(
+                        f"reads {own}, which model B lacks, {outcome}.", f"Without {own.name} they agree.", "b"
+                    )
     return None
 
 

@@ -1,23 +1,35 @@
 """Two picks among exactly equal scores."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from onnxscope.analysis import operands
 from onnxscope.analysis.causes.case import Case, Words
+from onnxscope.tensors import Array
+
+_PICKS = {"ArgMax": 0, "ArgMin": 0, "NonMaxSuppression": 0, "MaxPool": 1, "TopK": 1}
+"""Which of each one's results holds indices."""
 
 
 def explain(case: Case) -> Words | None:
-    node, scores = case.node, case.a_inputs[0] if case.a_inputs else None
-    if node.kind not in ("ArgMax", "ArgMin", "TopK") or not case.gap.exact or not isinstance(scores, np.ndarray):
+    if _PICKS.get(case.node.kind) != case.output or (case.actual < 0).any() or (case.actual % 1).any():
         return None
+    with suppress(IndexError):
+        mine, theirs = (_scores(case, picks.astype(np.int64)) for picks in (case.expected, case.actual))
+        if np.array_equal(mine, theirs):
+            (a, b), score, at = case.values(), operands.element(mine, case.index), operands.place(case.index)
+            cause = f"breaks an exact tie another way:{at} A picks {a} and B picks {b}, and both score {score}."
+            return Words(cause, "Runtimes differ in which of equal scores comes first. Do not rely on it.")
+    return None
+
+
+def _scores(case: Case, picks: Array) -> Array:
+    node, scores = case.node, case.a_inputs[0]
+    if node.kind == "NonMaxSuppression":
+        return np.broadcast_to(case.a_inputs[1][tuple(picks.T)][:, None], picks.shape)
+    if node.kind == "MaxPool":
+        return np.asarray(scores.reshape(-1)[picks])
     axis = node.attributes.get("axis", -1 if node.op == "TopK" else 0) % scores.ndim
-    picks = [each if each.ndim == scores.ndim else np.expand_dims(each, axis) for each in (case.expected, case.actual)]
-    if not np.isin(picks[1], np.arange(scores.shape[axis])).all():
-        return None
-    mine, theirs = (np.take_along_axis(scores, each.astype(np.int64), axis) for each in picks)
-    if not np.array_equal(mine, theirs):
-        return None
-    (a, b), score = case.values(), operands.element(mine.reshape(case.expected.shape), case.index)
-    at = operands.place(case.index)
-    cause = f"breaks an exact tie another way:{at} A picks {a} and B picks {b}, and both score {score}."
-    return Words(cause, "ONNX says which of equal scores comes first, but many runtimes differ. Do not rely on it.")
+    kept = picks if picks.ndim == scores.ndim else np.expand_dims(picks, axis)
+    return np.take_along_axis(scores, kept, axis).reshape(picks.shape)

@@ -22,6 +22,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.history import Slot
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.spec import spelled
+from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.model import Node, load
 from onnxscope.runtimes.child import Failure
 from onnxscope.runtimes.interface import Options
@@ -45,18 +46,24 @@ class Inquiry:
 
     def search(self, known: Sequence[Node], hints: Sequence[Nodes]) -> tuple[list[Finding], Finding | None, bool]:
         """The faults other than at `known`, where rounding is amplified, and whether all the rest is right."""
+        if self._whole.unchecked:
+            return [], None, False
         in_fp32 = bool(self._whole.exact) and not self._whole.right(self._whole.exact)
         options = self._whole.exact if in_fp32 else {}
         narrowing, fault = self._whole.narrowing(options), self._whole.run(options)
         tolerance = narrowing.tolerance
-        if self._whole.unchecked or fault.right(tolerance):
+        if fault.right(tolerance):
             return [], None, False
         if fault.failure and (finding := self._header(fault.failure)):
             return [finding], None, False
         hints = [*hints, *((node,) for node, why in self._deployment.failures.items() if why.kind == "refused")]
-        findings, amplified, excluded = list[Finding](), list[Finding](), set(known)
+        findings, amplified, excluded = (
+            list[Finding](),
+            list[Finding](),
+            {theirs for node in known for theirs in self._theirs(node)},
+        )
         for _ in range(_ROUNDS):
-            nodes = candidates(self._model.graph.nodes, excluded)
+            nodes = candidates(self._model.graph.nodes, excluded, bool(self._whole.draws and not fault.failure))
             if excluded:
                 rest = narrowing.attempt(nodes) if nodes else None
                 if not rest or rest.symptom.right(tolerance) or rest.symptom.failure:
@@ -88,7 +95,8 @@ class Inquiry:
         what = f"fails ({failure})" if (failure := whole.run().failure) else f"is off by {whole.gap()}"
         cure = next(switches.cures(self._deployment, whole.right), None)
         remedy = f"Right with {' and '.join(spelled(cure))}." if cure else ""
-        return self._finding((), f"Run whole, {self._who} {what}, but no small part of the model shows it.", remedy)
+        finding = self._finding((), f"Run whole, {self._who} {what}, but no small part of the model shows it.", remedy)
+        return replace(finding, switch=(whole.name, cure) if cure else None)
 
     def cured(self, finding: Finding) -> Finding:
         """A finding on nodes that are wrong when run one by one, with a reproducer and a cure if they show it."""
@@ -170,16 +178,26 @@ class Inquiry:
             options, words = {**narrowing.options, **cure}, " and ".join(spelled(cure))
             if self._whole.right(options):
                 outputs = self._whole.gap(options).closeness
-                return replace(finding, remedy=f"Right with {words}: the outputs are then {outputs}.")
+                remedy = f"Right with {words}: the outputs are then {outputs}."
+                return replace(finding, remedy=remedy, switch=(self._whole.name, cure))
             partial = partial or f"Right with {words}, though the whole model is then still wrong."
         tried = " None of the runtime's switches cures it." * bool(self._deployment.facts.switches)
         return replace(finding, remedy=partial or f"{finding.remedy}{tried}".strip())
 
+    def _theirs(self, node: Node) -> Sequence[Node]:
+        """What stands for a node of model A in the model that is run."""
+        if self._model is self._stepper.model:
+            return [node]
+        if isinstance(twin := self._stepper.lanes["b"].backend, TwinBackend):
+            return [each for each in stretch.nodes if not each.static] if (stretch := twin.stretch(node)) else []
+        return [*filter(None, map(self._model.graph.producers.get, node.outputs))]
+
     def _finding(self, nodes: Sequence[Node], cause: str, remedy: str = "") -> Finding:
         """Everything is shown in model A's nodes."""
         if self._model is not self._stepper.model:
-            producers = self._stepper.model.graph.producers
-            nodes = [*dict.fromkeys(producers[name] for node in nodes for name in node.outputs if name in producers)]
+            names, graph = {name for node in nodes for name in node.outputs}, self._stepper.model.graph
+            made = ((mine, (name for each in self._theirs(mine) for name in each.outputs)) for mine in graph.nodes)
+            nodes = [mine for mine, outputs in made if not (mine.is_constant or names.isdisjoint(outputs))]
         records = self._stepper.records
         step = next((step.index for step in records if nodes and step.node is nodes[-1]), len(records) - 1)
         return Finding(tuple(nodes), step, cause, remedy)

@@ -1,7 +1,7 @@
 """Cuts a model down to a smallest part on which a runtime is still wrong, given the reference's tensors."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +10,7 @@ from onnxscope.analysis.extract import Case, Form, cut
 from onnxscope.analysis.subsets import smallest
 from onnxscope.errors import InputError
 from onnxscope.lanes.deployment import Deployment
+from onnxscope.lanes.flow import Task
 from onnxscope.lanes.lane import Lane
 from onnxscope.model import Node
 from onnxscope.runtimes.interface import Options
@@ -18,7 +19,7 @@ from onnxscope.tensors import Precision
 _MOST_RUNS = 50
 """For one graph. A fault in a few nodes of a thousand takes about half as many."""
 _VISITS = 5
-"""How many of a Loop's iterations are tried."""
+"""How many of a Loop's iterations are tried, and how many more that each take another path through its body."""
 
 Nodes = tuple[Node, ...]
 
@@ -68,22 +69,36 @@ class Narrowing:
         (node, *others), counts = part.case.nodes, Counter[Node]()
         if others or not node.bodies:
             return part
-        self.reference.fork((), self.reference).results(lambda task, _: counts.update([task.node]))
+        paths: dict[tuple[Node, int], set[Node]] = defaultdict(set)
+        """For a body's last node and a visit to it: the deeper nodes that ran meanwhile."""
+        deeper = set[Node]()
+        ends = {nodes[-1] for body in node.bodies.values() if (nodes := candidates(body.nodes))}
+
+        def note(task: Task, _: object) -> None:
+            deeper.add(task.node)
+            if task.node in ends:
+                paths[task.node, counts[task.node]] |= deeper
+                counts[task.node] += 1
+                deeper.clear()
+
+        self.reference.fork((), self.reference).results(note)
         for body in node.bodies.values():
             nodes = candidates(body.nodes)
             runs = counts[nodes[-1]] if nodes else 0
-            for visit in sorted({round(k * (runs - 1) / (_VISITS - 1)) for k in range(_VISITS)} if runs else ()):
+            spread = {round(k * (runs - 1) / (_VISITS - 1)) for k in range(_VISITS)} if runs else set()
+            unlike = {frozenset(paths[nodes[-1], visit]): visit for visit in reversed(range(runs))}
+            for visit in sorted({*spread, *list(unlike.values())[:_VISITS]}):
                 if inner := self.narrow(nodes, part.symptom, (), visit, Form.NESTED):
                     return self.descend(inner) if inner.minimal else part
         return part
 
 
-def candidates(nodes: Iterable[Node], excluded: Collection[Node] = ()) -> Nodes:
-    """Constants become weights. Random nodes are left out, so that the reference's numbers are fed in their place."""
+def candidates(nodes: Iterable[Node], excluded: Collection[Node] = (), draws: bool = True) -> Nodes:
+    """Constants become weights. If the run `draws`, random nodes are left out, and the reference's numbers are fed."""
 
     def apart(node: Node) -> bool:
         within = (node, *(inner for body in node.bodies.values() for inner in body.walk()))
-        return any(each.is_random or each in excluded for each in within)
+        return any((draws and each.is_random) or each in excluded for each in within)
 
     return tuple(node for node in nodes if not (node.is_constant or node.op == "ZipMap" or apart(node)))
 

@@ -70,13 +70,18 @@ def explains(
         return False
     name = symptom.tensor(tolerance)
     gap = symptom.gaps[name]
-    for seed in range(_SEEDS):
-        with closing(_Shaken(precision, seed)) as backend:
+    # The CPU may itself be the lane that is wrong, so it is held to its own result.
+    calm: Mapping[str, Any] = {}
+    for seed in range(-1, _SEEDS):
+        with closing(CpuBackend() if seed < 0 else _Shaken(precision, seed)) as backend:
             try:
                 shaken = Lane(model, backend, feeds, History(0)).results(lambda *_: progress("Trying the rounding"))
             except NodeError:
                 continue
-        own = Symptom.of(shaken, {name: expected[name]}, tolerance / _MARGIN, precision).gaps[name]
+        if seed < 0:
+            calm = shaken
+            continue
+        own = Symptom.of(shaken, {name: (calm or expected)[name]}, tolerance / _MARGIN, precision).gaps[name]
         same_kind = own.severity[:2] == gap.severity[:2]
         if same_kind and not own.within(tolerance / _MARGIN) and own.severity[2] * _MARGIN >= gap.severity[2]:
             return True

@@ -36,11 +36,7 @@ def with_runtimes(
 ) -> Report:
     """`with_causes` finds the blame for a mismatch of the stepped lanes."""
     asked, gaps = list(map(Inquiry, runs)), outputs(stepwise.outputs, runs)
-    declined = [
-        f"{whole.who} did not run the whole model: {whole.unchecked}. Choose a runtime that has all of its operators."
-        for whole in runs
-        if whole.unchecked and not (stepper.edits or stepwise.coverage.gaps)
-    ]
+    declined = [gap for whole in runs for gap in whole.gaps() if not stepwise.coverage.gaps]
     stepwise = replace(
         stepwise,
         notes=(*(note for whole in runs for note in whole.notes()), *stepwise.notes),

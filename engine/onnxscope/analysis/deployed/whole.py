@@ -10,15 +10,16 @@ from onnxscope.analysis.deployed.narrowing import Narrowing, candidates
 from onnxscope.analysis.deployed.symptoms import Symptom
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.verdict.judge import Judge, precisions
-from onnxscope.debugger import LaneName, Stepper
+from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.lanes.deployment import Outcome
+from onnxscope.lanes.flow import STOPPED
 from onnxscope.lanes.lane import Edit, Lane
 from onnxscope.lanes.opening import open_lane
 from onnxscope.lanes.spec import CPU, spelled
 from onnxscope.model import Node
 from onnxscope.runtimes.child import Failure
 from onnxscope.runtimes.interface import OWN, Options
-from onnxscope.tensors import Difference, Precision, to_host
+from onnxscope.tensors import Difference, to_host
 from onnxscope.tensors.difference import NOT_REACHED
 
 
@@ -39,15 +40,31 @@ class Whole:
         key = repr(options)
         if key not in self._runs:
             self.progress(f"Running the whole model on {self.who}")
-            if self.model.random_nodes and self._lane.can.reruns:
+            outcome = self.deployment.run((), options) if options else self.deployment.untouched
+            if self.draws and self._lane.can.reruns and not isinstance(outcome, Failure):
                 part = self.narrowing(options).attempt(nodes) if (nodes := candidates(self.model.graph.nodes)) else None
                 symptom = part.symptom if part else Symptom({}, {})
                 gaps = {name: gap for name, gap in symptom.gaps.items() if name in self.expected}
                 self._runs[key] = replace(symptom, gaps=gaps)
             else:
-                outcome = self.deployment.run((), options) if options else self.deployment.untouched
                 self._runs[key] = self.judged(outcome, options)
         return self._runs[key]
+
+    @cached_property
+    def draws(self) -> list[StepRecord]:
+        """The steps that drew random numbers."""
+        return [step for step in self.stepper.records if step.node.is_random]
+
+    def gaps(self) -> Iterator[str]:
+        if self.stepper.edits:
+            return
+        if self.unchecked:
+            yield f"{self.who} did not run the whole model: {self.unchecked}. Choose one that has all its operators."
+        elif self._lane.can.reruns and (inner := next((step for step in self.draws if step.frames), None)):
+            yield (
+                f"{inner.frames[0].node} was compared only node by node, as {inner.node} in it draws random numbers. "
+                "Make those an input."
+            )
 
     def judged(self, outcome: Outcome, options: Options) -> Symptom:
         judge = self._judge(options)
@@ -68,7 +85,8 @@ class Whole:
 
     def narrowing(self, options: Options) -> Narrowing:
         judge = self._judge(options)
-        fine = Precision.FP32.node_tolerance if judge.tolerance == Precision.FP32.tolerance else judge.tolerance
+        usual = judge.tolerance == judge.precision.tolerance
+        fine = min(judge.precision.node_tolerance, judge.tolerance) if usual else judge.tolerance
         return Narrowing(
             self.deployment, self.reference, options, judge.precision, judge.tolerance, fine, self.progress
         )
@@ -92,6 +110,8 @@ class Whole:
         """Why the whole model was not compared."""
         if self.stepper.edits:
             return "edits cannot be put into it"
+        if self._lane.can.reruns and self.stepper.failure.endswith(STOPPED):
+            return "a Loop in it may never end"
         failure = None if self.fatal else self.run().failure
         return str(failure) if failure and failure.kind == "declined" else ""
 
@@ -125,7 +145,7 @@ class Whole:
         remedy = f"With {' and '.join(spelled(self.exact))} they are {self.gap(self.exact).closeness}."
         steps = (step for step in self.stepper.records if step.local)
         step = max(steps, key=lambda step: (step.local or Difference()).severity, default=self.stepper.records[-1])
-        return Finding((), step.index, cause, remedy)
+        return Finding((), step.index, cause, remedy, switch=(self.name, self.exact))
 
     def only_rounds(self) -> bool:
         """The whole run is right, or no worse than noise of the size of the runtime's rounding makes the model."""

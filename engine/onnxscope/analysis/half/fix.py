@@ -137,7 +137,7 @@ def _warnings(model: Model, samples: list[Sample]) -> Iterator[str]:
     if generated:
         yield (
             f"The values of {', '.join(generated)} were only generated, and real ones may overflow where these do not. "
-            "Give real samples with --inputs."
+            f"Give real samples with {text.control('--inputs')}."
         )
     for sample in samples:
         found = (summarise(value).statistics for value in sample.judge.expected.values())

@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from onnxscope import text
 from onnxscope.analysis import evidence
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.lanes.history import Slot
 from onnxscope.runtimes.ort import THREADED
-from onnxscope.tensors import is_float, to_host
+from onnxscope.tensors import summarise, to_host
 
 _MOVES = re.compile("Identity|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Dropout")
 
@@ -58,29 +56,39 @@ def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
 
 
 def _blank(stepper: Stepper, name: str) -> str:
-    """`empty` or `NaN`, if lane A's output is nothing else."""
+    """`empty` or `NaN`, if lane A's output is nothing else, or is only picked from NaN."""
     slot: Slot = stepper.lanes["a"].outputs[name]
-    summary = stepper.measurer.summary(slot)
-    if summary.shape is None:
-        return "empty" if to_host(stepper.history.value(slot)) in ([], {}) else ""
-    if not math.prod(summary.shape):
+    summaries = [stepper.measurer.summary(slot)]
+    if summaries[0].shape is None:
+        if (value := to_host(stepper.history.value(slot))) in ([], {}):
+            return "empty"
+        summaries = list(map(summarise, value if isinstance(value, list) else []))
+    elif not math.prod(summaries[0].shape):
         return "empty"
-    found = summary.statistics
-    return "NaN" if found and summary.dtype and is_float(summary.dtype) and found.nans == found.count else ""
+    elif slot.call and slot.call.node.kind in ("ArgMax", "ArgMin", "TopK") and (scores := slot.call.inputs[0]):
+        summaries = [stepper.measurer.summary(scores)]
+    found = [summary.statistics for summary in summaries]
+    return "NaN" if found and all(each and 0 < each.count == each.nonfinite for each in found) else ""
+
+
+def _always_empty(stepper: Stepper, slot: Slot) -> bool:
+    """As an unused cache is, which comes from an empty input or from constants."""
+    if not slot.call or slot.call.node.static:
+        return True
+    empty = (each for each in slot.call.inputs if each and 0 in (stepper.measurer.summary(each).shape or ()))
+    return any(_always_empty(stepper, each) for each in empty if each.constant is None)
 
 
 def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
     outputs = stepper.lanes["a"].outputs
     if names := [name for name, why in blank.items() if why == "NaN"]:
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
-        where = evidence.birth(stepper, born, "a") if born else "The NaN comes from an input or a weight."
-        yield f"Output {text.some(names)} is all NaN in both lanes. {where} Give inputs that the model is made for."
+        where = evidence.birth(stepper, born, "a") if born else "No node makes a NaN."
+        yield f"Output {text.some(names)} is NaN or inf in both lanes. {where} Give inputs that the model is made for."
     # Beside other outputs, one that is empty whatever the data, such as an unused cache, leaves nothing unchecked.
-    fed_empty = any(isinstance(value, np.ndarray) and not value.size for value in stepper.feeds.values.values())
     names = [name for name, why in blank.items() if why == "empty"]
     if len(names) < len(outputs):
-        calls = {name: outputs[name].call for name in names}
-        names = [name for name, call in calls.items() if call and not (call.node.static or fed_empty)]
+        names = [name for name in names if not _always_empty(stepper, outputs[name])]
     if names:
         yield f"Output {text.some(names)} is empty in both lanes. Give inputs on which the model finds something."
 

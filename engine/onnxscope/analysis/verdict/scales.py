@@ -13,18 +13,19 @@ from onnxscope.debugger import Run, Stepper, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.history import History, Slot
 from onnxscope.model import Node
-from onnxscope.tensors import Array, is_float, to_host
+from onnxscope.tensors import Array, is_float, parts, to_host
 from onnxscope.tensors.difference import MASK_LEVEL
 
 _MOVES = re.compile(
     "Concat|Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Slice|Split|Gather(ND|Elements)?|Expand|Tile|Pad|"
-    "Compress|DepthToSpace|SpaceToDepth|Dropout"
+    "Compress|DepthToSpace|SpaceToDepth|Dropout|Scatter(ND|Elements)|ReverseSequence|Trilu"
 )
 _CARRIES = re.compile(
-    f"{_MOVES.pattern}|Where|Resize|Upsample|(Global)?(Max|Average)Pool|Reduce(Sum|Mean|Max|Min)|Max|Min|Sum|Add"
+    f"{_MOVES.pattern}|Where|Resize|Upsample|(Global)?(Max|Average)Pool|Reduce(Sum|Mean|Max|Min)|Max|Min|Sum|Add|CumSum"
 )
 """Run on the squares of their operands' sizes, these give the square of their result's."""
-_PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+_DATA = {"Where": (1, 2), "ScatterND": (0, 2), "ScatterElements": (0, 2)}
+_PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
 _PASSES = re.compile("Cast|Neg|Abs|Clip|.*([Ee]lu|Swish)|Mish|Softplus")
 """They pass an error on at about its size, however small their result."""
 _TAIL = 0.05
@@ -32,8 +33,10 @@ _TAIL = 0.05
 
 _DEAD, _MANY = 1e-4, 32
 """Among many weights, one under this share of their median belongs to a channel that training has switched off."""
+_UNLIKE = 30
+"""Results of a product that are this many times smaller than their mean are of another kind."""
 _DEPTH = 8
-"""How many nodes back from a tensor it looks."""
+"""How many nodes back from a tensor it looks. One that only moves data counts for a quarter."""
 _KEPT_BYTES = 64 << 20
 
 
@@ -55,55 +58,68 @@ def keeping(stepper: Run) -> Iterator[StepRecord]:
 
 class Scales:
     def __init__(self, history: History, *, even: bool = False) -> None:
-        """With `even`, no element that a node computes counts for less than their mean, as under one quantiser."""
+        """With `even`, like elements count for no less than their mean, as under one quantiser."""
         self.history, self._even = history, even
         self._known: dict[Slot, Array] = {}
 
-    def of(self, slot: Slot, depth: int = _DEPTH) -> Array:
+    def of(self, slot: Slot, depth: float = _DEPTH) -> Array:
         if slot not in self._known:
             value = self._value(slot)
             own = np.where(np.isfinite(value) & (value > MASK_LEVEL), np.abs(value), 0)
-            found, mean = None, np.linalg.norm(own) / np.sqrt(max(own.size, 1))
-            if slot.call and slot.constant is None:
-                with np.errstate(all="ignore"), suppress(NodeError, ValueError):
-                    found = self._made(slot, slot.call.node, slot.call.inputs, own, depth) if depth else None
-                if found is None or np.shape(found) != own.shape:
-                    found = mean
-            elif own.size >= _MANY and (usual := np.median(own.reshape(-1)[:: own.size // 4096 | 1])):
-                found = np.where((own > 0) & (own < _DEAD * usual) & (slot.constant is not None), usual, 0)
-            found = own if found is None else np.maximum(own, np.nan_to_num(found, posinf=0))
-            if self._even and slot.constant is None and not (slot.call and _MOVES.fullmatch(slot.call.node.kind)):
-                found = np.maximum(found, mean)
-            self._known[slot] = found
+            self._known[slot] = np.maximum(own, np.nan_to_num(self._beyond(slot, own, depth), posinf=0))
         return self._known[slot]
+
+    def _beyond(self, slot: Slot, own: Array, depth: float) -> Array:
+        if slot.constant is not None:
+            usual = np.median(own.reshape(-1)[:: own.size // 4096 | 1]) if own.size >= _MANY else 0
+            return np.where((own > 0) & (own < _DEAD * usual), usual, 0)
+        found = None
+        if slot.call and depth > 0:
+            with np.errstate(all="ignore"), suppress(NodeError, ValueError):
+                found = self._made(slot, slot.call.node, slot.call.inputs, own, depth)
+        if found is None or np.shape(found) != own.shape:
+            return parts.usual(own) if slot.call or self._even else own
+        if self._even and slot.call and slot.call.node.kind in _PRODUCTS:
+            mean = np.sqrt(np.mean(np.square(found)))
+            return np.where(found * _UNLIKE > mean, np.maximum(found, mean), found)
+        return found
 
     @cached_property
     def evened(self) -> "Scales":
         return Scales(self.history, even=True)
 
     def is_probability(self, slot: Slot | None, depth: int = _DEPTH) -> bool:
-        """All of it comes from a Sigmoid, perhaps moved about."""
+        """All of it comes from a Sigmoid or a Softmax, perhaps moved about."""
         if not (slot and slot.call and depth):
             return False
         node, inputs = slot.call.node, slot.call.inputs
-        moved = _MOVES.fullmatch(node.kind) or node.kind in ("Cast", "Resize", "Upsample", "MaxPool", "ReduceMax")
+        moved = _MOVES.fullmatch(node.kind) or node.kind in (
+            "Cast",
+            "Clip",
+            "Resize",
+            "Upsample",
+            "MaxPool",
+            "ReduceMax",
+        )
         data = inputs if node.kind == "Concat" else inputs[:1]
-        return node.kind == "Sigmoid" or bool(moved and all(self.is_probability(each, depth - 1) for each in data))
+        return node.kind in ("Sigmoid", "Softmax") or bool(
+            moved and all(self.is_probability(x, depth - 1) for x in data)
+        )
 
-    def _made(self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Array, depth: int) -> Array | None:
+    def _made(self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Array, depth: float) -> Array | None:
         def size(position: int) -> Array:
             operand = inputs[position]
             assert operand
-            return self.of(operand, depth - 1)
+            return self.of(operand, depth - (0.25 if _MOVES.fullmatch(node.kind) else 1))
 
         def magnitude(position: int) -> Array:
             return np.abs(self._value(inputs[position]))
 
         if node.kind in _PRODUCTS:
-            return self._on_squares(slot, node, inputs, range(3), size, normalise=False)
+            return self._on_squares(slot, node, inputs, range(len(node.inputs)), size, normalise=False)
         if _CARRIES.fullmatch(node.kind):
             every = node.kind in ("Concat", "Max", "Min", "Sum", "Add")
-            data = range(len(node.inputs)) if every else (1, 2) if node.kind == "Where" else (0,)
+            data = range(len(node.inputs)) if every else _DATA.get(node.kind, (0,))
             return self._on_squares(slot, node, inputs, data, size, normalise=True)
         if _PASSES.fullmatch(node.kind):
             return size(0)
@@ -114,10 +130,14 @@ class Scales:
                 return np.asarray(np.maximum(size(0) * magnitude(1), size(1) * magnitude(0)))
             case "Div":
                 return np.asarray(np.maximum(size(0), own * size(1)) / magnitude(1))
-            case "Tanh" | "Erf":
+            case "Sqrt" | "Pow" | "Reciprocal":
+                return np.asarray(own * size(0) / magnitude(0))
+            case "Log":
+                return np.asarray(size(0) / magnitude(0))
+            case "Tanh" | "Erf" | "Sin" | "Cos":
                 return np.asarray(np.minimum(size(0), 1))
             case "Exp":
-                return np.asarray(own * (1 + size(0)))
+                return np.asarray(np.maximum(own * (1 + size(0)), _TAIL * own.max(-1, keepdims=True, initial=0)))
             case "Sigmoid" | "HardSigmoid":
                 return np.asarray(np.maximum(own * (1 + (1 - own) * size(0)), _TAIL))
             case "Softmax":

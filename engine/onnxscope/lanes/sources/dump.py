@@ -56,7 +56,8 @@ def open_dump(target: str, model: Model, feeds: Feeds) -> tuple[Source, Feeds]:
         notes.append(f"The dump was made from another {text.some(other)} than the one that is used here.")
     if generated:
         notes.append(
-            "The dump is only comparable if it was made from these generated inputs; give its own with --inputs."
+            "The dump is only comparable if it was made from these generated inputs; "
+            f"give its own with {text.control('--inputs')}."
         )
     placed = {*found, *itertools.chain(*folded.values())}
     if unknown := [key for key in arrays if key not in placed]:

@@ -1,6 +1,6 @@
 """Hands out tensors that were computed elsewhere."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -10,12 +10,14 @@ from onnxscope.backends.protocol import Execution, Placement, Result
 from onnxscope.errors import NodeError
 from onnxscope.lanes.matching import Matching, PartialBackend
 from onnxscope.model import Model, Node
+from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.tensors import Array, DType, Precision, Value, difference, is_numeric
 from onnxscope.tensors.dtypes import round_to_half
 
 
 class Source(PartialBackend):
-    reshapes = True
+    dumped = True
+    """Its arrays may have been flattened, or widened from float16."""
 
     def __init__(
         self,
@@ -26,6 +28,7 @@ class Source(PartialBackend):
         precisions: Mapping[str, Precision] = {},
         alternatives: Mapping[str, Mapping[str, Array]] = {},
         gaps: tuple[str, ...] = (),
+        outputs: Collection[str] | None = None,
     ) -> None:
         """`tensors` goes by the model's names. `precisions` has the highest that each can have.
 
@@ -39,14 +42,19 @@ class Source(PartialBackend):
         self._types: dict[str, DType] = {}
         """Of the tensors that are kept in another type than the model's, as a cast would change their values."""
         nodes = frozenset(producers[name] for name in self._tensors)
-        arrays = [value for value in self._tensors.values() if isinstance(value, np.ndarray)]
-        shown = _precision(arrays)
-        lowest = {producers[name]: shown.lower(precisions.get(name, shown)) for name in self._tensors}
+        arrays = {name: value for name, value in self._tensors.items() if isinstance(value, np.ndarray)}
+        widened = Precision.FP16 if self.dumped and _widened(list(arrays.values())) else Precision.FP32
+        found: dict[str, Precision] = {}
+        for node in model.graph.nodes:  # A rounded tensor is also its readers' input.
+            met = [found[name] for name in node.reads if name in found and node.kind not in SHAPE_OPS]
+            met += [Precision.of(arrays[name].dtype) for name in node.outputs if name in arrays]
+            found |= dict.fromkeys(node.outputs, reduce(Precision.lower, met, widened))
+        lowest = {producers[name]: found[name].lower(precisions.get(name, widened)) for name in self._tensors}
         passed = {name: tensors[name] for name in model.graph.passed if name in tensors}
         inputs = (signature.name for signature in model.graph.inputs if signature.name not in model.graph.weights)
         known = frozenset((*self._tensors, *inputs))
         captured = {node: tuple(n for n in node.reads if n not in node.inputs) for node in nodes if node.bodies}
-        super().__init__(model, Matching(known, nodes, captured, lowest, tuple(notes), passed, gaps))
+        super().__init__(model, Matching(known, nodes, captured, lowest, tuple(notes), passed, gaps, outputs))
         self.description = description
 
     def execution(self, node: Node) -> Execution:
@@ -80,7 +88,7 @@ class Source(PartialBackend):
             return array
         # Engines drop axes of length one, or dump a flat buffer.
         fits = array.size == expected.size and (array.ndim == 1 or array.squeeze().shape == expected.squeeze().shape)
-        if fits and array.shape != expected.shape and self.reshapes:
+        if fits and array.shape != expected.shape and self.dumped:
             self.matching.changed("Reshaped", f"{name} from {text.shape(array.shape)}")
             array = array.reshape(expected.shape)
         if array.dtype != expected.dtype and is_numeric(array.dtype) and is_numeric(expected.dtype):
@@ -95,11 +103,9 @@ class Source(PartialBackend):
         return np.asarray(array, order="C")
 
 
-def _precision(arrays: Sequence[Array]) -> Precision:
-    """One for the whole run, since a rounded tensor is also its readers' input. Engines often dump fp16 as float32."""
+def _widened(arrays: Sequence[Array]) -> bool:
+    """Engines often dump fp16 as float32. Values that merely fit, such as 256ths, leave its last bit unused."""
     samples = np.concatenate([np.zeros(0, np.float32), *(x.flat[:256] for x in arrays if x.dtype == np.float32)])
     fractions = np.unique(samples[np.isfinite(samples) & (samples != np.round(samples))])
-    widened = fractions.size > 64 and np.array_equal(fractions, round_to_half(fractions))
-    return reduce(
-        Precision.lower, (Precision.of(x.dtype) for x in arrays), Precision.FP16 if widened else Precision.FP32
-    )
+    fit = fractions.size > 64 and np.array_equal(fractions, round_to_half(fractions))
+    return fit and bool(np.mean(fractions.astype(np.float16).view(np.uint16) & 1) > 0.25)

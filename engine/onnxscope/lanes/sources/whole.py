@@ -29,7 +29,7 @@ _TIMED_RUNS = 3
 class WholeRun(Source):
     """If the run fails it has no tensors, and the report looks for the cause."""
 
-    reshapes = False
+    dumped = False
 
     def __init__(self, model: Model, deployment: Deployment) -> None:
         self._deployment = deployment
@@ -60,7 +60,15 @@ class WholeRun(Source):
             notes.append(f"{deployment.child.name} left {text.count(len(left), 'node')} to the CPU: {text.some(left)}.")
         if precision is Precision.COARSE:
             notes.append("Model B is quantised. With -b cpu, its nodes are ranked by their effect on the outputs.")
-        super().__init__(f"{deployment.description}, optimised", model, tensors, notes, precisions, gaps=gaps)
+        super().__init__(
+            f"{deployment.description}, optimised",
+            model,
+            tensors,
+            notes,
+            precisions,
+            gaps=gaps,
+            outputs=deployment.output_names,
+        )
         self.precision = deployment.precision
 
     def execution(self, node: Node) -> Execution:

@@ -26,8 +26,9 @@ from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_
 class TwinBackend(PartialBackend):
     def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
         inputs, theirs = twin_feeds(model, twin, feeds)
-        fingerprints = probe(twin, theirs)
-        matcher = Matcher(model.graph, twin.graph, probe(model, feeds), fingerprints)
+        mine, trips = probe(model, feeds)
+        fingerprints = probe(twin, theirs, trips)[0]
+        matcher = Matcher(model.graph, twin.graph, mine, fingerprints)
         self._matches = matcher.match(inputs)
         self._stretches = self._cut(model.graph, twin.graph, inputs)
         self._mine = {match.tensor: name for name, match in self._matches.items()}
@@ -40,10 +41,14 @@ class TwinBackend(PartialBackend):
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
         nodes = frozenset((*self._stretches, *constants))
         notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
-        own = Lane(twin, backend, theirs, History(0)).results(lambda *_: None) if matcher.passed else {}
+        alone = Lane(twin, backend, theirs, History(0))
+        alone.follow(trips)
+        own = alone.results(lambda *_: None) if matcher.passed else {}
         passed = {mine: to_host(own[other]) for mine, other in matcher.passed.items()}
         gaps = twin_gaps(model, twin, inputs)
-        super().__init__(model, Matching(frozenset(self._matches), nodes, context, precisions, notes, passed, gaps))
+        super().__init__(
+            model, Matching(frozenset(self._matches), nodes, context, precisions, notes, passed, gaps, matcher.outputs)
+        )
 
         for name, codec in ((name, found.codec) for name, found in self._matches.items()):
             if codec and codec.stored != codec.shown and name not in model.graph.constants:

@@ -1,21 +1,22 @@
 """What can be wrong with a second model though all its tensors agree."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 
 from onnxscope import text
 from onnxscope.model import Model
 from onnxscope.runtimes.ort import CPU, explain, library
 
-_INVALID = re.compile("Type Error|TypeInferenceError|ShapeInferenceError|invalid model")
-"""Any runtime would object to these. A missing kernel or a new opset is another matter."""
+_INVALID = re.compile("Type Error|TypeInferenceError|ShapeInferenceError|invalid model|IR version")
+"""Any runtime would object to these. A kernel that the CPU lacks is another matter."""
 
 
-def twin_gaps(model: Model, twin: Model, taken: Collection[str]) -> tuple[str, ...]:
-    """`taken` are the inputs of model A that model B has."""
+def twin_gaps(model: Model, twin: Model, taken: Mapping[str, str]) -> tuple[str, ...]:
+    """`taken` has model B's name for each input of model A that it declares."""
     graph, gaps = model.graph, []
     needed = (each.name for each in graph.inputs if each.name in graph.consumers and each.name not in graph.weights)
-    if lost := [name for name in needed if name not in taken]:
+    read = {*twin.graph.consumers, *(output.name for output in twin.graph.outputs)}
+    if lost := [name for name in needed if taken.get(name) not in read]:
         gaps.append(
             f"Model B lacks the input {text.some(lost)}, so it agrees only where that has no effect. "
             "Export it with that input."

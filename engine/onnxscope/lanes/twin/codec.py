@@ -29,7 +29,8 @@ class Codec:
         with np.errstate(all="ignore"):
             if self.scale is not None:
                 array = (array.astype(np.float64) - self._along(self.zero, array)) * self._along(self.scale, array)
-            return np.asarray(array, self.shown)
+            shown = np.asarray(array, self.shown)
+        return shown if is_float(self.shown) or np.array_equal(shown, array) else array  # No integer may wrap.
 
     def encode(self, value: Value) -> Value:
         if self.stored == self.shown:

@@ -66,6 +66,7 @@ class Matcher:
         self._matches: dict[str, Match] = {}
         self.passed: dict[str, str] = {}
         """B's outputs for those of A that no node computes."""
+        self.outputs = pair_outputs(a, b, a_fingerprints, b_fingerprints)
         self._taken: set[str] = set()
         self._fused: dict[str, Node] = {}
         """Results of A that B's node goes on from, as a Conv does that has its BatchNormalization folded in."""
@@ -74,9 +75,7 @@ class Matcher:
 
     def match(self, inputs: Mapping[str, str]) -> dict[str, Match]:
         """By the names of A. The models' inputs and outputs match whatever their shapes."""
-        for mine, (theirs, method) in pair_outputs(
-            self._a, self._b, self._a_fingerprints, self._b_fingerprints
-        ).items():
+        for mine, (theirs, method) in self.outputs.items():
             if mine in self._a.passed:
                 self.passed[mine] = theirs
             else:

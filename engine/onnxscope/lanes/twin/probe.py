@@ -8,10 +8,11 @@ import numpy as np
 
 from onnxscope.backends import Execution
 from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.errors import NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History
-from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.lane import Lane, Trips
 from onnxscope.lanes.twin.codec import codec_for
 from onnxscope.model import Model
 from onnxscope.tensors import Array, DType, Shape, Value, is_float, is_numeric
@@ -41,8 +42,11 @@ class Fingerprint:
         return self.sample.size >= 4 and self.sample.min() < self.sample.max()
 
 
-def probe(model: Model, feeds: Feeds) -> dict[str, Fingerprint]:
-    """For the tensors of the main graph, in running order."""
+def probe(model: Model, feeds: Feeds, followed: Trips | None = None) -> tuple[dict[str, Fingerprint], Trips]:
+    """For the tensors of the main graph, in running order, and how long its Loops ran.
+
+    A second model, which follows those of the first, may stop on the values that it comes to. That is a result.
+    """
     fingerprints: dict[str, Fingerprint] = {}
 
     def note(name: str, value: Value) -> None:
@@ -63,8 +67,14 @@ def probe(model: Model, feeds: Feeds) -> dict[str, Fingerprint]:
     for name, value in {**model.graph.weights, **feeds.values}.items():
         note(name, value)
     with closing(CpuBackend()) as backend:
-        Lane(model, backend, feeds, History(0)).results(observe)
-    return fingerprints
+        lane = Lane(model, backend, feeds, History(0))
+        lane.follow(followed or {})
+        try:
+            lane.results(observe)
+        except NodeError as error:
+            if followed is None or "no such operator" in str(error):
+                raise
+    return fingerprints, lane.trips
 
 
 @lru_cache(maxsize=256)
