@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QMessageBox, QTabBar
 
 from onnxscope.tensors import to_host
+from onnxscope_app.gui.dialogs.limits import RecordingDialog
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.shell.window import Window
 from tests.support.graphs import model_of
@@ -76,6 +77,8 @@ class Driver:
 
     def choose_path(self, path, wait=True):
         """Answers the file chooser that is on show."""
+        for first in filter(RecordingDialog.isVisible, self.window.findChildren(RecordingDialog)):
+            first.confirm.click()
         (chooser,) = [each for each in self.window.findChildren(QFileDialog) if each.isVisible()]
         chooser.findChild(QLineEdit, "fileNameEdit").setText(str(path))
         chooser.accept()

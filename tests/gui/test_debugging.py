@@ -125,9 +125,11 @@ def test_the_suspects_list_gives_the_blame_and_leads_to_it(half):
     half.press("F5")
     half.open_tab("Suspects (1)")
     table = half.window.suspects.table
-    assert [row[0] for row in cells(table)][:2] == ["Blame", "Output"]
-    half.click_row(table, 1)
-    assert half.selected == "add"
+    assert [row[0] for row in cells(table)] == ["Blame"]
+    half.find("add")
+    half.click_row(table, 0)
+    assert half.selected == "square"
+    half.find("add")
     half.click(half.window.banner.go_to)
     assert half.selected == "square"
     assert half.session.report.findings[0].cause in half.details
@@ -224,7 +226,7 @@ def test_a_profile_fills_the_node_table(half):
     half.press("Ctrl+Shift+P")
     half.dialog().repeats.setValue(3)
     half.click(half.dialog().confirm)
-    assert "medians of 3 runs" in half.window.nodes.summary.text()
+    assert half.window.nodes.rows.sheet.runs == {"a": 3, "b": 3}
     assert half.cursor is None
 
 

@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 from PySide6.QtWidgets import QFileDialog
 
+from onnxscope_app.gui.dialogs.limits import RecordingDialog
 from tests.gui.driver import X, doubling, fill, squares
 
 
@@ -82,7 +83,6 @@ def test_the_report_the_trace_and_the_recording(user, tmp_path):
     assert any("square" in event["name"] for event in events)
     assert "every tensor" in export(user, "record", tmp_path / "run")
     user.drop(tmp_path / "run.onnxscope")
-    user.press("F5")
     assert user.session.recorded and user.banner == verdict
 
 
@@ -100,7 +100,10 @@ WRITERS = {
     "table.csv": lambda window: window.nodes.commands()[-1].trigger(),
     "report.html": lambda window: window.exports.html(),
     "trace.json": lambda window: window.exports.trace(),
-    "run.onnxscope": lambda window: window.exports.recording(),
+    "run.onnxscope": lambda window: (
+        window.exports.recording(window.view),
+        window.findChildren(RecordingDialog)[-1].confirm.click(),
+    ),
     "half.onnx": lambda window: window.exports.fix(),
 }
 

@@ -30,8 +30,8 @@ def test_a_second_model_is_named_blamed_and_shows_what_it_lacks(open_window, tmp
     assert "Not matched" in user.details
     subject = user.window.tensor.state.subject
     assert list(subject.sides) == ["a"] and subject.absent["b"].startswith("Not matched")
-    user.click(user.window.banner.notes)
-    assert "Not matched: 1 of 3 nodes" in user.dismiss()
+    user.click(user.window.banner.details)
+    assert "Not matched: 1 of 3 nodes" in user.window.verdict.page.toPlainText()
 
     user.pick("b", "GPU:")
     user.press("F5")

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication
 
+from onnxscope import text
 from onnxscope.debugger import Run
 from onnxscope.errors import InputError
 from onnxscope.formats import files
@@ -18,6 +19,7 @@ from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.worker import describe
+from onnxscope_app.gui.shell.actions import CONTROLS
 from onnxscope_app.gui.shell.garbage import Collector
 from onnxscope_app.gui.shell.settings import Settings
 from onnxscope_app.gui.shell.window import Window
@@ -58,6 +60,7 @@ def _settings(*, private: bool) -> Iterator[Settings]:
 @contextmanager
 def opened(job: Job, settings: Settings) -> Iterator[Window]:
     """The worker reads the model while the window is being made."""
+    text.CONTROLS.update(CONTROLS)
     session = Session(job)
     try:
         Collector(session)
@@ -114,7 +117,7 @@ class _Script(QObject):
             files.check(self._screenshot)
         except InputError as error:
             self._fail("", error)
-        if session.setup and self._run:
+        if session.setup and self._run and not session.recorded:
             self._run = False
             session.move(RunOn(Run.run))
 

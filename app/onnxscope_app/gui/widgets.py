@@ -48,6 +48,10 @@ def caption(text: str) -> str:
     return text.replace("&", "&&")
 
 
+def copy(words: str) -> None:
+    QApplication.clipboard().setText(words)
+
+
 def set_tone(widget: QWidget, tone: str) -> None:
     """Colours text by meaning: muted, a, b, good, warning or bad; or styles it as a title or a heading."""
     if widget.property("tone") != tone:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -205,12 +206,27 @@ class Model:
             raise InputError(f"{self.name} has no node {reference!r}.")
         return found[0]
 
-    def infer_signatures(self) -> dict[str, Signature]:
-        """Types and shapes of the main graph's tensors, as far as they are known without running it."""
+    def infer_signatures(self, shapes: Mapping[str, Sequence[int]] = {}) -> dict[str, Signature]:
+        """Types and shapes of the main graph's tensors, as far as they are known without running it.
+
+        `shapes` fixes those of the inputs, and then the declared ones of other tensors are ignored.
+        """
+        skeleton = copy.deepcopy(self.skeleton) if shapes else self.skeleton
+        if shapes:
+            skeleton.graph.ClearField("value_info")
+            for info in (*skeleton.graph.input, *skeleton.graph.output):
+                if info.name in shapes:
+                    info.CopyFrom(
+                        onnx.helper.make_tensor_value_info(
+                            info.name, info.type.tensor_type.elem_type, shapes[info.name]
+                        )
+                    )
+                elif info.name in self.graph.producers and info.type.HasField("tensor_type"):
+                    info.type.tensor_type.ClearField("shape")
         try:
-            graph = onnx.shape_inference.infer_shapes(self.skeleton, data_prop=True).graph
+            graph = onnx.shape_inference.infer_shapes(skeleton, data_prop=True).graph
         except Exception:  # On a damaged model, C++ exceptions of every type come through.
-            graph = self.skeleton.graph
+            graph = skeleton.graph
         found = {info.name: Signature.of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
         return found | {name: Signature(name, array.dtype, array.shape) for name, array in self.graph.constants.items()}
 

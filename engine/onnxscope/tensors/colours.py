@@ -18,6 +18,10 @@ _STOPS = {
 MAPS = tuple(_STOPS)
 SHADES = 256
 
+FLOOR = 1e-4
+"""The least range of a scale, as a share of its largest magnitude."""
+_BULK, _FAR = 12, 3
+"""Among this many values or more, an outlier is this many times the range of the middle 99% away from it."""
 KNEE = 1e-5
 """A log scale is linear within about this share of its largest magnitude, so that it can pass through zero."""
 
@@ -83,6 +87,8 @@ class Colouring:
     nan: str
     """As #rrggbb, like `inf`."""
     inf: str
+    outlier: str = ""
+    """The colour of finite values beyond the scale. Without one, they get the colour of its end."""
 
     @property
     def palette(self) -> Array:
@@ -97,10 +103,32 @@ class Colouring:
             pixels: Array = 0xFF000000 | red << 16 | green << 8 | blue
         else:
             pixels = self.palette.take(shades[0])
+        if self.outlier:
+            pixels[((planes < self.scale.low) | (planes > self.scale.high)).any(0)] = int(f"ff{self.outlier[1:]}", 16)
         if not np.isfinite(planes).all():
             pixels[np.isinf(planes).any(0)] = int(f"ff{self.inf[1:]}", 16)
             pixels[np.isnan(planes).any(0)] = int(f"ff{self.nan[1:]}", 16)
         return np.ascontiguousarray(pixels)
+
+
+def robust(sample: Array, low: float, high: float) -> tuple[float, float]:
+    """Levels for values with these extremes. An end that lies far beyond the bulk of the sample is drawn in."""
+    values = np.sort(sample[np.isfinite(sample)], axis=None)
+    if values.size < _BULK:
+        return low, high
+    skipped = max(values.size // 200, 1)
+    first, last = float(values[skipped]), float(values[-1 - skipped])
+    if not 0 < (span := last - first) < math.inf:
+        return low, high
+    return (low if first - low <= _FAR * span else first - span / 2), (
+        high if high - last <= _FAR * span else last + span / 2
+    )
+
+
+def floored(low: float, high: float) -> tuple[float, float]:
+    """Widened, so that values which differ only by rounding get one colour."""
+    short = FLOOR * max(abs(low), abs(high)) - (high - low)
+    return (low - short / 2, high + short / 2) if low < high and short > 0 else (low, high)
 
 
 @cache

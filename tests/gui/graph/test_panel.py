@@ -146,7 +146,7 @@ def test_each_colouring_has_its_legend(graph):
 
 def test_an_edge_shows_the_inferred_shape_and_then_the_real_one(graph):
     model = graph.open(diamond())
-    graph.run._infer(model.infer_signatures())
+    graph.run._infer(({}, model.infer_signatures()))
     assert graph.canvas.picture.words(graph.box("Neg"))[1] == "2×3"
     graph.run.show(views.records(model), 1)
     assert [graph.canvas.picture.words(graph.box(name))[1] for name in ("Neg", "Abs")] == ["7×5", "2×3"]
@@ -168,7 +168,7 @@ def test_breakpoints_by_the_gutter_and_running_by_the_menu(graph, qtbot):
     QApplication.sendEvent(graph.canvas, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, point, point))
     (menu,) = [menu for menu in graph.panel.findChildren(QMenu) if menu.isVisible()]
     with qtbot.waitSignal(graph.panel.run_to_requested) as requested:
-        qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[1]).center())
+        qtbot.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[2]).center())
     assert requested.args == [model.find("Abs")]
 
 

@@ -77,7 +77,7 @@ def test_rows_agree_with_the_report_when_nodes_have_many_steps(table, qtbot, tmp
         assert (row["name"], row["placement"]) == (report.name, report.placement["b"])
         assert float(row["b_seconds"]) == pytest.approx(report.timing("b").kernel)
         assert (float(row["local_error"]), int(row["flops"])) == (report.local_error, 35 * len(report.steps))
-    assert sum(float(row["share"]) for row in rows) == pytest.approx(1)
+    assert sum(float(row["b_share"]) for row in rows) == pytest.approx(1)
     with qtbot.waitSignal(table.selected) as chosen:
         qtbot.mouseClick(table.view.viewport(), LEFT, pos=middle_of_row(table, 3))
     assert chosen.args == [reports[3].worst.node, reports[3].worst.index]
@@ -107,7 +107,7 @@ def test_groups_add_up_and_open(table, qtbot):
     trigger(table, "Operator")
     assert (cells(table, "name"), cells(table, "b")) == (["Relu", "Neg"], ["650 µs", "600 µs"])
     trigger(table, "Scope, level 1")
-    assert (cells(table, "name")[2], cells(table, "share")) == ("/block2", ["40.0%", "40.0%", "20.0%"])
+    assert (cells(table, "name")[2], cells(table, "b_share")) == ("/block2", ["40.0%", "40.0%", "20.0%"])
     qtbot.mouseClick(table.view.viewport(), LEFT, pos=middle_of_row(table, 2))
     qtbot.keyClick(table.view, Qt.Key.Key_Return)
     assert cells(table, "id") == ["20", "21", "22", "23", "24"]
@@ -120,11 +120,13 @@ def test_a_profile_shows_median_and_spread_even_before_any_step(table):
         NodeProfile(*pair, Timing()) for pair in zip(model.graph.nodes, [Placement.GPU] * 3, samples, strict=True)
     )
     table.run.open(model)
-    table.run._take_profile(Profile("test", "gpu", "llvmpipe (software)", 1, nodes, (1, 1, 1)))
-    assert (cells(table, "median"), cells(table, "spread")) == (["4 ms", "3 ms", "2 ms"], ["0 µs", "4 ms", "4 ms"])
-    assert "software" in table.summary.text()
+    table.run._take_profile("b", Profile("test", "gpu", "llvmpipe (software)", 1, nodes, (1, 1, 1)))
+    assert (cells(table, "b"), cells(table, "b_spread")) == (["4 ms", "3 ms", "2 ms"], ["0 µs", "4 ms", "4 ms"])
+    sheet = table.rows.sheet
+    assert (sheet.title("a"), sheet.title("b_share")) == ("A time\none run", "B share\nmedian of 3")
+    assert "software" in sheet.notes["b"] and cells(table, "b_share") == ["44.4%", "33.3%", "22.2%"]
     trigger(table, "Operator")
-    assert (cells(table, "median"), cells(table, "spread")) == (["10 ms", "4 ms"], ["2.5 ms", "0 µs"])
+    assert (cells(table, "b"), cells(table, "b_spread")) == (["5 ms", "4 ms"], ["2.5 ms", "0 µs"]), "still 9 ms in all"
 
 
 def test_names_in_a_csv_file_are_never_formulas(table, qtbot, tmp_path):

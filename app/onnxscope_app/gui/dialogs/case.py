@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QCheckBox, QCompleter, QLineEdit, QSpinBox, QWidge
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.model import Node
-from onnxscope_app.gui.dialogs.common import Form, choose_folder
+from onnxscope_app.gui.dialogs.common import Form, choose_folder, start_folder
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.writing import WriteCase
 from onnxscope_app.gui.widgets import Chip, Label, row
@@ -23,19 +23,22 @@ class CaseDialog(Form):
         node: Node,
         step: int | None,
         write: Callable[[WriteCase], None],
+        last: Node | None = None,
     ) -> None:
         super().__init__(parent, "Export a reproducer", "Export")
         assert run.model
         self._model, self._node, self._write = run.model, node, write
         graph = next(graph for graph in self._model.graphs if node in graph.nodes)
-        self.last = QLineEdit(placeholderText="nothing, or the name or #id of the range's other end")
+        self.last = QLineEdit(
+            f"#{last.id}" if last else "", placeholderText="nothing, or the name or #id of the range's other end"
+        )
         names = QCompleter([each.name for each in graph.nodes if not each.is_constant], self)
         names.setFilterMode(Qt.MatchFlag.MatchContains)
         self.last.setCompleter(names)
         self.visit = QSpinBox(maximum=(1 << 31) - 1, value=int(run.log.steps_of(node).searchsorted(step or 0)))
-        self.folder = QLineEdit(str(Path.cwd() / f"{Path(self._model.name).stem}-node-{node.id}"))
+        self.folder = QLineEdit(str(start_folder() / f"{Path(self._model.name).stem}-node-{node.id}"))
         browse = Chip("Folder…", lambda: choose_folder(self, "Choose an empty folder", self.folder.setText))
-        self._case = next((each.case for each in run.findings if node in each.nodes and each.case), None)
+        self._case = next((each.case for each in run.findings if node in each.nodes and not last), None)
         self.found = QCheckBox()
         if self._case:
             self.found.setChecked(True)

@@ -1,9 +1,11 @@
 """A message, a file chooser, and the frame of a form."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
+    QApplication,
     QComboBox,
     QDialog,
     QDialogButtonBox,
@@ -36,11 +38,17 @@ def tell(parent: QWidget, title: str, message: str, icon: QMessageBox.Icon = QMe
     return box
 
 
+def start_folder() -> Path:
+    """That of the open model, which the main window has as its file."""
+    paths = (widget.windowFilePath() for widget in QApplication.topLevelWidgets() if widget.isVisible())
+    return next((Path(path).parent for path in paths if path), Path.cwd())
+
+
 def choose_file(
     parent: QWidget, title: str, kinds: str, chosen: Callable[[str], object], start: str = "", *, suffix: str = ""
 ) -> None:
     """With a `suffix`, a file to save, which gets that suffix if the user types none."""
-    dialog = QFileDialog(parent, title, start, kinds)
+    dialog = QFileDialog(parent, title, str(start_folder() / start), kinds)
     if suffix:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(suffix)
@@ -50,7 +58,7 @@ def choose_file(
 
 
 def choose_folder(parent: QWidget, title: str, chosen: Callable[[str], object]) -> None:
-    dialog = QFileDialog(parent, title)
+    dialog = QFileDialog(parent, title, str(start_folder()))
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     _ask(dialog, chosen)
 

@@ -1,7 +1,8 @@
 """The requests that open a model, move through it and judge it."""
 
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from onnxscope.analysis.profile import Profile, profile
@@ -9,7 +10,10 @@ from onnxscope.analysis.report import Report, conclude
 from onnxscope.debugger import LaneName, Run, Stepper
 from onnxscope.debugger.run import Motion
 from onnxscope.errors import NodeError
+from onnxscope.formats.recording.playback import Playback
+from onnxscope.formats.recording.schema import View
 from onnxscope.model import Model, Signature
+from onnxscope.tensors import Shape
 from onnxscope_app.gui.session.requests import Command, Engine, Query, Rebuild, RunCommand
 from onnxscope_app.gui.session.state import Setup
 from onnxscope_app.job import Job
@@ -31,11 +35,16 @@ class Load(Command[Model]):
 
 
 @dataclass(frozen=True)
-class Infer(Query[dict[str, Signature]]):
-    model: Model
+class Infer(Query[tuple[dict[str, Signature], dict[str, Signature]]]):
+    """With the model's names for its dimensions, and with the sizes that the inputs give them."""
 
-    def perform(self, engine: Engine) -> dict[str, Signature]:
-        return self.model.infer_signatures()
+    model: Model
+    shapes: Mapping[str, Shape]
+
+    def perform(self, engine: Engine) -> tuple[dict[str, Signature], dict[str, Signature]]:
+        named = self.model.infer_signatures()
+        fixed = all(named[name].shape == shape for name, shape in self.shapes.items())
+        return named, named if fixed else named | self.model.infer_signatures(self.shapes)
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,21 @@ class Conclude(RunCommand[Report]):
         report = conclude(engine.run, engine.progress)
         _ = report.fallbacks  # cached, as the banner asks at every change
         return report
+
+
+class Resume(RunCommand[tuple[View | None, Report | None]]):
+    """Takes a recording to where it was saved, by way of its end, so that every step and the verdict are known."""
+
+    caption, failure = "Opening the recording", "Cannot open the recording"
+
+    def perform(self, engine: Engine) -> tuple[View | None, Report | None]:
+        run = engine.run
+        assert isinstance(run, Playback)
+        view, steps = run.recording.document.view, len(run.recording.records)
+        deque(run.jump(steps), maxlen=0)
+        deque(run.jump(min(view.cursor, steps) if view else steps), maxlen=0)
+        engine.send_steps()
+        return view, run.recording.report
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.profile import Profile
 from onnxscope.analysis.report import Report
 from onnxscope.debugger import LaneName, StepRecord
+from onnxscope.formats.recording.schema import View
 from onnxscope.model import Model, Node, Signature
 from onnxscope_app.gui.session.state import Position, Setup
 from onnxscope_app.gui.session.step_log import Batch, StepLog
@@ -25,6 +26,10 @@ class Mirror(QObject):
     stopped = Signal()
     recomputed = Signal()
     concluded = Signal()
+    retracing = Signal()
+    """The next stop is at the place that the user was at before a restart."""
+    resumed = Signal(object)
+    """With the View that a recording was saved in, if it has one."""
     profiled = Signal()
     changed = Signal()
     """Follows each of the above, and every change of activity."""
@@ -35,10 +40,12 @@ class Mirror(QObject):
         """For queries: tensors stay on the worker."""
         self.model: Model | None = None
         self.signatures: Mapping[str, Signature] = {}
+        self.declared: Mapping[str, Signature] = {}
+        """With the dimensions' names in place of the sizes that the inputs fix."""
         self.setup: Setup | None = None
         self.log, self.position = StepLog(), Position()
         self.report: Report | None = None
-        self.profile: Profile | None = None
+        self.profiles: dict[LaneName, Profile] = {}
 
     @property
     def records(self) -> list[StepRecord]:
@@ -81,20 +88,20 @@ class Mirror(QObject):
         return int(steps[max(int(steps.searchsorted(self.position.cursor)) - 1, 0)]) if steps.size else None
 
     def _show(self, model: Model | None) -> None:
-        self.model, self.signatures = model, {}
+        self.model, self.signatures, self.declared = model, {}, {}
         self._empty()
         self.loaded.emit()
 
     def _empty(self) -> None:
         self.log, self.position = StepLog(), Position()
-        self.setup = self.report = self.profile = None
+        self.setup, self.report, self.profiles = None, None, {}
 
     def _set_up(self, setup: Setup | None) -> None:
         self.setup = setup
         self.started.emit()
 
-    def _infer(self, signatures: Mapping[str, Signature]) -> None:
-        self.signatures = signatures
+    def _infer(self, found: tuple[Mapping[str, Signature], Mapping[str, Signature]]) -> None:
+        self.declared, self.signatures = found
         self.inferred.emit()
 
     def _advance(self, batch: Batch) -> None:
@@ -106,8 +113,15 @@ class Mirror(QObject):
 
     def _conclude(self, report: Report) -> None:
         self.report = report
+        if self.log.blame(report.findings):
+            self.moved.emit()
         self.concluded.emit()
 
-    def _take_profile(self, profile: Profile) -> None:
-        self.profile = profile
+    def _resume(self, found: tuple[View | None, Report | None]) -> None:
+        self.resumed.emit(found[0])
+        if found[1]:
+            self._conclude(found[1])
+
+    def _take_profile(self, lane: LaneName, profile: Profile) -> None:
+        self.profiles[lane] = profile
         self.profiled.emit()

@@ -3,6 +3,7 @@
 from PySide6.QtCore import QObject, Signal
 
 from onnxscope.debugger import StepRecord
+from onnxscope.formats.recording.schema import View
 from onnxscope.model import Node
 from onnxscope_app.gui.session.mirror import Mirror
 
@@ -27,6 +28,8 @@ class Selection(QObject):
         run.stopped.connect(self._follow)
         run.recomputed.connect(self._after_edit)
         run.concluded.connect(self._show_blame)
+        run.retracing.connect(self._hold_through_stop)
+        run.resumed.connect(self._resume)
 
     @property
     def step(self) -> int | None:
@@ -72,6 +75,19 @@ class Selection(QObject):
             self.repeated.emit()
         else:
             self._set(current.node if current else None, current.index if current else None)
+
+    def _hold_through_stop(self) -> None:
+        self._held = self.node is not None
+
+    def _resume(self, view: View | None) -> None:
+        """A node that was named on the command line comes first."""
+        if self.node:
+            return
+        node = self._run.model.nodes.get(view.node) if self._run.model and view and view.node is not None else None
+        if node and view:
+            self.choose(node, view.step if view.step in self._run.log.steps_of(node).tolist() else None)
+        else:
+            self._follow()
 
     def _after_edit(self) -> None:
         if self._run.position.halt:

@@ -11,7 +11,7 @@ from onnxscope.debugger import Run
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Model
 from onnxscope_app.gui import opengl
-from onnxscope_app.gui.session.commands import Change, Conclude, Infer, Load, Measure, Move, RunOn, Start, Step
+from onnxscope_app.gui.session.commands import Change, Conclude, Infer, Load, Measure, Move, Resume, RunOn, Start, Step
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Command, RunCommand
 from onnxscope_app.gui.session.state import Setup
@@ -66,7 +66,14 @@ class Session(Mirror):
     def close(self) -> None:
         self._open(self.job, None)
 
-    def restart(self, job: Job | None = None, *, run: bool = False) -> None:
+    def change(self, job: Job) -> None:
+        """Restarts with other lanes or limits, and runs back to the cursor."""
+        cursor, finished = self.position.cursor, self.position.finished
+        self.restart(job, then=RunOn(Run.finish if finished else lambda run: run.jump(cursor)) if cursor else None)
+        if cursor:
+            self.retracing.emit()
+
+    def restart(self, job: Job | None = None, then: Move | Resume | None = None) -> None:
         """From the first node, with the inputs read again and no edits."""
         self.job, self.problem = _runnable(job or self.job), ""
         if self.model:
@@ -75,7 +82,7 @@ class Session(Mirror):
         self._empty()
         self._set_up(None)
         self.moved.emit()
-        self.perform(Start(self.job, self.model), partial(self._start, run))
+        self.perform(Start(self.job, self.model), partial(self._start, then))
 
     def move(self, command: Move | Change) -> None:
         self._yield_to_user()
@@ -86,7 +93,7 @@ class Session(Mirror):
 
     def start_profile(self, command: Measure) -> None:
         self._yield_to_user()
-        self.perform(command, self._take_profile)
+        self.perform(command, partial(self._take_profile, command.lane))
 
     def pause(self) -> None:
         if isinstance(self.activity, Start):
@@ -117,18 +124,21 @@ class Session(Mirror):
         self.job = job
         self.worker.forget(Infer)
         self._show(model)
-        self.restart()
+        self.restart(then=Resume() if self.recorded else None)
 
-    def _start(self, run: bool, setup: Setup | None) -> None:
+    def _start(self, then: Move | Resume | None, setup: Setup | None) -> None:
         self.problem = ""
         self._set_up(setup)
         self._ask_for_shapes()
-        if setup and run:
-            self.move(RunOn(Run.run))
+        if setup and isinstance(then, Move):
+            self.move(then)
+        elif setup and isinstance(then, Resume):
+            self.perform(then, self._resume)
 
     def _ask_for_shapes(self) -> None:
-        if self.model and not self.signatures and len(self.model.nodes) <= _INFERRED_NODES:
-            self.worker.ask(Infer(self.model), self._infer)
+        if self.model and len(self.model.nodes) <= _INFERRED_NODES:
+            shapes = {name: array.shape for name, array in self.setup.inputs.items()} if self.setup else {}
+            self.worker.ask(Infer(self.model, shapes), self._infer)
 
     def _receive(self, news: Batch | str) -> None:
         if isinstance(news, Batch):

@@ -1,6 +1,7 @@
 """The step records, and the same as columns of numbers, so that a view can draw 50,000 of them in a frame."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from onnxscope import text
 from onnxscope.analysis.cost import Cost, Costs, size_of
+from onnxscope.analysis.findings import Finding
 from onnxscope.backends import Placement
 from onnxscope.debugger import LaneRecord, Run, StepRecord
 from onnxscope.model import Node
@@ -62,6 +64,7 @@ class StepLog:
         self.records: list[StepRecord] = []
         self.suspects: dict[Node, StepRecord] = {}
         """Each suspect node's first suspect step."""
+        self.blamed: set[Node] = set()
         self.fallbacks: set[int] = set()
         self._table = np.zeros(0, _COLUMNS)
 
@@ -71,6 +74,17 @@ class StepLog:
 
     def steps_of(self, node: Node) -> Ints:
         return np.flatnonzero(self.columns["node"] == node.id)
+
+    def blame(self, findings: Sequence[Finding]) -> bool:
+        """Marks their nodes as suspects, whatever their local errors. Returns whether there are any."""
+        for finding in findings:
+            for node in finding.nodes:
+                self.blamed.add(node)
+                if node not in self.suspects and (steps := self.steps_of(node)).size:
+                    step = finding.step if finding.step in steps else steps[0]
+                    self.columns["suspect"][step], self.suspects[node] = True, self.records[step]
+        self.suspects = dict(sorted(self.suspects.items(), key=lambda item: item[1].index))
+        return bool(self.blamed)
 
     def add(self, batch: Batch) -> None:
         start, end, new = len(self.records), len(self.records) + len(batch.records), batch.columns

@@ -194,5 +194,5 @@ def describe(error: Exception) -> str:
     if isinstance(error, OnnxscopeError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "There is not enough memory. Try smaller inputs, or a lower --memory."
+        return "There is not enough memory. Try smaller inputs, or a lower budget under Debug › Limits."
     return f"Internal error: {type(error).__name__}: {error}"

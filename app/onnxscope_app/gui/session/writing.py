@@ -8,6 +8,7 @@ from onnxscope.analysis.extract import Case, extract
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import naming
 from onnxscope.errors import InputError
+from onnxscope.formats.recording.schema import View
 from onnxscope.model import Node
 from onnxscope_app.gui.session.requests import Engine, RunCommand
 from onnxscope_app.job import Job
@@ -19,12 +20,14 @@ _NAMED = 8
 class WriteRecording(RunCommand[str]):
     caption, failure = "Saving the recording", "Cannot save the recording"
     report: Report | None
+    limit: int
+    view: View
     path: Path
 
     def perform(self, engine: Engine) -> str:
         from onnxscope.formats.recording.save import save_recording
 
-        return str(save_recording(engine.run, self.path, self.report, engine.progress))
+        return str(save_recording(engine.run, self.path, self.report, engine.progress, self.limit, self.view))
 
 
 @dataclass(frozen=True)

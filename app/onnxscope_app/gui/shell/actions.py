@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QMenu
 from onnxscope.debugger import Breakpoint, Run, Stepper, breakpoints
 from onnxscope_app.gui.session import motions
 from onnxscope_app.gui.session.commands import Change, RunOn, Step
-from onnxscope_app.gui.widgets import icon
+from onnxscope_app.gui.widgets import copy, icon
 from onnxscope_resources.theme import DARK, LIGHT, Theme
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ COMMANDS = {
         "&Save the tensor…", lambda w: w.save_tensor(), "Ctrl+S", lambda w: w.tensor.tensor_name, short="Save…"
     ),
     "export": Command("&Export as a picture…", lambda w: w.export_graph(), enabled=_loaded),
-    "record": Command("Save a recordin&g…", lambda w: w.exports.recording(), "Ctrl+Shift+S", _begun),
+    "record": Command("Save a recordin&g…", lambda w: w.exports.recording(w.view), "Ctrl+Shift+S", _begun),
     "html": Command(
         "Export the report as &HTML…", lambda w: w.exports.html(), enabled=lambda w: _movable(w) and w.session.report
     ),
@@ -103,6 +103,22 @@ COMMANDS = {
         lambda w: w.selection.record,
         short="Show its input",
     ),
+    "verdict": Command("Show the &verdict", lambda w: w.show_verdict(), "Ctrl+D", short="Details"),
+    "limits": Command("&Limits: tolerances and memory…", lambda w: w.choose_limits(), enabled=_live),
+    "copy_node": Command(
+        "&Copy the node's name",
+        lambda w: copy(w.selection.node.name if w.selection.node else ""),
+        "Ctrl+Shift+C",
+        lambda w: w.selection.node,
+    ),
+    "copy_tensor": Command(
+        "Copy the &tensor's name", lambda w: copy(w.tensor.tensor_name), "Ctrl+Alt+C", lambda w: w.tensor.tensor_name
+    ),
+    "palette": Command("Find a &command…", lambda w: w.show_palette(), "Ctrl+K"),
+    "maximise": Command(
+        "&Maximise the panel in focus", lambda w: w.docks.maximise(), "Ctrl+M", checked=lambda w: w.docks.maximised
+    ),
+    "fold": Command("&Fold the bottom tabs", lambda w: w.docks.fold(), "Ctrl+J", checked=lambda w: w.docks.folded),
     "quit": Command("&Quit", lambda w: w.close(), "Ctrl+Q"),
     "edit": Command(
         "&Edit the tensor and continue…",
@@ -153,7 +169,7 @@ COMMANDS = {
     ),
     "profile": Command("Pro&file…", lambda w: w.profile(), "Ctrl+Shift+P", _live),
     "break_node": Command(
-        "On the selected &node",
+        "Break on the selected &node",
         lambda w: w.toggle_breakpoint(w.selection.node),
         "F9",
         lambda w: w.selection.node,
@@ -168,6 +184,13 @@ COMMANDS = {
     "reset": Command("&Reset the layout", lambda w: w.docks.reset()),
     "about": Command("&About onnxscope", lambda w: w.about()),
 }
+
+CONTROLS = {
+    **dict.fromkeys(("--input", "--inputs", "--dim"), "File › Inputs"),
+    "--tolerance": "Debug › Limits",
+    "--record-limit": "size limit",
+}
+"""What the engine's messages name in place of each flag."""
 
 Item = str | QAction | QMenu
 """A command's name, `|` for a separator, or something that a panel made."""

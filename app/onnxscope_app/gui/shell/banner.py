@@ -1,4 +1,4 @@
-"""One line under the toolbar: the verdict, or whatever else the user should know now."""
+"""One line under the toolbar: the verdict's headline, or whatever else the user should know now."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
 
 from onnxscope import text
-from onnxscope.tensors import Precision
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.panels.verdict import TONES, fails_in_half
 from onnxscope_app.gui.session.commands import Conclude, Load, RunOn
 from onnxscope_app.gui.session.selection import Selection
 from onnxscope_app.gui.session.session import Session
@@ -41,8 +41,7 @@ def message(session: Session) -> Message:
     if report:
         step = next((finding.step for finding in session.findings if finding.nodes), None)
         edits = f" With {text.count(len(position.edits), 'edit')}." if position.edits else ""
-        tone = "good" if report.verdict == "match" else "bad"
-        return Message(report.verdict.capitalize(), report.headline + edits, tone, step)
+        return Message(report.verdict.capitalize(), report.headline + edits, TONES[report.verdict], step)
     word = "Running" if isinstance(activity, RunOn) else "Finished" if position.finished else "Paused"
     if first := next(iter(session.log.suspects.values()), None):
         so_far = f"{text.count(len(session.log.suspects), 'suspect')}{'' if position.finished else ' so far'}"
@@ -66,13 +65,6 @@ def _quiet_progress(session: Session) -> str:
     return "No suspect so far. The verdict comes at the end of the run."
 
 
-def _fails_in_half(session: Session) -> bool:
-    if session.recorded or not session.report or session.report.verdict == "match":
-        return False
-    steps = (session.records[finding.step] for finding in session.findings)
-    return any(step.precision is Precision.FP16 for step in steps)
-
-
 class Banner(QToolBar):
     def __init__(self, session: Session, selection: Selection, actions: Mapping[str, QAction]) -> None:
         super().__init__("Banner")
@@ -90,10 +82,10 @@ class Banner(QToolBar):
         self.sentence.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.blame = Chip("Find the verdict", session.conclude)
         self.go_to = Chip("Go to node", self._go)
-        self.notes, self.fix, self.outliers = (Chip(actions[name]) for name in ("notes", "fix", "outliers"))
+        self.details, self.fix, self.outliers = (Chip(actions[name]) for name in ("verdict", "fix", "outliers"))
         content = QWidget()
         content.setLayout(
-            layout := row(self.word, self.sentence, self.notes, self.blame, self.go_to, self.outliers, self.fix)
+            layout := row(self.word, self.sentence, self.details, self.blame, self.go_to, self.outliers, self.fix)
         )
         layout.setStretch(1, 1)
         content.setMinimumHeight(self.go_to.sizeHint().height())
@@ -111,8 +103,8 @@ class Banner(QToolBar):
         set_tone(self.word, shown.tone)
         self.go_to.setVisible(shown.step is not None)
         self.blame.setVisible(session.verdict_due)
-        self.notes.setVisible(bool(session.report and session.notes))
-        self.fix.setVisible(_fails_in_half(session))
+        self.details.setVisible(bool(session.report))
+        self.fix.setVisible(fails_in_half(session))
         self.outliers.setVisible(bool(session.report and self._selection.node in session.report.ranking))
 
     def _go(self) -> None:

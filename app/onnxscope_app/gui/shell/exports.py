@@ -7,12 +7,17 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QMessageBox, QWidget
 
+from onnxscope.debugger import Run
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.container import SUFFIX
+from onnxscope.formats.recording.save import LIMIT
+from onnxscope.formats.recording.schema import View
 from onnxscope.lanes.spec import CPU
 from onnxscope.model import Node
 from onnxscope_app.gui.dialogs.case import CaseDialog
 from onnxscope_app.gui.dialogs.common import choose_file, tell
+from onnxscope_app.gui.dialogs.limits import RecordingDialog
+from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.requests import Command
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteTrace
@@ -21,18 +26,27 @@ from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecordin
 class Exports:
     def __init__(self, window: QWidget, session: Session) -> None:
         self._window = window
-        self._session = session
+        self._session, self._limit = session, LIMIT
 
     def fix(self) -> None:
         title = "Write a float16 model that works"
         self._ask(title, "ONNX models", "-fp16.onnx", lambda path: WriteFix(self._session.job, path))
 
-    def reproducer(self, node: Node | None, step: int | None) -> None:
+    def reproducer(self, node: Node | None, step: int | None, last: Node | None = None) -> None:
         if node:
-            CaseDialog(self._window, self._session, node, step, self._write).open()
+            CaseDialog(self._window, self._session, node, step, self._write, last).open()
 
-    def recording(self) -> None:
-        self._ask("Save a recording", "Recordings", SUFFIX, partial(WriteRecording, self._session.report))
+    def recording(self, view: View) -> None:
+        def choose(limit: int) -> None:
+            self._limit = limit
+            self._ask(
+                "Save a recording", "Recordings", SUFFIX, partial(WriteRecording, self._session.report, limit, view)
+            )
+
+        if self._session.recorded:
+            choose(self._limit)
+        else:
+            RecordingDialog(self._window, self._limit, choose).open()
 
     def html(self) -> None:
         if report := self._session.report:
@@ -64,4 +78,4 @@ class Exports:
             # On the CPU: `gpu-fp16` would round the very nodes that the fix keeps in float32.
             job = replace(self._session.job, b=CPU, model_b=str(command.path))
             compare = box.addButton("Compare with it", QMessageBox.ButtonRole.AcceptRole)
-            compare.clicked.connect(lambda: self._session.restart(job, run=True))
+            compare.clicked.connect(lambda: self._session.restart(job, RunOn(Run.run)))

@@ -99,6 +99,7 @@ class Files(QObject):
         if watched := self._watcher.files() + self._watcher.directories():
             self._watcher.removePaths(watched)
         self._stamp = _stamp(self._path)
+        self._window.setWindowFilePath(str(self._path.absolute()) if self._path else "")
         if self._path:
             self._watcher.addPaths([str(self._path), str(self._path.absolute().parent)])
             self._settings.remember(self._path)

@@ -129,23 +129,23 @@ class LanePicker(Chip):
     def _choose(self, name: LaneSpec | None) -> None:
         job = self._session.job
         if self._lane == "a":
-            self._session.restart(replace(job, a=name or job.a))
+            self._session.change(replace(job, a=name or job.a))
         else:
-            self._session.restart(replace(job, b=name, model_b=job.model_b if name else None))
+            self._session.change(replace(job, b=name, model_b=job.model_b if name else None))
 
     def _choose_same(self) -> None:
         job = self._session.job
-        self._session.restart(replace(job, b=GPU if self._dumped else job.b, model_b=None))
+        self._session.change(replace(job, b=GPU if self._dumped else job.b, model_b=None))
 
     def _choose_twin(self, path: str) -> None:
         """On the CPU at first, so that every difference is the model's, unless a runtime was chosen for it."""
         job = self._session.job
         chosen = job.model_b or (job.b and job.b.runtime)
-        self._session.restart(replace(job, b=job.b if chosen else CPU, model_b=path))
+        self._session.change(replace(job, b=job.b if chosen else CPU, model_b=path))
 
     def _choose_dump(self, path: str) -> None:
         job, dump = self._session.job, LaneSpec.of_dump(path)
-        self._session.restart(replace(job, a=dump) if self._lane == "a" else replace(job, b=dump, model_b=None))
+        self._session.change(replace(job, a=dump) if self._lane == "a" else replace(job, b=dump, model_b=None))
 
     def _refresh(self) -> None:
         session, lane = self._session, self._lane.upper()

@@ -1,20 +1,22 @@
 """The main window: puts the panels in place, and connects them to the session and the selection."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
-from PySide6.QtWidgets import QMainWindow, QMessageBox
+from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QWidget
 
 import onnxscope
 from onnxscope.debugger import LaneName, breakpoints
+from onnxscope.formats.recording.schema import View
 from onnxscope.model import Node
 from onnxscope_app.gui import opengl
 from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.dialogs.inputs import InputsDialog
+from onnxscope_app.gui.dialogs.limits import LimitsDialog
 from onnxscope_app.gui.dialogs.profile import ProfileDialog
 from onnxscope_app.gui.panels.graph.panel import GraphPanel
 from onnxscope_app.gui.panels.inspector.panel import Inspector
@@ -26,6 +28,7 @@ from onnxscope_app.gui.panels.tensor.panel import TensorPanel
 from onnxscope_app.gui.panels.tensor.subject import FindPeak
 from onnxscope_app.gui.panels.timeline.panel import TimelinePanel
 from onnxscope_app.gui.panels.timeline.table import NodeTable
+from onnxscope_app.gui.panels.verdict import VerdictPanel
 from onnxscope_app.gui.session.commands import RunOn, Step
 from onnxscope_app.gui.session.selection import Selection
 from onnxscope_app.gui.session.session import Session
@@ -35,6 +38,7 @@ from onnxscope_app.gui.shell.banner import Banner
 from onnxscope_app.gui.shell.docks import GRIP, Docks
 from onnxscope_app.gui.shell.exports import Exports
 from onnxscope_app.gui.shell.files import Files, dropped_path
+from onnxscope_app.gui.shell.palette import Palette
 from onnxscope_app.gui.shell.search import SearchBox
 from onnxscope_app.gui.shell.settings import Settings
 from onnxscope_app.gui.shell.status import StatusBar
@@ -76,6 +80,7 @@ class Window(QMainWindow):
         self.exports = Exports(self, session)
         self.commands = commands = Actions(self)
         self.inspector = Inspector(session, selection, (commands["edit"], commands["save"]))
+        self.verdict = VerdictPanel(session, selection, commands["fix"], commands["case"], commands["inputs"])
         self.suspects = SuspectsPanel(session, selection)
         self.breakpoints = BreakpointsPanel(session, selection)
         self.stack = StackPanel(session, selection)
@@ -88,21 +93,21 @@ class Window(QMainWindow):
         self.addToolBarBreak()
         self.addToolBar(self.banner)
         self.setStatusBar(self.status)
-        self.setCentralWidget(self.tensor)
         self.tensor.setContentsMargins(0, GRIP, 0, 0)
         panels = {
             "Graph": self.graph,
             "Inspector": self.inspector,
             "Timeline": self.timeline,
+            "Verdict": self.verdict,
             "Node table": self.nodes,
             "Suspects": self.suspects,
             "Breakpoints": self.breakpoints,
             "Call stack": self.stack,
             "Edits": self.edits,
         }
-        self.docks = Docks(self, panels, settings)
+        self.docks = Docks(self, self.tensor, panels, settings)
         self.docks["Node table"].visibilityChanged.connect(self.nodes.set_in_front)
-        self._make_menus()
+        self._make_menus({"Tensor": self.tensor, **panels})
         self._listen()
         self.set_theme(settings.theme)
         self._name()
@@ -115,6 +120,12 @@ class Window(QMainWindow):
         parts = self.session.worker, self.graph, self.nodes, self.tensor
         return any(part.busy for part in parts) or any(picker.looking.busy for picker in self.toolbar.lanes)
 
+    @property
+    def view(self) -> View:
+        node, state = self.selection.node, self.tensor.state
+        selected = node.id if node else None, self.selection.step
+        return View(self.session.position.cursor, *selected, self.tensor.tensor_name, state.step, state.pinned)
+
     def set_theme(self, theme: Theme) -> None:
         self.settings.theme = theme
         apply_theme(theme)
@@ -122,6 +133,7 @@ class Window(QMainWindow):
             panel.set_theme(theme)
         self.commands.paint_icons(theme)
         self.inspector.draw()
+        self.verdict.draw()
 
     def report(self, title: str, error: Exception) -> None:
         tell(self, title, describe(error))
@@ -142,6 +154,16 @@ class Window(QMainWindow):
 
     def profile(self) -> None:
         ProfileDialog(self, self.session).open()
+
+    def choose_limits(self) -> None:
+        LimitsDialog(self, self.session).open()
+
+    def show_palette(self) -> None:
+        Palette(self, self._menus).open()
+
+    def show_verdict(self) -> None:
+        self.docks.reveal("Verdict")
+        self.verdict.setFocus()
 
     def choose_inputs(self) -> None:
         if self.session.model:
@@ -205,23 +227,73 @@ class Window(QMainWindow):
 
     # Wiring
 
-    def _make_menus(self) -> None:
+    def _make_menus(self, panels: Mapping[str, QWidget]) -> None:
+        maximising = QMenu("Ma&ximise", self)
+        for title, panel in panels.items():
+            maximising.addAction(title, partial(self.docks.maximise, panel))
         pickers = [picker.choices for picker in self.toolbar.lanes]
         tables = [*self.timeline.commands(), *self.nodes.commands()]
         steps = ["over", "into", "out", "back", "run_to", "jump"]
         opening: list[Item] = ["open", self.files.recent_menu, "demo", "reload", "close"]
         menus: dict[str, Sequence[Item]] = {
             "&File": [*opening, "|", "inputs", "|", "save", "record", "html", "trace", "case", "fix", "|", "quit"],
-            "&Edit": ["edit", "undo", "|", "find", "find_next", "cursor", "suspect", "outliers"],
-            "&Debug": ["run", "pause", "restart", "|", *steps, "|", *pickers, "|", "profile", "notes"],
+            "&Edit": [
+                "edit",
+                "undo",
+                "|",
+                "find",
+                "find_next",
+                "cursor",
+                "suspect",
+                "outliers",
+                "|",
+                "copy_node",
+                "copy_tensor",
+            ],
+            "&Debug": [
+                "run",
+                "pause",
+                "restart",
+                "|",
+                *steps,
+                "|",
+                *pickers,
+                "limits",
+                "|",
+                "verdict",
+                "profile",
+                "notes",
+            ],
             "&Breakpoints": BREAK_ITEMS,
             "&Graph": [*self.graph.commands(), "|", "export"],
             "&Tensor": self.tensor.commands(),
-            "&View": [*self.docks.toggles(), "reset", "|", *tables, "|", "dark", "light"],
-            "&Help": ["about"],
+            "&View": [
+                "maximise",
+                maximising,
+                "fold",
+                "|",
+                *self.docks.toggles(),
+                "reset",
+                "|",
+                *tables,
+                "|",
+                "dark",
+                "light",
+            ],
+            "&Help": ["palette", "about"],
         }
-        for title, items in menus.items():
-            self.menuBar().addMenu(self.commands.menu(title, items))
+        self._menus = [self.commands.menu(title, items) for title, items in menus.items()]
+        for menu in self._menus:
+            menu.aboutToShow.connect(self.commands.refresh)
+            self.menuBar().addMenu(menu)
+        on_node = [self.commands[name] for name in ("copy_node", "break_node", "run_to", "case")]
+        for listing in (self.nodes.view, self.suspects.table, self.inspector):
+            listing.addActions(on_node)
+        self.tensor.addActions(
+            [*(self.commands[name] for name in ("copy_tensor", "edit", "save")), *self.tensor.commands()]
+        )
+        for widget in (self.nodes.view, self.inspector, self.tensor):
+            widget.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
 
     def _listen(self) -> None:
         session = self.session
@@ -233,7 +305,12 @@ class Window(QMainWindow):
         self.selection.repeated.connect(self._reveal_selection)
         for view in (self.graph, self.timeline, self.nodes):
             view.selected.connect(self.selection.choose)
-        self.toolbar.search.found.connect(self.selection.choose)
+        session.concluded.connect(self._offer_verdict)
+        session.resumed.connect(self._resume)
+        self.toolbar.search.found.connect(self._show_found)
+        self.graph.range_chosen.connect(
+            lambda last: self.exports.reproducer(self.selection.node, self.selection.step, last)
+        )
         self.graph.breakpoint_toggled.connect(self.toggle_breakpoint)
         self.graph.run_to_requested.connect(self.run_to)
         self.graph.export_failed.connect(partial(self.report, "Cannot export the graph"))
@@ -247,6 +324,28 @@ class Window(QMainWindow):
         other = job.model_b or (job.b.target if job.b and not job.b.can.any_inputs else "")
         detail = " (recorded)" if self.session.recorded else f" against {Path(other).name}" if other else ""
         self.setWindowTitle(f"{model.name}{detail} – onnxscope" if model else "onnxscope")
+
+    def _offer_verdict(self) -> None:
+        report = self.session.report
+        if report and report.verdict != "match" and self.docks["Verdict"].isVisible():
+            self.docks["Verdict"].raise_()
+
+    def _resume(self, view: View | None) -> None:
+        """The selection has been restored by now."""
+        records, node = self.session.records, self.selection.node
+        if view and view.tensor and view.node == (node.id if node else None):
+            if view.pinned and view.tensor_step is not None and view.tensor_step < len(records):
+                self.tensor.state.pin_at(records[view.tensor_step], view.tensor)
+            else:
+                self.tensor.state.choose(view.tensor)
+
+    def _show_found(self, node: Node) -> None:
+        """With the result that the search names, if it names one."""
+        self.selection.choose(node)
+        typed = self.toolbar.search.text().strip().lower()
+        named = [name for name in node.outputs if typed in name.lower()]
+        if named and not self.tensor.state.pinned:
+            self.tensor.state.choose(min(named, key=lambda name: name.lower() != typed))
 
     def _reveal_selection(self) -> None:
         for view in (self.graph, self.timeline, self.nodes):
@@ -278,6 +377,7 @@ class Window(QMainWindow):
         self.toolbar.name_breakpoints(len(armed))
 
     def _show_state(self) -> None:
+        self.graph.set_running(isinstance(self.session.activity, RunOn))
         self.commands.refresh()
         for title, count in (("Suspects", len(self.session.log.suspects)), ("Edits", len(self.session.position.edits))):
             self.docks[title].setWindowTitle(f"{title} ({count:,})" if count else title)

@@ -30,7 +30,9 @@ LOOP_BUDGET = 60_000
 _MAX_GROUPS = 65_535
 _MAX_BYTES = (1 << 31) - 1
 """Shaders index with 32-bit integers."""
-_REMEDIES = {"GL_OUT_OF_MEMORY": "Lower --memory, use smaller inputs, or close other programs that use the GPU."}
+_REMEDIES = {
+    "GL_OUT_OF_MEMORY": "Lower the memory budget, use smaller inputs, or close other programs that use the GPU."
+}
 _LOST = "The context may have been lost, as after a driver reset: start onnxscope again, or use the cpu backend."
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from onnxscope.analysis.report import Report
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.errors import InputError
+from onnxscope.formats.recording.schema import View
 from onnxscope.lanes.flow import Frames
 from onnxscope.model import Graph
 from onnxscope.tensors import Difference, Summary
@@ -58,7 +59,9 @@ def inventory(stepper: Stepper, progress: Callable[[str], None]) -> list[Held]:
     return sorted(found, key=lambda held: held.since)
 
 
-def choose(stepper: Stepper, report: Report | None, tensors: list[Held], limit: int) -> tuple[set[Held], int]:
+def choose(
+    stepper: Stepper, report: Report | None, tensors: list[Held], limit: int, view: View | None = None
+) -> tuple[set[Held], int]:
     """Those to keep, each in both lanes or in neither, and the bytes that remain for those of unknown size."""
     graph, records = stepper.model.graph, stepper.records
     named = [*report.findings, *filter(None, [report.amplified])] if report else []
@@ -69,7 +72,11 @@ def choose(stepper: Stepper, report: Report | None, tensors: list[Held], limit: 
 
     ends = (signature.name for signature in (*graph.inputs, *graph.outputs))
     wanted: dict[tuple[str, Frames], int] = {(name, ()): 0 for name in ends if name not in graph.weights}
-    for rank, step in enumerate([*blamed, *suspects], 1):
+    if view:
+        frames = () if view.tensor_step is None else records[view.tensor_step].frames
+        wanted |= {(view.tensor, frames[:depth]): -1 for depth in range(len(frames) + 1)}
+    selected = [view.step] if view and view.step is not None else []
+    for rank, step in enumerate([*selected, *blamed, *suspects], 1):
         record = records[step]
         for name in (*record.node.outputs, *record.node.reads):
             for depth in range(len(record.frames) + 1):

@@ -68,7 +68,7 @@ class Playback(Run):
             limit = text.size(self.recording.document.limit_bytes)
             raise InputError(
                 f"This recording keeps {limit} of tensors, and has only the statistics of {name!r}. "
-                "Record again with a larger --record-limit to see it."
+                f"Record again with a larger {text.control('--record-limit')} to see it."
             )
         return self._read(stored, lane)
 

@@ -1,6 +1,5 @@
 """Writes a recording."""
 
-import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from onnxscope.debugger.run import Place
 from onnxscope.formats.files import writing
 from onnxscope.formats.recording import container, encode, graph, schema, values
 from onnxscope.formats.recording.choice import Held, choose, inventory
+from onnxscope.formats.recording.load import Recording
 from onnxscope.formats.recording.playback import Playback
 from onnxscope.tensors import to_host
 
@@ -45,12 +45,11 @@ def save_recording(
     report: Report | None = None,
     progress: Callable[[str], None] = lambda _: None,
     limit: int = LIMIT,
+    view: schema.View | None = None,
 ) -> Saved:
     """Every step that has run, wherever the cursor is. `progress` may raise to cancel, which leaves no file."""
     if isinstance(stepper, Playback):
-        with writing(path) as file, stepper.recording.file.open("rb") as source:
-            shutil.copyfileobj(source, file)
-        return _saved(path, stepper.recording.document.tensors)
+        return _copied(stepper.recording, path, view)
     assert isinstance(stepper, Stepper)
     cursor, stepper.cursor = stepper.cursor, len(stepper.records)
     try:
@@ -72,7 +71,7 @@ def save_recording(
         container.add(archive, container.HEADER, msgspec.json.encode(header))
         container.add(archive, container.GRAPH, graph.hollow(stepper.model))
         inputs = {name: values.store(archive, value) for name, value in feeds.values.items()}
-        tensors = _store_tensors(archive, stepper, report, limit, progress)
+        tensors = _store_tensors(archive, stepper, report, limit, progress, view)
         document = schema.Document(
             model=stepper.model.name,
             lanes={name: schema.Lane(lane.name, lane.description) for name, lane in stepper.lanes.items()},
@@ -90,9 +89,21 @@ def save_recording(
             failure=stepper.failure,
             complete=complete,
             report=encode.report(report) if report else None,
+            view=view,
         )
         container.add(archive, container.DOCUMENT, msgspec.json.encode(document, enc_hook=_plain), compress=True)
     return _saved(path, tensors)
+
+
+def _copied(recording: Recording, path: Path, view: schema.View | None) -> Saved:
+    """Whole, with only its view changed."""
+    with writing(path) as file, container.open_archive(recording.file) as source, zipfile.ZipFile(file, "w") as archive:
+        for name in source.namelist():
+            data = container.read(source, name)
+            if name == container.DOCUMENT and view:
+                data = msgspec.json.encode(msgspec.json.decode(data) | {"view": view})
+            container.add(archive, name, data, compress=name == container.DOCUMENT)
+    return _saved(path, recording.document.tensors)
 
 
 def _saved(path: Path, tensors: list[schema.Tensor]) -> Saved:
@@ -101,10 +112,15 @@ def _saved(path: Path, tensors: list[schema.Tensor]) -> Saved:
 
 
 def _store_tensors(
-    archive: zipfile.ZipFile, stepper: Stepper, report: Report | None, limit: int, progress: Callable[[str], None]
+    archive: zipfile.ZipFile,
+    stepper: Stepper,
+    report: Report | None,
+    limit: int,
+    progress: Callable[[str], None],
+    view: schema.View | None,
 ) -> list[schema.Tensor]:
     tensors = inventory(stepper, progress)
-    chosen, spare = choose(stepper, report, tensors, limit)
+    chosen, spare = choose(stepper, report, tensors, limit, view)
     places = {
         Place(held.name, lane, held.step): held
         for held in tensors

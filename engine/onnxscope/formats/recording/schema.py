@@ -204,6 +204,19 @@ class Inputs(Entry):
     remarks: list[str] = []
 
 
+class View(Entry):
+    """Where the window was. A reader ignores what does not fit the run."""
+
+    cursor: Count
+    node: Count | None = None
+    step: Count | None = None
+    """The selection."""
+    tensor: str = ""
+    tensor_step: Count | None = None
+    """The tensor on show, and the step whose node it belongs to."""
+    pinned: bool = False
+
+
 class Document(Entry):
     model: str
     lanes: dict[LaneKey, Lane]
@@ -221,3 +234,4 @@ class Document(Entry):
     complete: bool = True
     """False if it was saved before the last node had run."""
     report: Report | None = None
+    view: View | None = None

@@ -47,7 +47,7 @@ class Cards:
         assert current
         left, top, right, bottom = scene.rects[index].tolist()
         words = "paused here" if scene.drawn[current.node.id] else f"paused at its {current.node.op}"
-        words = "ended here" if current.node is scene.final else words
+        words = "ended here" if current.node is scene.final else "running" if self._picture.running else words
         width = min(metrics(SMALL_TEXT).horizontalAdvance(words) + 26, MARKER_WIDTH)
         view = self._painter.transform().inverted()[0].mapRect(QRectF(self._painter.window()))
         for start, label in ((right + 5, f"◀ {words}"), (left - 12 - width, f"{words} ▶")):
@@ -88,7 +88,11 @@ class Cards:
         corner = QPointF(rect.right() - 8, rect.top() - 2)
         if suspect:
             errors = [step.local for step in picture.progress.suspects(index) if step.local]
-            corner = self._tag(f"suspect: {max(errors, key=lambda error: error.severity)}", corner, theme.bad)
+            word = "suspect" if picture.progress.blamed.isdisjoint(box.nodes) else "blamed"
+            past = any(step.suspect for step in picture.progress.suspects(index))
+            corner = self._tag(
+                f"{word}: {max(errors, key=lambda error: error.severity)}" if past else "blamed", corner, theme.bad
+            )
         if picture.progress.fell_back[index]:
             corner = self._tag("fallback", corner, theme.warning)
         if box.body:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QPoint, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QImage
-from PySide6.QtWidgets import QApplication, QMenu, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 
 from onnxscope import text
 from onnxscope.model import Node
@@ -27,7 +27,7 @@ from onnxscope_app.gui.panels.graph.scene import PlacedGraph, compose
 from onnxscope_app.gui.panels.graph.search import Index
 from onnxscope_app.gui.panels.graph.thumbnails import ReadThumbnails, Thumbnails
 from onnxscope_app.gui.session.mirror import Mirror
-from onnxscope_app.gui.widgets import Legend, caption, row
+from onnxscope_app.gui.widgets import Legend, caption, copy, row
 from onnxscope_resources.theme import Theme
 
 _SETTLE_MS = 60
@@ -39,6 +39,8 @@ class GraphPanel(QWidget):
     selected = Signal(object, object)
     breakpoint_toggled = Signal(object)
     run_to_requested = Signal(object)
+    range_chosen = Signal(object)
+    """With the other end of a range that begins at the selection."""
     export_failed = Signal(object)
 
     def __init__(self, run: Mirror) -> None:
@@ -51,7 +53,7 @@ class GraphPanel(QWidget):
         self._log = run.log
         self._layout, self._exports = Background(self), Background(self)
         self._settled = QTimer(self, singleShot=True)
-        self._followed = 0
+        self._followed, self._running = 0, False
         self._chosen_mode: str | None = None
         self._choosing = False
         """A click is being reported. Its echo must not scroll the view or open a scope under the pointer."""
@@ -110,6 +112,11 @@ class GraphPanel(QWidget):
     def set_breakpoints(self, nodes: Iterable[int]) -> None:
         self._breakpoints = frozenset(nodes)
         self._redraw()
+
+    def set_running(self, running: bool) -> None:
+        if running != self._running:
+            self._running = running
+            self._redraw()
 
     def select(self, node: Node | None, step: int | None = None) -> None:
         """Opens whatever holds the node, and scrolls to it."""
@@ -187,6 +194,7 @@ class GraphPanel(QWidget):
                 run.signatures,
                 run.setup.inputs if run.setup else {},
                 self._thumbnails.images,
+                self._running,
             )
             entries = self.canvas.picture.colouring.legend
         self.legend.explain(entries, self.canvas.theme)
@@ -283,12 +291,17 @@ class GraphPanel(QWidget):
         menu = QMenu(self)
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         name = box.nodes[0].name if box.role is Role.NODE else box.title
-        menu.addAction("Copy name", lambda: QApplication.clipboard().setText(name))
+        menu.addAction("Copy name", partial(copy, name))
         if box.nodes:
             node = box.nodes[-1]
+            for result in filter(None, node.outputs[:4]):
+                menu.addAction(caption(f"Copy {result}"), partial(copy, result))
             menu.addAction("Run to here", lambda: self.run_to_requested.emit(node))
             if box.role is Role.NODE:
                 menu.addAction("Toggle breakpoint", lambda: self.breakpoint_toggled.emit(node))
+            if (first := self._selection) and not self._run.recorded:
+                words = "Export as a reproducer…" if first is node else f"Export from {first.name} to here…"
+                menu.addAction(caption(words), lambda: self.range_chosen.emit(None if first is node else node))
             menu.addSeparator()
             if box.role is Role.SCOPE or node.bodies:
                 verb = "Collapse" if box.role is Role.NODE and node.id in self._folding.opened else "Expand"

@@ -31,6 +31,7 @@ class Picture:
     signatures: Mapping[str, Signature] = field(default_factory=dict)
     inputs: Mapping[str, Array] = field(default_factory=dict)
     thumbnails: Mapping[int, QImage] = field(default_factory=dict)
+    running: bool = False
     _words: dict[int, tuple[str, str]] = field(default_factory=dict, init=False)
 
     @cached_property

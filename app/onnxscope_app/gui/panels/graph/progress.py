@@ -16,7 +16,7 @@ class Progress:
 
     def __init__(self, scene: PlacedGraph, log: StepLog, cursor: int) -> None:
         self._scene = scene
-        self._records = log.records
+        self._records, self.blamed = log.records, log.blamed
         self._known = log.columns
         self.done = self._known[:cursor]
         self.current = self._records[cursor - 1] if cursor else None

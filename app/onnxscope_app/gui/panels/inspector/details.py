@@ -89,7 +89,7 @@ def overview(model: Model, theme: Theme) -> str:
     operators = Counter(node.kind for node in model.nodes.values())
     sizes = {
         "nodes": f"{len(model.nodes):,}",
-        "weights": text.size(sum(array.nbytes for array in graph.constants.values())),
+        "weights": text.size(sum(array.nbytes for each in model.graphs for array in each.constants.values())),
         "opset": ", ".join(f"{each.domain} {each.version}".strip() for each in model.skeleton.opset_import),
     }
     inputs = [signature for signature in graph.inputs if signature.name not in graph.weights]

@@ -1,4 +1,4 @@
-"""The suspects as they are met, and at the end the whole report: blame, harmless suspects, outputs and notes."""
+"""The suspects as they are met, and at the end the blame, the ranking and the harmless ones."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -64,14 +64,6 @@ class SuspectsPanel(LazyPanel):
         yield from self._ranked(report)
         harmless = (finding for finding in report.harmless if report.ranking.keys().isdisjoint(finding.nodes[:1]))
         yield from (self._entry("Harmless", "warning", finding) for finding in harmless)
-        model = self._run.model
-        for name, gap in report.outputs.items():
-            within = gap.within(report.tolerance)
-            producer = model.graph.producers.get(name) if model else None
-            sentence = f"{name} is {'within' if within else 'past'} the tolerance of {text.error(report.tolerance)}."
-            step = self._run.nearest_step(producer) if producer else None
-            yield Entry("Output", "good" if within else "bad", sentence, step, effect=str(gap))
-        yield from (Entry("Note", "muted", note) for note in report.notes)
 
     def _ranked(self, report: Report) -> Iterator[Entry]:
         blamed = set(report.blamed)

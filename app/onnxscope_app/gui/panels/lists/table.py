@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, Qt, Signal
-from PySide6.QtGui import QColor, QKeyEvent, QPainter, QPaintEvent, QShowEvent
-from PySide6.QtWidgets import QHBoxLayout, QTreeView, QVBoxLayout, QWidget
+from PySide6.QtGui import QColor, QContextMenuEvent, QKeyEvent, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtWidgets import QHBoxLayout, QMenu, QTreeView, QVBoxLayout, QWidget
 
-from onnxscope_app.gui.widgets import current_theme, tooltip
+from onnxscope_app.gui.widgets import copy, current_theme, tooltip
 
 Row = TypeVar("Row")
 Index = QModelIndex | QPersistentModelIndex
@@ -65,6 +65,17 @@ class Table(QTreeView, Generic[Row]):
 
     def highlight(self, row: int) -> None:
         self.setCurrentIndex(self._model.index(row, 0))
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        """The table's own actions are about whatever its row leads to."""
+        if (index := self.currentIndex()).isValid():
+            self._choose(index)
+            words = "\t".join(index.siblingAtColumn(column).data() for column in range(self._model.columnCount()))
+            menu = QMenu(self)
+            menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            menu.addAction("Copy the row", lambda: copy(words.strip()))
+            menu.addActions(self.actions())
+            menu.popup(event.globalPos())
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         before = self.currentIndex().row()

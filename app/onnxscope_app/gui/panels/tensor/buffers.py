@@ -101,10 +101,11 @@ class BufferLayer(QOpenGLWidget):
         integers = {
             "strides": part.layout,
             "last": (part.shape[1] - 1, part.shape[2] - 1),
-            "odd": (int(colouring.nan[1:], 16), int(colouring.inf[1:], 16)),
+            "odd": (int(colouring.nan[1:], 16), int(colouring.inf[1:], 16), int(colouring.outlier[1:] or "-1", 16)),
         }
         floats = {
             "corner": (target.left() + 0.5, top - 0.5),
+            "levels": (colouring.scale.low, colouring.scale.high),
             "sampling": (row % 1, column % 1, down, across),
             **{name: (value,) for name, value in colouring.scale.uniforms.items()},
         }

@@ -10,6 +10,7 @@ from PySide6.QtGui import QAction, QActionGroup
 from PySide6.QtWidgets import QMenu
 
 from onnxscope_app.gui.colours import MAPS
+from onnxscope_app.gui.panels.tensor.look import AUTOMATIC
 from onnxscope_app.gui.panels.tensor.state import TensorState
 from onnxscope_app.gui.panels.tensor.subject import Subject
 
@@ -20,6 +21,12 @@ MODES = {
     "channels": "Channels",
     "line": "Line",
     "table": "Table",
+}
+_ACROSS = {
+    "": ("One channel", "Alt+7"),
+    "mean": ("Mean of all channels", "Alt+8"),
+    "max": ("Maximum of all channels", "Alt+9"),
+    "error": ("Largest error of all channels", "Alt+X"),
 }
 _LINE_FROM = 17
 """A single row that is shorter than this reads best as cells with numbers in them."""
@@ -45,8 +52,13 @@ class Commands(QObject):
             mode: self._action(title, partial(self.choose_mode, mode), f"Alt+{number}")
             for number, (mode, title) in enumerate(MODES.items(), 1)
         }
-        self.maps = {name: self._action(name.capitalize(), partial(state.restyle, map=name)) for name in MAPS}
-        for choices in (self.modes, self.maps):
+        self.maps = {
+            name: self._action(name.capitalize(), partial(state.restyle, map=name)) for name in (AUTOMATIC, *MAPS)
+        }
+        self.across = {
+            key: self._action(title, partial(state.reslice, across=key), keys) for key, (title, keys) in _ACROSS.items()
+        }
+        for choices in (self.modes, self.maps, self.across):
             group = QActionGroup(self)
             for action in choices.values():
                 action.setCheckable(True)
@@ -57,6 +69,9 @@ class Commands(QObject):
         self.log = self._switch("Log scale", lambda on: state.restyle(log=on), "Alt+L")
         self.relative = self._switch("Relative difference", lambda on: state.reslice(relative=on), "Alt+R")
         self.rgb = self._switch("Channels as RGB", lambda on: state.reslice(rgb=on), "Alt+C")
+        self.ranked = self._switch("Sort by error", lambda on: state.reslice(ranked=on), "Alt+S")
+        self.overlay = self._switch("Overlay on the input picture", lambda on: state.restyle(overlay=on), "Alt+O")
+        self.details = self._switch("Channel strip and histogram", lambda on: state.restyle(details=on), "Alt+I")
         self.pin = self._switch("Pin while stepping", state.pin, "Ctrl+P")
         self.pin.setIconText("Pin")
         self.automatic = self._action("Automatic range", partial(state.restyle, limits=None))
@@ -78,7 +93,10 @@ class Commands(QObject):
         self._state.changed.emit()
 
     def colour_menu(self) -> QMenu:
-        return _menu("Colours", [*self.maps.values()], [self.log, self.automatic], [self.relative, self.rgb])
+        return _menu("Colours", [*self.maps.values()], [self.log, self.automatic], [self.relative])
+
+    def channel_menu(self) -> QMenu:
+        return _menu("Maps", [*self.across.values(), self.rgb], [self.overlay], [self.ranked, self.details])
 
     def jump_menu(self) -> QMenu:
         return _menu("Go to", [*self.jumps.values()], self.turns, [self.fit])
@@ -86,7 +104,7 @@ class Commands(QObject):
     def mode_menu(self) -> QMenu:
         return _menu("Show as", [*self.modes.values()])
 
-    def refresh(self) -> None:
+    def refresh(self, overlays: bool) -> None:
         state, possible = self._state, self._possible_modes()
         subject = state.scene.subject if state.scene and state.scene.pictures else None
         channels = state.scene.slicing.lengths[0] if state.scene else 0
@@ -94,6 +112,9 @@ class Commands(QObject):
             **{action: mode in possible for mode, action in self.modes.items()},
             **{action: subject and _TARGETS[title][1](subject) is not None for title, action in self.jumps.items()},
             **dict.fromkeys(self.turns, channels > 1),
+            **dict.fromkeys((*self.across.values(), self.ranked), subject and channels > 1),
+            self.across["error"]: subject and channels > 1 and subject.difference,
+            self.overlay: overlays,
             self.relative: subject and subject.difference,
             self.rgb: subject and channels in (3, 4),
             self.pin: state.subject,
@@ -104,7 +125,10 @@ class Commands(QObject):
             action.setEnabled(bool(condition))
         self.modes[self.mode].setChecked(True)
         self.maps[state.look.map].setChecked(True)
-        self.pin.setChecked(state.pinned)
+        self.across[state.cut.across].setChecked(True)
+        ticks = {self.pin: state.pinned, self.rgb: state.scene and state.scene.rgb, self.ranked: state.cut.ranked}
+        for action, on in (ticks | {self.details: state.look.details}).items():
+            action.setChecked(bool(on))
 
     @property
     def _single_row(self) -> bool:

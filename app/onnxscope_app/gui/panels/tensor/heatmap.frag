@@ -7,7 +7,8 @@ uniform ivec4 strides;   // of planes, rows and columns, then the index of the f
 uniform ivec2 last;      // the last row and column, counted from that cell
 uniform vec2 corner;     // the centre of the top left pixel, in window coordinates
 uniform vec4 sampling;   // that pixel's place within its cell, then the rows and columns per pixel
-uniform ivec2 odd;       // the colours of NaN and inf
+uniform ivec3 odd;       // the colours of NaN, inf and outliers; the last is negative if they get none
+uniform vec2 levels;     // beyond which a value is an outlier
 uniform int palette[256];
 
 layout(location = 0) out vec4 colour;
@@ -26,7 +27,7 @@ void main() {
         magnitude = max(magnitude, max(magnitude_bits(green), magnitude_bits(blue)));
         code = (code << 16) | (shade(green) << 8) | shade(blue);
     } else {
-        code = palette[code];
+        code = odd.z >= 0 && (value < levels.x || value > levels.y) ? odd.z : palette[code];
     }
     if (magnitude >= 0x7f800000u) code = magnitude > 0x7f800000u ? odd.x : odd.y;
     colour = vec4(unpackUnorm4x8(uint(code)).bgr, 1.0);

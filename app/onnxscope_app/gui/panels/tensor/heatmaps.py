@@ -9,10 +9,22 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, QSizeF, Qt, QTimer, Signal
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QHideEvent, QMouseEvent, QPainter, QPen, QShowEvent, QWheelEvent
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontMetrics,
+    QHideEvent,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPen,
+    QShowEvent,
+    QWheelEvent,
+)
 
 from onnxscope.tensors import Array
 from onnxscope.tensors.planes import as_real
+from onnxscope_app.gui.panels.tensor import axes
 from onnxscope_app.gui.panels.tensor.look import Look, written
 from onnxscope_app.gui.panels.tensor.patch import NO_PATCH, Patch, ReadPatch
 from onnxscope_app.gui.panels.tensor.picture import Draw
@@ -55,6 +67,9 @@ class Heatmaps(Surface):
         self.viewport = Viewport()
         self.panes: list[Pane] = []
         self.marked: Cell | None = None
+        self.names = "", ""
+        """Of the rows and the columns."""
+        self.backdrop: QImage | None = None
         self._mode = "side"
         self._worker = worker
         self._numbers = NO_PATCH
@@ -114,8 +129,11 @@ class Heatmaps(Surface):
             self._paint_title(painter, self.scene, pane)
             painter.setPen(self.theme.border)
             painter.drawRect(pane.frame.adjusted(-1, -1, 0, 0))
+            self._paint_axes(painter, pane)
             painter.setClipRect(pane.frame)
             if pane.series in self.scene.pictures:
+                if self.backdrop and self.look.overlay:
+                    self._paint_backdrop(painter, pane, self.backdrop)
                 if self._legible(self.scene):
                     self._paint_numbers(painter, self.scene, pane)
                 elif remark := self.scene.remark(pane.series):
@@ -140,7 +158,8 @@ class Heatmaps(Surface):
             self._point(event.position())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._grip, self._swiping = event.position(), self._on_divider(event.position())
+        if event.button() == Qt.MouseButton.LeftButton:
+            self._grip, self._swiping = event.position(), self._on_divider(event.position())
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self._grip = None
@@ -193,7 +212,8 @@ class Heatmaps(Surface):
 
     def _slots(self, count: int) -> list[QRectF]:
         """In a row or a column: whichever gives the cells the more room on their tighter side."""
-        width, height = self.width() - 2, self.height() - 1
+        left = axes.left_margin(self.viewport.extent[0])
+        width, height = self.width() - left - 10, self.height() - 1 - 2 * axes.LINE
         in_row = QSizeF(max((width + _GAP) // count - _GAP, 1), max(height - _TITLE, 1))
         in_column = QSizeF(max(width, 1), max(height // count - _TITLE, 1))
         rows, columns = self.viewport.extent
@@ -203,8 +223,31 @@ class Heatmaps(Surface):
             return min(size.width() / columns, size.height() / rows)
 
         if tighter(in_column) > tighter(in_row):
-            return [QRectF(QPointF(1, _TITLE + n * (in_column.height() + _TITLE)), in_column) for n in range(count)]
-        return [QRectF(QPointF(1 + n * (in_row.width() + _GAP), _TITLE), in_row) for n in range(count)]
+            return [QRectF(QPointF(left, _TITLE + n * (in_column.height() + _TITLE)), in_column) for n in range(count)]
+        return [QRectF(QPointF(left + n * (in_row.width() + _GAP), _TITLE), in_row) for n in range(count)]
+
+    def _paint_axes(self, painter: QPainter, pane: Pane) -> None:
+        """Panes in a row share the first one's rows, and panes in a column the last one's columns."""
+        painter.save()
+        font = painter.font()
+        font.setPixelSize(10)
+        painter.setFont(font)
+        painter.setPen(self.theme.muted)
+        seen, (rows, columns) = pane.image & pane.slot, self.viewport.extent
+        if self._mode != "swipe" or pane is self.panes[0]:
+            if pane.slot.left() == self.panes[0].slot.left():
+                axes.paint_rows(painter, seen, pane.image, rows, self.names[0])
+            if pane.slot.top() == self.panes[-1].slot.top():
+                axes.paint_columns(painter, seen, pane.image, columns, self.names[1])
+        painter.restore()
+
+    def _paint_backdrop(self, painter: QPainter, pane: Pane, picture: QImage) -> None:
+        across, down = picture.width() / pane.image.width(), picture.height() / pane.image.height()
+        seen = pane.frame.translated(-pane.image.topLeft())
+        source = QRectF(seen.x() * across, seen.y() * down, seen.width() * across, seen.height() * down)
+        painter.setOpacity(0.45)
+        painter.drawImage(pane.frame, picture, source)
+        painter.setOpacity(1)
 
     def _paint_title(self, painter: QPainter, scene: ShownPlane, pane: Pane) -> None:
         painter.save()

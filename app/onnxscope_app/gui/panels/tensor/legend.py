@@ -45,7 +45,9 @@ class ColourBars(QWidget):
     def present(self, scene: ShownPlane, look: Look, with_gap: bool) -> None:
         paint = look.colouring(scene, "a")
         self.lanes.present(paint, look)
-        self.key.explain([(paint.nan, "NaN"), (paint.inf, "inf")], look.theme)
+        self.key.explain(
+            [(paint.nan, "NaN"), (paint.inf, "inf"), *[(paint.outlier, "outlier")] * bool(paint.outlier)], look.theme
+        )
         self.gap.setVisible(with_gap := with_gap and "gap" in scene.pictures and scene.extremes("gap")[1] > 0)
         if with_gap:
             self.gap.present(look.colouring(scene, "gap"), look)
@@ -83,8 +85,8 @@ class Readout(QWidget):
     def _show(self, scene: ShownPlane, patch: Patch) -> None:
         cell = patch.rows.start, patch.columns.start
         index = [str(at) for at in scene.slicing.element(*cell)]
-        if scene.rgb and scene.slicing.channels is not None:
-            index[scene.slicing.channels] = ":3"
+        if (scene.rgb or scene.across) and scene.slicing.channels is not None:
+            index[scene.slicing.channels] = ":3" if scene.rgb else ":"
         self.index.setText(f"[{', '.join(index)}]")
         for series, label in self.values.items():
             found = ", ".join(written(value, brief=scene.rgb or series == "gap") for value in patch.at(series, *cell))

@@ -1,11 +1,11 @@
 """Every channel as a small heatmap, worst first."""
 
-from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QWheelEvent
 from PySide6.QtWidgets import QScrollBar
 
 from onnxscope_app.gui.panels.tensor.look import Look
-from onnxscope_app.gui.panels.tensor.picture import Draw
+from onnxscope_app.gui.panels.tensor.picture import SQUARE_UP_TO, Draw
 from onnxscope_app.gui.panels.tensor.scene import TILE_CELLS, Channels
 from onnxscope_app.gui.panels.tensor.surface import Surface
 
@@ -53,17 +53,17 @@ class Mosaic(Surface):
         self.scroll_bar.setPageStep(down)
         self.scroll_bar.setMaximum(max(-(-len(channels.order) // across) - down, 0))
         self.scroll_bar.setVisible(self.scroll_bar.maximum() > 0)
-        first, pitch = self.scroll_bar.value() * across, side + GAP
+        first, pitch = self.scroll_bar.value() * across, side.height() + GAP
         spread = (self.width() - 4 + GAP) // across
         self.tiles = {
-            channel: QRectF(2 + n % across * spread, 2 + n // across * pitch, side, side)
+            channel: QRectF(QPointF(2 + n % across * spread, 2 + n // across * pitch), side)
             for n, channel in enumerate(channels.order[first : first + across * (down + self._large)])
         }
         survey, clip = channels.survey, self.to_pixels(QRectF(self.rect()))
         return [
             Draw(
                 channels.picture,
-                self._look.spanning(survey.minimum[at], survey.maximum[at]),
+                self._look.spanning(survey.minimum[at], survey.maximum[at], channels.subject),
                 self.to_pixels(tile),
                 clip,
                 at,
@@ -99,11 +99,14 @@ class Mosaic(Surface):
     def _channel_at(self, at: QPointF) -> int | None:
         return next((channel for channel, tile in self.tiles.items() if tile.contains(at)), None)
 
-    def _grid(self) -> tuple[int, int, int]:
-        """A tile's side, and how many whole tiles fit across and down."""
-        side = TILE_CELLS if self._large else SMALL_TILE
+    def _grid(self) -> tuple[QSizeF, int, int]:
+        """A tile's size, which has the map's proportions within limits, and how many whole ones fit across and down."""
+        rows, columns = self.channels.extent if self.channels else (1, 1)
+        aspect = min(max(columns / rows, 1 / SQUARE_UP_TO), SQUARE_UP_TO)
+        wide = round(TILE_CELLS * aspect**0.5 if self._large else SMALL_TILE * aspect)
         width, height = self.width() - 4 + GAP, self.height() - 4 + GAP
-        across = max(width // (side + GAP), 1)
+        across = max(width // (wide + GAP), 1)
         if self._large:
-            side = max(width // across - GAP, 1)
-        return side, across, max(height // (side + GAP), 1)
+            wide = max(width // across - GAP, 1)
+        high = max(round(wide / aspect), 1) if self._large else SMALL_TILE
+        return QSizeF(wide, high), across, max(height // (high + GAP), 1)

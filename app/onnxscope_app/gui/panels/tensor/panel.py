@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QResizeEvent
+from PySide6.QtGui import QAction, QImage, QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from onnxscope.debugger.records import LaneName
@@ -16,7 +16,7 @@ from onnxscope.model import Node
 from onnxscope.tensors import to_host
 from onnxscope.tensors.statistics import as_builtin
 from onnxscope_app.gui.dialogs.common import tell
-from onnxscope_app.gui.panels.tensor import mosaic
+from onnxscope_app.gui.panels.tensor import axes, mosaic
 from onnxscope_app.gui.panels.tensor.commands import MODES, Commands
 from onnxscope_app.gui.panels.tensor.controls import AxisBar, PortChips
 from onnxscope_app.gui.panels.tensor.heatmaps import Heatmaps
@@ -33,7 +33,9 @@ from onnxscope_app.gui.session.worker import describe
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
 from onnxscope_resources.theme import Theme
 
-_ROOMY = 560
+_CRAMPED = 540
+"""Under this height the histogram leaves its room to the heatmaps, if there is a channel strip too."""
+_ROOMY = 720
 """From this height there is room for a second row of channels and a taller histogram."""
 _FEW = 16
 """So few elements need no histogram."""
@@ -61,6 +63,8 @@ class TensorPanel(QWidget):
         self.tensor_name = ""
         self._pointer: tuple[int, int] | None = None
         self._closing_in = False
+        self._picture: QImage | None = None
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self._lay_out()
         self._listen()
         self._present()
@@ -80,6 +84,7 @@ class TensorPanel(QWidget):
 
     def clear(self) -> None:
         """Drops every lease."""
+        self._picture = axes.input_picture(self._run.setup.inputs) if self._run.setup else None
         self.state.clear(self._run.labels)
         self.heatmaps.release()
         self.mosaic.release()
@@ -102,14 +107,20 @@ class TensorPanel(QWidget):
 
     def _lay_out(self) -> None:
         choices = self.choices
-        self._menus = [choices.mode_menu(), choices.jump_menu(), self.axes.menu, choices.colour_menu()]
-        self._mode_chip, jump_chip, axes_chip, self._colour_chip = (
+        self._menus = [
+            choices.mode_menu(),
+            choices.jump_menu(),
+            self.axes.menu,
+            choices.channel_menu(),
+            choices.colour_menu(),
+        ]
+        self._mode_chip, jump_chip, axes_chip, maps_chip, colour_chip = (
             Chip(each.title(), menu=each) for each in self._menus
         )
         self._mode_chips = _strip(*map(Chip, choices.modes.values()))
         self._top = _strip(self.ports, self._mode_chips, self._mode_chip, stretch=self.ports)
         self._tools = _strip(
-            self.heading, Chip(choices.pin), axes_chip, jump_chip, self._colour_chip, stretch=self.heading
+            self.heading, Chip(choices.pin), axes_chip, jump_chip, maps_chip, colour_chip, stretch=self.heading
         )
         self._pages = QStackedWidget()
         for page in (self.heatmaps, self.message, self.line, self.table):
@@ -156,12 +167,16 @@ class TensorPanel(QWidget):
         numeric = scene if scene and scene.pictures else None
         channels = numeric.slicing.lengths[0] if numeric else 0
 
-        self.choices.refresh()
+        picture, extent = self._picture, mapped.extent if mapped else (1, 1)
+        fits = picture and min(extent) > 1 and 0.8 < extent[1] / extent[0] * picture.height() / picture.width() < 1.25
+        self.heatmaps.backdrop = picture if fits else None
+        if mapped:
+            self.heatmaps.names = axes.names(mapped.slicing, self._run.declared.get(mapped.subject.name))
+        self.choices.refresh(overlays=bool(fits))
         self.ports.present(subject.ports if subject else (), subject.name if subject else "")
         self.heading.setText(" · ".join(filter(None, (subject.name, subject.description))) if subject else "")
         self.message.setText(self._explanation())
         self._mode_chip.setText(MODES[mode])
-        self._colour_chip.setText(look.map.capitalize())
         self.axes.present(state.slicing if scene else None, subject.items if subject else 0, state.item, mode == "line")
         self.heatmaps.present(mapped, look, mode, marked)
         self.line.present(scene if page is self.line else None, look, marked)
@@ -181,9 +196,8 @@ class TensorPanel(QWidget):
             self.bars: mapped,
             self.readout: mapped or page is self.line,
             self.mosaic_title: channels > 1,
-            self._strip: channels > 1,
+            self._strip: channels > 1 and (look.details or large),
             self._channel_line: any(not slider.isHidden() for slider in self.axes.sliders),
-            self.histogram: numeric and numeric.subject.statistics[0].count > _FEW,
         }
         for widget, condition in shown.items():
             widget.setVisible(bool(condition))
@@ -207,8 +221,11 @@ class TensorPanel(QWidget):
         wide, roomy = self.width() >= self._mode_chips.sizeHint().width() + 260, self.height() >= _ROOMY
         self._mode_chips.setVisible(wide)
         self._mode_chip.setVisible(not wide)
-        self.histogram.setFixedHeight(96 if roomy else 60)
         pitch, scene = mosaic.SMALL_TILE + mosaic.GAP, self.state.scene
+        many = bool(scene and scene.pictures and scene.subject.statistics[0].count > _FEW)
+        cramped = self.height() < _CRAMPED and not self._strip.isHidden()
+        self.histogram.setVisible(many and self.state.look.details and not cramped)
+        self.histogram.setFixedHeight(96 if roomy else 60)
         two_rows = roomy and scene is not None and scene.slicing.lengths[0] * pitch > self.width() - 36
         height = (1 + two_rows) * pitch - 1
         self._strip.setMinimumHeight(height)
@@ -226,7 +243,7 @@ class TensorPanel(QWidget):
 
     def _request_edit(self, lane: LaneName, row: int, column: int) -> None:
         scene = self.state.scene
-        if scene and lane in scene.subject.sides and scene.subject.sides[lane].plain:
+        if scene and not scene.across and lane in scene.subject.sides and scene.subject.sides[lane].plain:
             slicing = scene.slicing_of(lane)
             if row < slicing.lengths[1] and column < slicing.lengths[2]:
                 self.element_edit_requested.emit(scene.subject.name, lane, slicing.element(row, column))

@@ -5,18 +5,24 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
+
 from onnxscope import text
 from onnxscope.debugger.records import LaneName
 from onnxscope.model import Node
 from onnxscope.tensors import Array
-from onnxscope.tensors.colours import Scale
-from onnxscope.tensors.planes import Planes, Survey, block_for, gap, planes_of
+from onnxscope.tensors.colours import Scale, robust
+from onnxscope.tensors.planes import ALL, HostPlanes, Planes, Survey, as_real, block_for, gap, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.panels.tensor.picture import Picture
 from onnxscope_app.gui.panels.tensor.subject import Subject, read_subject
 from onnxscope_app.gui.session.requests import Engine, Read
 
 Series = LaneName | Literal["gap"]
+Across = Literal["", "mean", "max", "error"]
+"""One plane that stands for all channels. `error` takes, at each place, the channel where the lanes differ most."""
+_SAMPLED = 96
+"""Rows and columns, to find the bulk of a plane's values from."""
 BINS = 96
 TILE_CELLS = 128
 
@@ -33,6 +39,9 @@ class ShownPlane:
     """Empty for text."""
     surveys: dict[Series, Survey]
     relative: bool
+    across: Across = ""
+    levels: tuple[float, float] = (0.0, 1.0)
+    """The lanes' extremes, less outliers."""
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -76,6 +85,8 @@ class Channels:
     survey: Survey
     order: list[int]
     ranked: bool
+    subject: Subject
+    extent: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,11 @@ class Cut:
     """What is made of a tensor's planes."""
 
     relative: bool = False
-    rgb: bool = False
+    rgb: bool | None = None
+    """None shows a picture that is an input of the model as one."""
+    across: Across = ""
+    ranked: bool = True
+    """The channels are listed worst first."""
 
 
 @dataclass(frozen=True)
@@ -139,11 +154,14 @@ class ReadPlane(Read[ShownPlane]):
     def perform(self, engine: Engine) -> ShownPlane:
         subject, slicing, relative = self.subject, self.slicing, self.cut.relative
         stacks = _stacks(subject, slicing)
-        rgb = self.cut.rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
+        across = self.cut.across if subject.statistics and slicing.lengths[0] > 1 else ""
+        across = "" if across == "error" and not subject.difference else across
+        rgb = subject.fed and is_picture(slicing) if self.cut.rgb is None else self.cut.rgb
+        rgb = rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
         planes: dict[Series, Planes] = {}
-        for lane, stack in stacks.items():
+        for lane, stack in (_reduced(stacks, across, relative) if across else stacks).items():
             channel = _slicing_of(subject, lane, slicing).channel
-            planes[lane] = stack.cut(slice(3) if rgb else slice(channel, channel + 1))
+            planes[lane] = stack if across else stack.cut(slice(3) if rgb else slice(channel, channel + 1))
         if not subject.statistics:
             return ShownPlane(subject, slicing, planes, {}, {}, relative)
         if subject.difference:
@@ -151,13 +169,31 @@ class ReadPlane(Read[ShownPlane]):
         surveys = {series: each.survey() for series, each in planes.items()}
         centre = centre_of(subject)
         pictures = {series: Picture.of(each, 0.0 if series == "gap" else centre) for series, each in planes.items()}
-        return ShownPlane(subject, slicing, planes, pictures, surveys, relative)
+        shown = ShownPlane(subject, slicing, planes, pictures, surveys, relative, across)
+        reference = next(iter(planes.values()))
+        steps = (slice(None, None, length // _SAMPLED | 1) for length in reference.shape[1:])
+        sample = as_real(reference.cut(ALL, *steps).numpy())
+        return replace(shown, levels=robust(sample, *shown.extremes(*subject.sides)))
+
+
+def is_picture(slicing: Slicing) -> bool:
+    return slicing.lengths[0] in (1, 3, 4) and min(slicing.lengths[1:]) >= 16 and len(slicing.shape) > 2
+
+
+def _reduced(stacks: dict[LaneName, Planes], across: Across, relative: bool) -> dict[LaneName, Planes]:
+    arrays = {lane: as_real(stack.numpy()) for lane, stack in stacks.items()}
+    if across == "error":
+        worst = gap(*map(HostPlanes, arrays.values()), relative=relative).numpy().argmax(0)[None]
+        return {lane: HostPlanes(np.take_along_axis(array, worst, 0)) for lane, array in arrays.items()}
+    with np.errstate(all="ignore"):
+        return {lane: HostPlanes(getattr(array, across)(0, keepdims=True)) for lane, array in arrays.items()}
 
 
 @dataclass(frozen=True)
 class ReadChannels(Read[Channels | None]):
     subject: Subject
     slicing: Slicing
+    ranked: bool = True
 
     def perform(self, engine: Engine) -> Channels | None:
         if self.slicing.lengths[0] == 1:
@@ -166,9 +202,10 @@ class ReadChannels(Read[Channels | None]):
         tested, centre = stacks.get("b") or stacks["a"], centre_of(subject)
         block = [block_for(length, TILE_CELLS) for length in tested.shape[1:]]
         picture = Picture.of(tested.shrink(block[0], block[1], centre) if max(block) > 1 else tested, centre)
-        ranked = subject.fault_at is not None or bool(subject.difference and not subject.difference.identical)
+        differ = subject.fault_at is not None or bool(subject.difference and not subject.difference.identical)
+        ranked = self.ranked and differ
         order = _worst_first(subject, stacks) if ranked else list(range(tested.shape[0]))
-        return Channels(picture, tested.survey(), order, ranked)
+        return Channels(picture, tested.survey(), order, ranked, subject, tested.shape[1:])
 
 
 @dataclass(frozen=True)

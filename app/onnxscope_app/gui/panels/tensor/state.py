@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from onnxscope.debugger import LaneName
+from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.model import Node
 from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.panels.tensor.look import Look
@@ -78,7 +78,12 @@ class TensorState(QObject):
 
     @property
     def marked_cell(self) -> tuple[int, int] | None:
-        return self.scene.slicing.cell(self.marked) if self.scene and self.marked is not None else None
+        if not self.scene or self.marked is None:
+            return None
+        slicing = self.scene.slicing
+        if self.scene.across and slicing.channels is not None:
+            slicing = slicing.moved(slicing.channels, self.marked[slicing.channels])
+        return slicing.cell(self.marked)
 
     def clear(self, labels: Mapping[LaneName, str]) -> None:
         self._forget()
@@ -104,6 +109,10 @@ class TensorState(QObject):
             self.changed.emit()
         else:
             self.select(*self._selected)
+
+    def pin_at(self, record: StepRecord, name: str) -> None:
+        self.node, self.step, self.name, self.pinned = record.node, record.index, name, True
+        self.load()
 
     def load(self, at: int | None = None) -> None:
         if self.node is None:
@@ -167,7 +176,9 @@ class TensorState(QObject):
             return
         subject, slicing = self.scene.subject, self.scene.slicing
         details: dict[str, Read[Any]] = {
-            "channels": ReadChannels(subject, reduce(partial(Slicing.moved, position=0), slicing.axes, slicing)),
+            "channels": ReadChannels(
+                subject, reduce(partial(Slicing.moved, position=0), slicing.axes, slicing), self.cut.ranked
+            ),
             "histogram": ReadHistogram(subject, self.look.log),
         }
         for detail, request in details.items():

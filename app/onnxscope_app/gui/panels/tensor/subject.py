@@ -13,7 +13,18 @@ from onnxscope.debugger import Run, StepRecord
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
 from onnxscope.model import Node
-from onnxscope.tensors import Array, DeviceTensor, Difference, Shape, Statistics, Value, difference, summarise, to_host
+from onnxscope.tensors import (
+    Array,
+    DeviceTensor,
+    Difference,
+    Shape,
+    Statistics,
+    Value,
+    difference,
+    is_float,
+    summarise,
+    to_host,
+)
 from onnxscope.tensors.summary import describe
 from onnxscope_app.gui.session.requests import Engine, Read
 
@@ -58,6 +69,8 @@ class Subject:
     differs: bool = False
     """By more than the tolerance."""
     wanted_at: int | None = None
+    fed: bool = False
+    """It is an input of the model."""
 
     @property
     def tested(self) -> Side:
@@ -75,6 +88,16 @@ class Subject:
         return [each for each in found if each] if all(found) else []
 
     @property
+    def real(self) -> bool:
+        return is_float(self.tested.tensor.dtype)
+
+    @property
+    def signed(self) -> bool:
+        """Its values lie well to both sides of zero."""
+        of = self.statistics[-1]
+        return min(-of.minimum, of.maximum) > of.deviation / 4 > 0
+
+    @property
     def fault_at(self) -> int | None:
         """The flat index, in `tested`, of the element to look at first."""
         if self.wanted_at is not None:
@@ -88,7 +111,7 @@ def read_subject(run: Run, node: Node, step: int | None, name: str | None, item:
     """With no name: the node's first output, or before it has run, the first input that has a value."""
     ports = _ports(run, node)
     names = [name] if name else [port.name for port in sorted(ports, key=lambda port: port.kind != "out")]
-    subjects = (_read(run, step, Subject(each, ports, {}, {}), item) for each in names)
+    subjects = (_read(run, step, Subject(each, ports, {}, {}, fed=each in run.feeds.values), item) for each in names)
     first = next(subjects, Subject("", ports, {}, {"a": "This node has no tensors."}))
     if first.description or (run.model.recorded and step is not None):
         return first

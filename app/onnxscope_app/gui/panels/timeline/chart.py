@@ -123,7 +123,7 @@ class StepChart(Chart):
         # Shape arithmetic is exact, and would pull the curve to the floor between any two real nodes.
         accumulated = largest(np.where(steps["static"] & (steps["accumulated"] == 0), np.nan, steps["accumulated"]))
         local, suspect, tolerance = largest(steps["local"]), largest(steps["suspect"]) > 0, largest(steps["tolerance"])
-        judged, y = local >= 0, _level(local)
+        judged, y = local >= 0, _level(np.fmax(local, 0))
         for curve, values, known, pen in (
             (self._tolerance, tolerance, judged, pg.mkPen(theme.muted, style=Qt.PenStyle.DashLine)),
             (self._local, local, local > 0, blend(theme.panel, theme.good, 0.55)),

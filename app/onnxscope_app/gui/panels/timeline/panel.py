@@ -92,7 +92,7 @@ class TimelinePanel(QWidget):
         self.chart.setVisible(bool(run.records))
         entries = []
         for lane, label in run.labels.items():
-            time = "" if np.isnan(steps[lane]).all() else text.duration(np.nansum(steps[lane]))
+            time = "" if np.isnan(steps[lane]).all() else f"{text.duration(np.nansum(steps[lane]))} in one run"
             entries.append((getattr(theme, lane), f"{lane.upper()}  {label}  {time}"))
         if run.compares:
             entries += (theme.good, "local error"), (theme.text, "accumulated error"), (theme.muted, "tolerance")

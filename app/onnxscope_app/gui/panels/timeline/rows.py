@@ -46,11 +46,13 @@ COLUMNS = {
     "op": Column("Operator", "operator", 156),
     "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
     "placement": Column("Placement", "placement", 100, help="In lane B if there is one. Of several, a fallback shows."),
-    "a": Column("A time", "a_seconds", 84, text.duration, "Kernel time, without compiling and transfers"),
-    "b": Column("B time", "b_seconds", 82, text.duration, "Kernel time, without compiling and transfers"),
-    "share": Column("Share", "share", 72, "{:.1%}".format, "Of the time of all steps, in lane B if there is one"),
-    "median": Column("Median", "median_seconds", 82, text.duration),
-    "spread": Column("Spread", "spread_seconds", 82, text.duration, "The interquartile range of the profile's runs"),
+    "a": Column("A time", "a_seconds", 96, text.duration, "Kernel time, without compiling and transfers"),
+    "b": Column("B time", "b_seconds", 96, text.duration, "Kernel time, without compiling and transfers"),
+    "ratio": Column("B / A", "b_over_a", 64, "{:.2f}×".format, "Of the two times beside it"),
+    "a_share": Column("A share", "a_share", 84, "{:.1%}".format, "Of the time of all nodes"),
+    "b_share": Column("B share", "b_share", 84, "{:.1%}".format, "Of the time of all nodes"),
+    "a_spread": Column("A spread", "a_spread_seconds", 96, text.duration, "The interquartile range of the runs"),
+    "b_spread": Column("B spread", "b_spread_seconds", 96, text.duration, "The interquartile range of the runs"),
     "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),
     "bytes": Column("Bytes", "bytes", 78, lambda size: text.size(int(size)), "Inputs read and results written, once"),
     "local": Column("Local error", "local_error", 126, text.error, "What the node itself adds"),
@@ -71,6 +73,16 @@ class Sheet:
     """The column that it is sorted by, and whether downwards."""
     notes: Mapping[str, str]
     """What to say of a column in place of its usual help."""
+    runs: Mapping[str, int]
+    """For each lane that was profiled, of how many runs its times are the medians."""
+
+    def title(self, column: str) -> str:
+        if (lane := _lane(column)) is None:
+            return COLUMNS[column].title
+        return f"{COLUMNS[column].title}\n{f'median of {self.runs[lane]}' if lane in self.runs else 'one run'}"
+
+    def field(self, column: str) -> str:
+        return COLUMNS[column].field.replace("_", "_profile_", int(_lane(column) in self.runs))
 
     def text(self, column: str, group: int) -> str:
         value = float(self.numbers[column][group])
@@ -91,11 +103,15 @@ class Sheet:
         ]
         with writing(path) as file:
             writer = csv.writer(codecs.getwriter("utf-8-sig")(file))
-            writer.writerow(COLUMNS[column].field for column in self.columns)
+            writer.writerow(map(self.field, self.columns))
             writer.writerows(zip(*cells, strict=True))
 
 
-EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, ("", False), {})
+EMPTY = Sheet([], np.zeros(0, np.intp), {}, {}, ("", False), {}, {})
+
+
+def _lane(column: str) -> str | None:
+    return column[0] if column.partition("_")[0] in ("a", "b") else None
 
 
 def _number(value: float) -> str:
@@ -128,7 +144,7 @@ class Rows(QAbstractTableModel):
             return None
         name, (sorted_by, downwards) = self.sheet.columns[section], self.sheet.order
         answers: dict[int, object] = {
-            Role.DisplayRole: COLUMNS[name].title + (" ▾" if downwards else " ▴") * (name == sorted_by),
+            Role.DisplayRole: self.sheet.title(name) + (" ▾" if downwards else " ▴") * (name == sorted_by),
             Role.ToolTipRole: tooltip(self.sheet.notes.get(name, COLUMNS[name].help)),
             Role.TextAlignmentRole: _alignment(name),
         }
@@ -155,7 +171,7 @@ class Cells(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(rect, QColor(theme.selected))
         rect = rect.adjusted(7, 0, -7, 0)
-        if column == "share" and (share := sheet.numbers[column][group]) > 0:
+        if column.endswith("share") and (share := sheet.numbers[column][group]) > 0:
             painter.fillRect(QRect(rect.left(), rect.bottom() - 1, int(share * rect.width()), 2), QColor(theme.muted))
         words = option.fontMetrics.elidedText(sheet.text(column, group), Qt.TextElideMode.ElideMiddle, rect.width())
         painter.setPen(QColor(self._colour(column, group)))
@@ -170,7 +186,7 @@ class Cells(QStyledItemDelegate):
             return theme.warning
         if column == "id" or math.isnan(value):
             return theme.muted
-        return {"a": theme.a, "b": theme.b}.get(column, theme.text)
+        return {"a": theme.a, "b": theme.b}.get(_lane(column) or "", theme.text)
 
 
 def _alignment(column: str) -> Qt.AlignmentFlag:

@@ -75,7 +75,7 @@ class NodeTable(QWidget):
         self._refresh_if_shown()
 
     def _show_profile(self) -> None:
-        self._order = "median", True
+        self._order = max(self._run.profiles), True
         self._refresh_if_shown()
 
     def select(self, node: Node | None, step: int | None = None) -> None:
@@ -180,14 +180,14 @@ class NodeTable(QWidget):
         return self._wanted
 
     def _sheet(self) -> Sheet:
-        groups, profile = self._grouped(self._grouping), self._run.profile
-        numbers = total(groups, self._filtered(), self._run.log.columns, profile)
+        groups, profiles = self._grouped(self._grouping), self._run.profiles
+        numbers = total(groups, self._filtered(), self._run.log.columns, profiles)
         numbers["id"] = numbers["name"] = numbers["op"] = np.arange(len(groups.names), dtype=float)
         hidden = {"nodes"} if self._grouping == UNGROUPED else {"id", "op"}
-        hidden |= {"b", "local", "accumulated"} if not self._run.compares else set()
-        hidden |= set() if profile else {"median", "spread"}
+        hidden |= {"b", "b_share", "ratio", "local", "accumulated"} if not self._run.compares else set()
+        hidden |= {f"{lane}_spread" for lane in ("a", "b") if lane not in profiles}
         if self._order[0] in hidden:
-            self._order = ("id", False) if self._grouping == UNGROUPED else ("share", True)
+            self._order = ("id", False) if self._grouping == UNGROUPED else ("b" if self._run.compares else "a", True)
         column, downwards = self._order
         keys = numbers[column]
         if column in ("name", "op"):
@@ -196,11 +196,11 @@ class NodeTable(QWidget):
         rows = np.flatnonzero(numbers["nodes"])
         rows = rows[np.argsort(-keys[rows] if downwards else keys[rows], kind="stable")]
         notes: dict[str, str] = {name: f"{label}. {COLUMNS[name].help}" for name, label in self._run.labels.items()}
-        if profile:
-            notes["median"] = f"Of {text.count(len(profile.walls), 'run')} on {profile.backend}: {profile.device}"
+        notes |= {lane: f"Kernel time on {profile.backend}: {profile.device}" for lane, profile in profiles.items()}
+        runs: dict[str, int] = {lane: len(profile.walls) for lane, profile in profiles.items()}
         words = {"name": groups.names.__getitem__, "op": lambda node: self._nodes[node].kind}
         words |= {error: partial(self._error_in_words, groups, error) for error in ("local", "accumulated")}
-        return Sheet([name for name in COLUMNS if name not in hidden], rows, numbers, words, self._order, notes)
+        return Sheet([name for name in COLUMNS if name not in hidden], rows, numbers, words, self._order, notes, runs)
 
     def _error_in_words(self, groups: Groups, error: str, group: int) -> str:
         steps = self._run.log.columns
@@ -228,15 +228,14 @@ class NodeTable(QWidget):
         self.summary.setText(self._summed_up(sheet))
 
     def _summed_up(self, sheet: Sheet) -> str:
-        if not (self._run.log.records or self._run.profile):
+        if not (self._run.log.records or self._run.profiles):
             return "Nodes appear here as they run." if self._model else ""
-        sums = {name: np.nansum(sheet.numbers[name]) for name in ("nodes", "share", "median")}
-        parts = [text.count(int(sums["nodes"]), "node")]
-        if self._run.log.records and (self._within or self.filter.text()):
-            parts.append(f"{sums['share']:.1%} of the time")
-        if self._run.profile:
-            runs = text.count(len(self._run.profile.walls), "run")
-            parts.append(f"medians of {runs} add up to {text.duration(sums['median'])} on {self._run.profile.device}")
+        parts = [text.count(int(np.nansum(sheet.numbers["nodes"])), "node")]
+        for lane, label in self._run.labels.items():
+            if np.isfinite(times := sheet.numbers[lane]).any():
+                share = f" ({np.nansum(sheet.numbers[f'{lane}_share']):.1%})" * bool(self._within or self.filter.text())
+                how = "profiled" if lane in sheet.runs else "one run"
+                parts.append(f"{lane.upper()} {label} {text.duration(np.nansum(times))}{share}, {how}")
         if self._grouping != UNGROUPED:
             parts.append("double-click a group to see its nodes")
         return " · ".join(parts)

@@ -1,15 +1,16 @@
 """Sums steps up by node, operator or scope. Times and costs add up, and the worst error counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
 from onnxscope.analysis.profile import Profile
+from onnxscope.debugger import LaneName
 from onnxscope.model import Node
 from onnxscope_app.gui.arrays import Flags, Floats, Ints
-from onnxscope_app.gui.session.step_log import PLACEMENTS, Columns, tested_times
+from onnxscope_app.gui.session.step_log import PLACEMENTS, Columns
 
 UNGROUPED, BY_OPERATOR = "none", "operator"
 
@@ -48,9 +49,12 @@ def group(nodes: list[Node], grouping: str) -> Groups:
     return Groups(grouping, list(places), np.array([places[name] for name in names], np.intp))
 
 
-def total(groups: Groups, wanted: Flags, steps: Columns, profile: Profile | None) -> dict[str, Floats]:
-    """Each quantity for each group, over the nodes that are `wanted`. NaN where there is nothing to tell."""
-    count, whole = len(groups.names), np.nansum(tested_times(steps))
+def total(groups: Groups, wanted: Flags, steps: Columns, profiles: Mapping[LaneName, Profile]) -> dict[str, Floats]:
+    """Each quantity for each group, over the nodes that are `wanted`. NaN where there is nothing to tell.
+
+    A profiled lane's time is the sum of its nodes' medians, so that totals do not change with the grouping.
+    """
+    count = len(groups.names)
     kept = np.flatnonzero(wanted[steps["node"]])
     nodes = steps["node"][kept]
     owners = groups.of_node[nodes]
@@ -66,25 +70,25 @@ def total(groups: Groups, wanted: Flags, steps: Columns, profile: Profile | None
         return np.where(found < 0, np.nan, found)
 
     totals = {
-        "a": summed(steps["a"]),
-        "b": summed(steps["b"]),
-        "share": summed(tested_times(steps)) / (whole or np.nan),
         "flops": summed(steps["flops"]),
         "bytes": summed(steps["traffic"]),
         **{name: largest(steps[name]) for name in ("placement", "local", "accumulated", "suspect")},
-        "median": np.full(count, np.nan),
-        "spread": np.full(count, np.nan),
     }
     seen = np.zeros(len(wanted), bool)
     seen[nodes] = True
-    if profile and (timed := [entry for entry in profile.nodes if wanted[entry.node.id]]):
-        ids = [entry.node.id for entry in timed]
-        seen[ids] = True
-        # A group's time is summed within each run first: spreads do not add up.
-        runs = np.zeros((count, len(timed[0].samples)))
-        np.add.at(runs, groups.of_node[ids], [entry.samples for entry in timed])
-        rows = np.unique(groups.of_node[ids])
-        low, totals["median"][rows], high = np.percentile(runs[rows], (25, 50, 75), axis=1)
-        totals["spread"][rows] = high - low
-        np.fmax.at(totals["placement"], groups.of_node[ids], [PLACEMENTS.index(entry.placement) for entry in timed])
+    for lane in ("a", "b"):
+        times, spreads, whole = summed(steps[lane]), np.full(count, np.nan), np.nansum(steps[lane])
+        if (profile := profiles.get(lane)) and (timed := [entry for entry in profile.nodes if wanted[entry.node.id]]):
+            ids = [entry.node.id for entry in timed]
+            seen[ids], owner, samples = True, groups.of_node[ids], np.array([entry.samples for entry in timed])
+            known, whole = np.bincount(owner, minlength=count) > 0, profile.total
+            times = np.where(known, np.bincount(owner, np.median(samples, axis=1), count), np.nan)
+            # Spreads do not add up, so a group's time is summed within each run first.
+            runs = np.zeros((count, samples.shape[1]))
+            np.add.at(runs, owner, samples)
+            spreads = np.where(known, np.subtract(*np.percentile(runs, (75, 25), axis=1)), np.nan)
+            if lane == "b" or not np.isfinite(steps["b"]).any():
+                np.fmax.at(totals["placement"], owner, [PLACEMENTS.index(entry.placement) for entry in timed])
+        totals |= {lane: times, f"{lane}_share": times / (whole or np.nan), f"{lane}_spread": spreads}
+    totals["ratio"] = totals["b"] / np.where(totals["a"] > 0, totals["a"], np.nan)
     return totals | {"nodes": np.bincount(groups.of_node[seen], minlength=count).astype(float)}

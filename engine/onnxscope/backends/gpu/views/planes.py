@@ -48,7 +48,8 @@ class GpuPlanes(Planes):
     def cut(self, planes: slice = ALL, rows: slice = ALL, columns: slice = ALL) -> Self:
         spans = [range(length)[part] for length, part in zip(self.shape, (planes, rows, columns), strict=True)]
         skipped = sum(span.start * stride for span, stride in zip(spans, self.strides, strict=True))
-        return replace(self, shape=tuple(map(len, spans)), offset=self.offset + skipped)
+        strides = tuple(span.step * stride for span, stride in zip(spans, self.strides, strict=True))
+        return replace(self, shape=tuple(map(len, spans)), strides=strides, offset=self.offset + skipped)
 
     def numpy(self) -> Array:
         return self.shrink(1, 1, 0.0).tensor.numpy()

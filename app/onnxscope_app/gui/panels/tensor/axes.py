@@ -1,0 +1,80 @@
+"""The indices and the names along a heatmap's edges, and the input picture that can show through it."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QImage, QPainter
+
+from onnxscope.model import Signature
+from onnxscope.tensors import Array, is_numeric
+from onnxscope.tensors.planes import as_real, planes_of
+from onnxscope.tensors.slicing import Slicing
+from onnxscope_app.gui.colours import to_image
+from onnxscope_app.gui.panels.tensor.scene import is_picture
+
+LINE = 12
+"""The height of a line of an axis."""
+DIGIT = 7
+_Align = Qt.AlignmentFlag
+
+
+def names(slicing: Slicing, declared: Signature | None) -> tuple[str, str]:
+    """Of the rows and the columns: the axis, with the model's name for it if there is one."""
+    dims = declared.shape if declared and declared.shape and len(declared.shape) == len(slicing.shape) else None
+
+    def name(axis: int | None) -> str:
+        own = dims[axis] if dims and axis is not None else None
+        named = isinstance(own, str) and not own.startswith("unk__")
+        return "" if axis is None else f"{own} (axis {axis})" if named else f"axis {axis}"
+
+    return name(slicing.rows), name(slicing.columns)
+
+
+def left_margin(rows: int) -> int:
+    return LINE + 4 + DIGIT * len(str(rows - 1))
+
+
+def paint_rows(painter: QPainter, frame: QRectF, image: QRectF, count: int, name: str) -> None:
+    margin = left_margin(count)
+    for index, y in _ticks(frame.top(), frame.bottom(), image.top(), image.height(), count, 26):
+        room = QRectF(frame.left() - margin, y - LINE / 2, margin - 4, LINE)
+        painter.drawText(room, _Align.AlignRight | _Align.AlignVCenter, str(index))
+    painter.save()
+    painter.translate(frame.left() - margin, frame.center().y())
+    painter.rotate(-90)
+    _centred(painter, 0, 0, max(frame.height(), 60), name)
+    painter.restore()
+
+
+def paint_columns(painter: QPainter, frame: QRectF, image: QRectF, count: int, name: str) -> None:
+    apart = 20 + DIGIT * len(str(count))
+    for index, x in _ticks(frame.left(), frame.right(), image.left(), image.width(), count, apart):
+        _centred(painter, x, frame.bottom() + 1, 2 * apart, str(index))
+    _centred(painter, frame.center().x(), frame.bottom() + LINE, max(frame.width(), 60), name)
+
+
+def input_picture(inputs: Mapping[str, Array]) -> QImage | None:
+    """The first input that looks like one, with each channel stretched to undo its normalisation."""
+    for array in inputs.values():
+        if is_numeric(array.dtype) and array.size and is_picture(slicing := Slicing.default(array.shape)):
+            planes = np.nan_to_num(as_real(planes_of(array, slicing).numpy()[:3]), posinf=0, neginf=0)
+            planes = planes - planes.min((1, 2), keepdims=True)
+            shades = (planes / (planes.max((1, 2), keepdims=True) + 1e-30) * 255).astype(np.uint32)
+            red, green, blue = np.broadcast_to(shades, (3, *shades.shape[1:]))
+            return to_image(np.ascontiguousarray(0xFF000000 | red << 16 | green << 8 | blue))
+    return None
+
+
+def _ticks(first: float, last: float, start: float, size: float, count: int, apart: int) -> Iterator[tuple[int, float]]:
+    """Round indices whose cells' centres are seen between `first` and `last`, each with that centre."""
+    cell = size / count
+    step = next(s for power in range(12) for digit in (1, 2, 5) if (s := digit * 10**power) * cell >= apart)
+    for index in range(int((first - start) / cell) // step * step, min(int((last - start) / cell) + 1, count), step):
+        if first <= (centre := start + (index + 0.5) * cell) <= last:
+            yield index, centre
+
+
+def _centred(painter: QPainter, x: float, top: float, width: float, words: str) -> None:
+    words = painter.fontMetrics().elidedText(words, Qt.TextElideMode.ElideMiddle, int(width))
+    painter.drawText(QRectF(x - width / 2, top, width, LINE), _Align.AlignCenter, words)
