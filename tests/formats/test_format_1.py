@@ -15,12 +15,15 @@ import msgspec
 import numpy as np
 import pytest
 
+import onnxscope
 from onnxscope.analysis.report import conclude
 from onnxscope.errors import InputError
+from onnxscope.formats.json import write_report
 from onnxscope.formats.recording import encode
 from onnxscope.formats.recording.load import load_recording
 from onnxscope.formats.recording.playback import Playback
 from onnxscope.tensors import summarise
+from tests.support.runtimes import parsed
 
 KEPT = Path(__file__).with_name("format-1.onnxscope")
 
@@ -87,3 +90,17 @@ def test_it_says_what_it_left_out(playback):
     assert playback.summary("table", "a").statistics.maximum == 1999
     with pytest.raises(InputError, match="only the statistics"):
         playback.value("table", "a")
+
+
+def test_a_report_still_has_every_field_of_the_first_releases_json(tmp_path):
+    def fields(value, path=""):
+        if isinstance(value, list):
+            return {field for item in value for field in fields(item, f"{path}[]")}
+        inner = value.items() if isinstance(value, dict) else ()
+        return {path, *(field for key, item in inner for field in fields(item, f"{path}.{key}"))}
+
+    head = "(float[8] x) => (float[8] y) { h = Relu(x) "
+    twin = parsed(head + "doubled = Add(h, h) y = Tanh(doubled) }")
+    write_report(onnxscope.compare(parsed(head + "y = Tanh(h) }"), model_b=twin), tmp_path / "report.json")
+    kept, written = (json.loads(path.read_bytes()) for path in (KEPT.with_suffix(".json"), tmp_path / "report.json"))
+    assert written["format"] == 1 and fields(kept) <= fields(written)

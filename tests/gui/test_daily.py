@@ -1,6 +1,8 @@
 """The verdict's tab, the layout's keys, the palette, the menus, and keeping one's place."""
 
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from PySide6.QtWidgets import QApplication, QMenu
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
 from onnxscope_app.gui.shell.actions import CONTROLS
+from onnxscope_app.job import Job
 from tests.gui.driver import X, cells, fill, squares
 from tests.support.runtimes import parsed
 
@@ -109,6 +112,17 @@ def test_a_picture_is_shown_as_one_and_under_the_maps(open_window):
     plain = heatmaps.grab().toImage()
     user.press("Alt+O")
     assert not user.window.tensor.state.scene.rgb and heatmaps.grab().toImage() != plain
+
+
+def test_settings_of_the_first_release_open_whole(open_window, tmp_path):
+    """window-1.ini stands for what users have stored. Never write it again."""
+    shutil.copy(Path(__file__).with_name("window-1.ini"), tmp_path / "settings.ini")
+    window = open_window().window
+    settings, docks = window.settings, window.docks
+    assert (settings.theme.name, settings.recent) == ("light", ["/models/net.onnx"])
+    assert (settings.with_inputs(Job()).inputs, settings.with_inputs(Job()).seed) == ({"image": "0.5"}, 7)
+    assert docks["Inspector"].isHidden() and docks["Verdict"] in window.tabifiedDockWidgets(docks["Timeline"])
+    window.commands["dark"].trigger()
 
 
 def choose_from_menu(widget, at, words):

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from PySide6.QtGui import QImage
 
 from onnxscope.tensors import Array, Statistics
-from onnxscope.tensors.colours import SHADES, Colouring, Scale
+from onnxscope.tensors.colours import SHADES, Colouring, Scale, floored, robust
 from onnxscope.tensors.planes import Planes, as_real, block_for
 from onnxscope_resources.theme import Theme
 
@@ -42,9 +42,8 @@ def thumbnail(planes: Planes, statistics: Statistics, theme: Theme, side: int) -
     rows, columns = (block_for(length, side) for length in planes.shape[1:])
     values = as_real(planes.shrink(rows, columns, 0.0 if math.isnan(statistics.mean) else statistics.mean).numpy())
     finite = values[np.isfinite(values)]
-    paint = Paint(
-        Scale.spanning(finite.min(initial=np.inf), finite.max(initial=-np.inf)), "viridis", theme.nan, theme.inf
-    )
+    levels = floored(*robust(finite, float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))))
+    paint = Paint(Scale.spanning(*levels), "viridis", theme.nan, theme.inf)
     if max(values.shape) > side // 2:  # Each NaN and inf spreads, as smooth scaling would fade a single pixel.
         bad = np.pad(np.where(np.isfinite(values), 0, np.abs(values)), ((0, 0), (1, 1), (1, 1)))
         near = sliding_window_view(bad, (3, 3), (1, 2)).max((-2, -1))

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from onnxscope_app.gui.panels.tensor.look import OUTLIER
-
 RANDOM = np.random.default_rng(0)
 
 
@@ -16,7 +14,7 @@ def test_an_outlier_is_marked_and_leaves_the_rest_their_colours(bench, series):
     bench.compare(values)
     pixels = bench.pane_pixels(series) @ [1 << 16, 1 << 8, 1]
     assert len(np.unique(pixels)) > 100
-    assert 0 < np.mean(pixels == int(OUTLIER[1:], 16)) < 2 / 1600
+    assert 0 < np.mean(pixels == 0xFF7A1A) < 2 / 1600
 
 
 def test_rounding_alone_is_one_colour_and_signed_values_diverge(bench):

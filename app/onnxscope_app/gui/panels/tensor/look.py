@@ -14,7 +14,8 @@ from onnxscope_app.gui.panels.tensor.subject import Subject
 from onnxscope_resources.theme import DARK, Theme
 
 AUTOMATIC = "automatic"
-OUTLIER = "#00f0ff"
+_OUTLIERS = {"viridis": "#ff7a1a"}
+"""A colour that is far from the map, and from those of NaN and inf. For the other maps it is green."""
 _NAN_IN_RGB = "#00ff00"
 """White, the theme's colour for it, is common in pictures."""
 
@@ -43,7 +44,7 @@ class Look:
             extremes = scene.extremes(*scene.subject.sides)
             whole = self.log or self.limits or scene.rgb or scene.levels == extremes
             colouring = self.spanning(*(extremes if whole else scene.levels), scene.subject, centred=not scene.rgb)
-            colouring = colouring if whole else replace(colouring, outlier=OUTLIER)
+            colouring = colouring if whole else replace(colouring, outlier=_OUTLIERS.get(colouring.map, "#38e060"))
         return replace(colouring, map="grey", nan=_NAN_IN_RGB) if scene.rgb else colouring
 
     def spanning(self, low: float, high: float, subject: Subject, centred: bool = True) -> Paint:
