@@ -26,6 +26,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from peers import header, row
 from polygraphy.comparator import IterationResult, SimpleCompareFunc
@@ -49,10 +50,11 @@ def batched(model: Any, feeds: Arrays, samples: int) -> tuple[Any, Arrays]:
 
 
 MODELS = {
-    "MiniLM": lambda: batched(*real_models.minilm(), 4),
-    "ResNet-50": lambda: real_models.exported("resnet50"),
-    "DINOv2": lambda: real_models.exported("dinov2"),
     "piper": lambda: real_models.piper(noise=False),
+    "DINOv2": lambda: real_models.exported("dinov2"),
+    "ResNet-50": lambda: real_models.exported("resnet50"),
+    "MiniLM": lambda: batched(*real_models.minilm(), 4),
+    "Inception v2": lambda: real_models.classic("inception_v2"),
     "ShuffleNet": lambda: real_models.classic("shufflenet"),
     "SqueezeNet": lambda: real_models.classic("squeezenet"),
 }
@@ -103,14 +105,15 @@ class Subject:
                 fault = {"kind": kind, "shape": result.shape, "size": size, "seed": int(random.integers(1 << 30))}
                 try:
                     twin = faults.planted(self.model, position, **fault)
-                except faults.Unfit:
+                    onnxruntime.set_seed(0)
+                    theirs = faults.every_tensor(twin, self.feeds)
+                except (faults.Unfit, Fail, InvalidArgument, RuntimeException):  # or it leaves no result to judge
                     continue
-                yield self._fault(form, twin, node, {**fault, "op": node.op_type, "signature": signatures[position]})
+                fault |= {"op": node.op_type, "signature": signatures[position]}
+                yield self._fault(form, twin, node, fault, {name: theirs[name] for name in self.tensors})
                 break
 
-    def _fault(self, form: str, twin: onnx.ModelProto, node: onnx.NodeProto, fault: Arrays) -> Outcome:
-        onnxruntime.set_seed(0)
-        theirs = {name: value for name, value in faults.every_tensor(twin, self.feeds).items() if name in self.tensors}
+    def _fault(self, form: str, twin: onnx.ModelProto, node: onnx.NodeProto, fault: Arrays, theirs: Arrays) -> Outcome:
         if form == "twin":
             onnx.save(twin, self.folder / "b.onnx")
             lane = {"model_b": self.folder / "b.onnx"}

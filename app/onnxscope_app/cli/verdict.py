@@ -50,7 +50,7 @@ def show(report: Report) -> None:
             for lane in next(step for step in node.steps if step.fell_back).lanes.values()
             if lane.execution.placement == "fallback"
         )
-        warning = f"{text.count(len(fallbacks), 'node')} fell back to the CPU, unchecked on the GPU: "
+        warning = f"{text.count(len(fallbacks), 'node')} fell back to the CPU, unchecked: "
         say((warning, "yellow"), listing(reasons))
     for note in report.notes:
         if note != spread:

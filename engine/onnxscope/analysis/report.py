@@ -20,7 +20,7 @@ from onnxscope.debugger import LaneName, Run, Stepper
 from onnxscope.errors import InputError
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, to_host
-from onnxscope.tensors.difference import worst
+from onnxscope.tensors.difference import NOT_REACHED, worst
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,9 @@ def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> 
         for name, expected in judge.expected.items()
         if name in actual and stepper.lanes["b"].gives(name)
     )
+    unreached = sum(gap is NOT_REACHED for gap in report.outputs.values())
+    compared = min(report.coverage.outputs_compared, len(report.outputs) - unreached)
+    report = replace(report, coverage=replace(report.coverage, outputs_compared=compared))
     return _with_harmless(
         replace(report, meanings={name: words for name, words in described if words}), stepper, progress
     )

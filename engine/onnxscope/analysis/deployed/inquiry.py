@@ -206,9 +206,10 @@ class Inquiry:
 def _evidence(part: Part, tolerance: float) -> str:
     name = part.symptom.tensor(tolerance)
     gap, expected, actual = part.symptom.gaps[name], part.case.outputs[name], part.symptom.values[name]
+    inside, name = name.endswith("/result"), name.removesuffix("/result")
     if gap.incomparable or not isinstance(expected, np.ndarray):
         return f"{name} differs: {gap}"
     index = operands.locate(expected, gap.worst_at)
     a, b = (operands.element(array, index) for array in (expected, actual))
     how = f"in {name}, {gap.part.words}" if gap.part else f"{name} is off by {gap}"
-    return f"{how}, with {b} for {a}{operands.place(index)}"
+    return f"{how}, with {b} for {a}{operands.place(index)}{', but only inside a body' * inside}"

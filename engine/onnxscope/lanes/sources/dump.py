@@ -20,7 +20,7 @@ from onnxscope.model import Graph, Model, Node
 from onnxscope.tensors import Array, difference, to_host
 
 _FOLDING = ("Conv", "ConvTranspose", "Gemm")
-_LISTED = re.compile(r'"name": "([^"]*)"(?:(?!"name":).)*?"numpy": "([^"]*)\.npy"', re.DOTALL)
+_LISTED = re.compile(r'"name":\s*"([^"]*)"(?:(?!"name":).)*?"numpy":\s*"([^"]*)\.npy"', re.DOTALL)
 _TRTEXEC = re.compile(r"\d{4,}_(.+?)(_to_float|_to_int8)?")
 
 
