@@ -16,7 +16,7 @@ from onnxscope.analysis.findings import Finding
 from onnxscope_app.gui.shell.actions import CONTROLS
 from onnxscope_app.job import Job
 from tests.gui.driver import X, cells, fill, squares
-from tests.support.runtimes import parsed
+from tests.support.runtimes import engine, parsed
 
 
 @pytest.fixture
@@ -67,10 +67,11 @@ def test_changing_a_lane_or_a_limit_keeps_the_place(user):
     place = user.cursor, user.selected
     user.pick("b", "GPU:")
     assert (user.cursor, user.selected, user.session.labels["b"]) == (*place, "GPU")
+    user.click(user.window.tensor.ports.chips["x"])
     user.window.commands["limits"].trigger()
-    fill(user.dialog().tolerance, "0.25")
+    fill(user.dialog().focusWidget(), "0.25")
     user.click(user.dialog().confirm)
-    assert (user.cursor, user.selected) == place
+    assert (user.cursor, user.selected, user.window.tensor.tensor_name) == (*place, "x")
     user.press("F5")
     assert user.session.report.tolerance == 0.25
 
@@ -102,6 +103,33 @@ def test_the_palette_finds_any_menus_command(user):
         QTest.keyClick(palette.line, key)
     assert user.window.settings.theme.name == "light"
     user.window.commands["dark"].trigger()
+    user.press("Ctrl+K")
+    fill(user.dialog().line, "lane b numpy")
+    QTest.keyClick(user.dialog().line, Qt.Key.Key_Return)
+    user.settle()
+    assert (str(user.session.job.a), str(user.session.job.b)) == ("cpu", "numpy")
+
+
+def test_the_window_fits_a_small_screen_at_double_scale(open_window):
+    user = open_window(b="gpu-fp16")
+    user.press("F5")
+    user.window.resize(960, 510)
+    user.until(lambda: user.window.toolbar.search.isVisible() and user.window.size().toTuple() == (960, 510))
+
+
+def test_a_map_that_is_as_high_as_it_is_deep_is_still_channels_first(open_window):
+    model = parsed("(float[1,1,6,9] x) => (float[] y) { c = Conv(x, w) y = Neg(c) }", w=np.ones((6, 1, 1, 1), "f4"))
+    user = open_window(model, b="cpu")
+    user.press("F5")
+    assert user.window.tensor.state.slicing.axes == (1, 2, 3)
+
+
+def test_a_fault_of_the_whole_run_can_be_shown_as_deployed(open_window):
+    model = parsed("(float[8] x) => (float[8] y) { h = Tanh(x) y = Exp(h) }")
+    user = open_window(model, b=engine(pair="Tanh+Exp"))
+    user.press("F5")
+    user.click(user.window.verdict.deployed)
+    assert user.selected == "y" and user.window.tensor.state.subject.differs
 
 
 def test_a_picture_is_shown_as_one_and_under_the_maps(open_window):

@@ -42,7 +42,8 @@ def along(scale: Scale) -> Ticks:
 
     def ticks(start: float, end: float, most: int) -> list[tuple[float, str]]:
         low, high = scale.value(max(start, 0)), scale.value(min(end, 1))
-        values = round_numbers(low, high, most)
+        tries = (round_numbers(low, high, most + more) for more in range(4))
+        values = next((each for each in tries if len(each) > 2), round_numbers(low, high, most))
         if scale.log and (reach := max(-low, high)) > 0:
             top = math.floor(math.log10(reach))
             powers = [sign * 10.0**power for power in range(top, top - 4, -1 - (most < 6)) for sign in (-1, 1)]

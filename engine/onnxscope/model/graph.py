@@ -114,6 +114,14 @@ class Graph:
     def producers(self) -> Mapping[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}
 
+    def channels_first(self, name: str) -> bool:
+        """The tensor comes from a convolution or a pool, with no change of layout since."""
+        while (node := self.producers.get(name)) and node.op not in ("Reshape", "Transpose") and node.inputs:
+            if "Conv" in node.op or node.op.endswith("Pool"):
+                return True
+            name = next((each for each in node.inputs if each in self.producers and each not in self.constants), "")
+        return False
+
     @cached_property
     def consumers(self) -> Mapping[str, list[Node]]:
         found: dict[str, list[Node]] = {}

@@ -26,10 +26,10 @@ class Slicing:
     columns: int | None = None
 
     @staticmethod
-    def default(shape: Shape) -> Slicing:
+    def default(shape: Shape, channels_first: bool = False) -> Slicing:
         """The last axes that are longer than one, which suits NCHW, attention and token-by-feature; or else NHWC."""
         long: list[int | None] = [axis for axis, length in enumerate(shape) if length > 1]
-        if len(shape) >= 3 and _channels_last(shape):
+        if len(shape) >= 3 and not channels_first and _channels_last(shape):
             long = [len(shape) - 1, len(shape) - 3, len(shape) - 2]
         return Slicing(shape, (0,) * len(shape), *[None, None, None, *long][-3:])
 

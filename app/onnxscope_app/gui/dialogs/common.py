@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import (
     QApplication,
     QComboBox,
@@ -107,6 +108,15 @@ class Form(QDialog):
         self.body.addWidget(self.problem)
         self.body.addWidget(buttons)
         self.confirm.setDefault(True)  # only once it is in the dialog, or Enter would cancel
+
+    def showEvent(self, event: QShowEvent) -> None:
+        """Typing goes to the first field, and not to the buttons, which were made before it."""
+        super().showEvent(event)
+        fields = (self.form.itemAt(row, QFormLayout.ItemRole.FieldRole) for row in range(self.form.rowCount()))
+        for widget in (item.widget() for item in fields if item):
+            if widget and widget.isVisible() and widget.isEnabled() and widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+                widget.setFocus(Qt.FocusReason.TabFocusReason)
+                break
 
     def apply(self) -> None:
         raise NotImplementedError

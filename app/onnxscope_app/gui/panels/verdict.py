@@ -32,9 +32,8 @@ class Line:
 
 
 def fails_in_half(session: Session) -> bool:
-    if session.recorded or not session.report or session.report.verdict != "mismatch":
-        return False
-    return any(session.records[finding.step].precision is Precision.FP16 for finding in session.findings)
+    steps = (session.records[finding.step] for finding in session.culprits)
+    return not session.recorded and any(step.precision is Precision.FP16 for step in steps)
 
 
 class VerdictPanel(QWidget):
@@ -42,15 +41,16 @@ class VerdictPanel(QWidget):
         super().__init__()
         self._session, self._selection = session, selection
         self.page = QTextBrowser(openLinks=False)
-        self.page.setMinimumHeight(60)
+        self.setMinimumHeight(60)
         self.page.anchorClicked.connect(self._go)
         self.switch, self.fix, self.inputs = Chip("", self._switch), Chip(fix), Chip(inputs)
         self.case = Chip("Reproducer…", self._go_to_blame)
         self.case.clicked.connect(case.trigger)
+        self.deployed = Chip("Show as deployed", self._deploy)
         self.copy = Chip("Copy", lambda: copy(self.text))
         buttons, layout = QVBoxLayout(), QHBoxLayout(self)
         buttons.setSpacing(4)
-        for button in (self.switch, self.fix, self.inputs, self.case, self.copy):
+        for button in (self.switch, self.deployed, self.fix, self.inputs, self.case, self.copy):
             buttons.addWidget(button)
         buttons.addStretch()
         layout.setContentsMargins(8, 0, 10, 0)
@@ -82,6 +82,7 @@ class VerdictPanel(QWidget):
         self.switch.setText(caption(f"Use {' and '.join(spelled(self._cured[1]))}") if self._cured else "")
         offered = {
             self.switch: self._cured,
+            self.deployed: self._only_whole,
             self.fix: fails_in_half(session),
             self.inputs: report and report.verdict == "inconclusive" and not session.recorded,
             self.case: report and report.blamed and not session.recorded,
@@ -90,6 +91,16 @@ class VerdictPanel(QWidget):
         for button, condition in offered.items():
             button.setVisible(bool(condition))
 
+    @property
+    def _only_whole(self) -> bool:
+        session, lane = self._session, self._session.job.b
+        quiet = (each.case and not session.records[each.step].suspect for each in session.culprits)
+        return bool(lane and lane.runtime and lane.can.reruns and any(quiet))
+
+    def _deploy(self) -> None:
+        if lane := (job := self._session.job).b:
+            self._session.change(replace(job, b=replace(lane, name=f"{lane.name}-fused")))
+
     def _lines(self) -> Iterator[Line]:
         if not (report := self._session.report):
             return
@@ -97,6 +108,8 @@ class VerdictPanel(QWidget):
         yield from _found("Culprit" if report.confirmed else "Unconfirmed", "bad", report.findings)
         yield from _found("Amplified", "bad", [report.amplified] if report.amplified else [])
         yield from [Line("Cause", "bad", report.outside_cause)] * bool(report.outside_cause)
+        if self._only_whole:
+            yield Line("Note", "muted", "The heatmaps are of each node run alone, where this fault does not show.")
         yield from self._outputs(report)
         gaps = report.coverage.gaps * (report.verdict == "mismatch")
         yield Line("Coverage", "muted", " ".join([report.coverage.summary, *gaps]))
@@ -120,7 +133,7 @@ class VerdictPanel(QWidget):
         self._selection.choose_step(int(link.toString()))
 
     def _go_to_blame(self) -> None:
-        self._selection.choose_step(next(finding.step for finding in self._session.findings if finding.nodes))
+        self._selection.choose_step(self._session.culprits[0].step)
 
     def _switch(self) -> None:
         assert self._cured

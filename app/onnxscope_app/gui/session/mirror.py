@@ -74,6 +74,12 @@ class Mirror(QObject):
         return [*report.findings, *filter(None, [report.amplified]), *report.harmless] if report else []
 
     @property
+    def culprits(self) -> list[Finding]:
+        """Of a mismatch: those findings that are about nodes, and are not harmless."""
+        report = self.report
+        return [each for each in (*report.findings, report.amplified) if each and each.nodes] if report else []
+
+    @property
     def notes(self) -> Sequence[str]:
         return self.report.notes if self.report else (*self.setup.notes, *self.setup.warnings) if self.setup else ()
 

@@ -95,7 +95,5 @@ class Selection(QObject):
         self._chosen = True
 
     def _show_blame(self) -> None:
-        report = self._run.report
-        steps = [finding.step for finding in self._run.findings if finding.nodes]
-        if report and report.verdict == "mismatch" and steps and not self._chosen:
-            self.choose_step(steps[0])
+        if self._run.culprits and not self._chosen:
+            self.choose_step(self._run.culprits[0].step)

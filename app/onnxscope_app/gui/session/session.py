@@ -69,9 +69,9 @@ class Session(Mirror):
     def change(self, job: Job) -> None:
         """Restarts with other lanes or limits, and runs back to the cursor."""
         cursor, finished = self.position.cursor, self.position.finished
-        self.restart(job, then=RunOn(Run.finish if finished else lambda run: run.jump(cursor)) if cursor else None)
         if cursor:
             self.retracing.emit()
+        self.restart(job, then=RunOn(Run.finish if finished else lambda run: run.jump(cursor)) if cursor else None)
 
     def restart(self, job: Job | None = None, then: Move | Resume | None = None) -> None:
         """From the first node, with the inputs read again and no edits."""

@@ -39,7 +39,7 @@ def message(session: Session) -> Message:
     if position.hit and (current := session.current) and not (position.finished and report):
         return Message("Breakpoint", f"Stopped after {current.node}: {position.hit}.", "warning", current.index)
     if report:
-        step = next((finding.step for finding in session.findings if finding.nodes), None)
+        step = next((finding.step for finding in session.findings if finding.nodes and not report.outside_cause), None)
         edits = f" With {text.count(len(position.edits), 'edit')}." if position.edits else ""
         return Message(report.verdict.capitalize(), report.headline + edits, TONES[report.verdict], step)
     word = "Running" if isinstance(activity, RunOn) else "Finished" if position.finished else "Paused"

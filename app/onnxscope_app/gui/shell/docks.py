@@ -29,6 +29,7 @@ class Docks:
         self._docks = {title: _Dock(title, panel, window) for title, panel in panels.items()}
         window.setDockOptions(QMainWindow.DockOption.AllowTabbedDocks | QMainWindow.DockOption.AllowNestedDocks)
         window.setTabPosition(_Area.AllDockWidgetAreas, QTabWidget.TabPosition.North)
+        window.tabifiedDockWidgetActivated.connect(lambda dock: dock.widget().setFocus())
         self._before_maximising: QByteArray | None = None
         self._folded: list[QDockWidget] = []
         """The one in front comes last."""

@@ -1,5 +1,6 @@
 """Every command of the menus, found by typing a few of its words."""
 
+import re
 from collections.abc import Iterator
 
 from PySide6.QtCore import QEvent, QObject, Qt
@@ -36,8 +37,11 @@ class Palette(QDialog):
         return moves and QApplication.sendEvent(self.table, event)
 
     def _list(self, typed: str) -> None:
-        words = typed.lower().split()
-        self.table.show_rows([entry for entry in self._entries if all(word in entry[0].lower() for word in words)])
+        """Each typed word must begin one of the command's. Those that have them whole come first."""
+        words = re.findall(r"\w+", typed.lower())
+        worded = ((entry, re.findall(r"\w+", entry[0].lower())) for entry in self._entries)
+        found = [(entry, own) for entry, own in worded if all(any(x.startswith(word) for x in own) for word in words)]
+        self.table.show_rows([entry for entry, own in sorted(found, key=lambda each: -len({*words} & {*each[1]}))])
         self.table.highlight(0)
 
     def _perform(self) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QModelIndex, QStringListModel, Qt, Signal
+from PySide6.QtCore import QEvent, QModelIndex, QStringListModel, Qt, Signal
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QCompleter, QLineEdit, QListView
 
 from onnxscope.model import Node
 
 _LISTED = 200
+_WINDOWS = Qt.Key.Key_B, Qt.Key.Key_D, Qt.Key.Key_E, Qt.Key.Key_K
 
 
 class SearchBox(QLineEdit):
@@ -40,6 +42,12 @@ class SearchBox(QLineEdit):
     def begin(self) -> None:
         self.setFocus()
         self.selectAll()
+
+    def event(self, event: QEvent) -> bool:
+        """On X11 a line edit would take some of the window's shortcuts for those of Emacs."""
+        if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.ShortcutOverride and event.key() in _WINDOWS:
+            return False
+        return super().event(event)
 
     def find_next(self) -> None:
         if self._matches:

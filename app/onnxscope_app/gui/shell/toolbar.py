@@ -1,6 +1,7 @@
 """The row of chips at the top: the model and its inputs, the lanes, the motions, breakpoints and search."""
 
 from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
 
 from onnxscope.inputs.options import Source
@@ -11,6 +12,8 @@ from onnxscope_app.gui.shell.search import SearchBox
 from onnxscope_app.gui.widgets import Chip, caption, row
 from onnxscope_app.job import DEMO
 
+_NARROW = 1250
+"""Under this width the motions lose their words, so that the search box stays in view."""
 BREAK_ITEMS = ("break_node", "break_nan", "break_error", "break_add", "|", "break_clear")
 
 
@@ -27,9 +30,8 @@ class ToolBar(QToolBar):
         self.lanes = LanePicker("a", session), LanePicker("b", session)
         self.chips = {name: Chip(actions[name]) for name in ("restart", "back", "over", "into", "out", "run", "pause")}
         self.breaks = Chip("Break on", menu=actions.menu("", BREAK_ITEMS))
-        for name, chip in self.chips.items():
+        for name in self.chips:
             actions[name].setIconText(f" {actions[name].iconText()}")  # a style sheet cannot set the gap after an icon
-            chip.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         for group in (Chip(actions["open"]), Chip(actions["inputs"])), self.lanes, (*self.chips.values(), self.breaks):
             for widget in group:
                 self.addWidget(widget)
@@ -41,6 +43,14 @@ class ToolBar(QToolBar):
         self.addWidget(rest)
         session.started.connect(self._name_inputs)
         session.loaded.connect(search.clear)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        style = Qt.ToolButtonStyle
+        for chip in self.chips.values():
+            chip.setToolButtonStyle(
+                style.ToolButtonIconOnly if self.width() < _NARROW else style.ToolButtonTextBesideIcon
+            )
+        super().resizeEvent(event)
 
     def name_breakpoints(self, armed: int) -> None:
         """The two standing conditions by name, and the others by number."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
-from PySide6.QtWidgets import QMainWindow, QMenu, QMessageBox, QWidget
+from PySide6.QtWidgets import QAbstractScrollArea, QMainWindow, QMenu, QMessageBox, QWidget
 
 import onnxscope
 from onnxscope.debugger import LaneName, breakpoints
@@ -293,7 +293,14 @@ class Window(QMainWindow):
             [*(self.commands[name] for name in ("copy_tensor", "edit", "save")), *self.tensor.commands()]
         )
         for widget in (self.nodes.view, self.inspector, self.tensor):
-            widget.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+            widget.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+            widget.customContextMenuRequested.connect(partial(self._offer, widget))
+
+    def _offer(self, widget: QWidget, at: QPoint) -> None:
+        """The menu is this window's, as the native tensor panel cannot be the parent of one."""
+        menu = self.commands.menu("", widget.actions())
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup((widget.viewport() if isinstance(widget, QAbstractScrollArea) else widget).mapToGlobal(at))
 
     def _listen(self) -> None:
         session = self.session
@@ -307,6 +314,7 @@ class Window(QMainWindow):
             view.selected.connect(self.selection.choose)
         session.concluded.connect(self._offer_verdict)
         session.resumed.connect(self._resume)
+        session.retracing.connect(self._keep_view)
         self.toolbar.search.found.connect(self._show_found)
         self.graph.range_chosen.connect(
             lambda last: self.exports.reproducer(self.selection.node, self.selection.step, last)
@@ -329,6 +337,9 @@ class Window(QMainWindow):
         report = self.session.report
         if report and report.verdict != "match" and self.docks["Verdict"].isVisible():
             self.docks["Verdict"].raise_()
+
+    def _keep_view(self) -> None:
+        self.session.stopped.connect(partial(self._resume, self.view), Qt.ConnectionType.SingleShotConnection)
 
     def _resume(self, view: View | None) -> None:
         """The selection has been restored by now."""

@@ -59,7 +59,7 @@ def figures(
     """Reads all of the tensors in one pass, and keeps only one plane of each: that of its spot, if it has one."""
     found = {key: _describe(stepper, *key) for key in keys}
     slicings = {
-        Place(name, lane, step): _slicing(figure, summary, spots.get(name))
+        Place(name, lane, step): _slicing(figure, summary, spots.get(name), stepper.model.graph.channels_first(name))
         for (name, step), figure in found.items()
         for lane, summary in figure.summaries.items()
         if summary.statistics and summary.statistics.count
@@ -81,10 +81,11 @@ def _describe(stepper: Run, name: str, step: int) -> Figure:
     return Figure(name, summaries, stepper.difference(name, step) if len(summaries) == 2 else None, {})
 
 
-def _slicing(figure: Figure, summary: Summary, spot: int | None) -> Slicing:
+def _slicing(figure: Figure, summary: Summary, spot: int | None, channels_first: bool) -> Slicing:
     assert summary.shape is not None and summary.statistics
     worst = figure.difference.worst_at if figure.difference and spot is None else spot
-    return Slicing.default(summary.shape).at(summary.statistics.first_nonfinite_at or 0 if worst is None else worst)
+    at = summary.statistics.first_nonfinite_at or 0 if worst is None else worst
+    return Slicing.default(summary.shape, channels_first).at(at)
 
 
 def _draw(figure: Figure, lanes: Mapping[LaneName, tuple[Slicing, Planes]]) -> Figure:

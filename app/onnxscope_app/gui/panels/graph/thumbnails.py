@@ -64,6 +64,7 @@ class ReadThumbnails(Read[dict[tuple[int, int], QImage | None]]):
         except InputError:  # left out of a recording, or not matched
             return None
         assert isinstance(tensor, np.ndarray | DeviceTensor)
-        slicing = Slicing.default(tensor.shape).at(statistics.first_nonfinite_at or 0)
+        first = run.model.graph.channels_first(record.node.outputs[0])
+        slicing = Slicing.default(tensor.shape, first).at(statistics.first_nonfinite_at or 0)
         plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
         return thumbnail(plane, statistics, self.theme, _SIDE)

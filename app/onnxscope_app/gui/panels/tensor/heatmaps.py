@@ -80,7 +80,7 @@ class Heatmaps(Surface):
         self._flicker = QTimer(self, interval=450)
         self._flicker.timeout.connect(self._flip)
         self._showing: Series = "a"
-        self.setMinimumHeight(110)
+        self.setMinimumHeight(80)
 
     def present(self, scene: ShownPlane | None, look: Look, mode: str = "side", marked: Cell | None = None) -> None:
         mode = mode if scene and len(scene.subject.sides) == 2 else "side"

@@ -66,7 +66,13 @@ def symbol(scene: ShownPlane, series: Series) -> str:
     plain = series.upper() if series != "gap" else "|B − A| / |A|" if scene.relative else "|B − A|"
     if scene.across == "error":
         return f"max {plain}" if series == "gap" else f"{plain} there"
-    return f"{scene.across} of {plain}" if scene.across and series != "gap" else plain
+    if not scene.across:
+        return plain
+    return (
+        f"{plain} of the {'means' if scene.across == 'mean' else 'maxima'}"
+        if series == "gap"
+        else f"{scene.across} of {plain}"
+    )
 
 
 def written(value: Any, *, brief: bool = False) -> str:

@@ -33,6 +33,8 @@ from onnxscope_app.gui.session.worker import describe
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
 from onnxscope_resources.theme import Theme
 
+_TINY = 350
+"""Under this height there is room only for the heatmaps."""
 _CRAMPED = 540
 """Under this height the histogram leaves its room to the heatmaps, if there is a channel strip too."""
 _ROOMY = 720
@@ -137,7 +139,7 @@ class TensorPanel(QWidget):
         layout.setSpacing(5)
         for widget in (self._top, self._tools, self._body):
             layout.addWidget(widget, widget is self._body)
-        self.setMinimumWidth(380)
+        self.setMinimumSize(380, 230)
 
     def _listen(self) -> None:
         state = self.state
@@ -189,6 +191,7 @@ class TensorPanel(QWidget):
         self.histogram.present(state.histogram, look, look.colouring(numeric, "a").scale if numeric else None)
 
         self._pages.setCurrentWidget(page)
+        self._channel_line.setEnabled(not (mapped and mapped.across) or len(self.axes.sliders) > 1)
         shown: dict[QWidget, object] = {
             self._top: subject,
             self._tools: subject,
@@ -196,7 +199,6 @@ class TensorPanel(QWidget):
             self.bars: mapped,
             self.readout: mapped or page is self.line,
             self.mosaic_title: channels > 1,
-            self._strip: channels > 1 and (look.details or large),
             self._channel_line: any(not slider.isHidden() for slider in self.axes.sliders),
         }
         for widget, condition in shown.items():
@@ -222,9 +224,13 @@ class TensorPanel(QWidget):
         self._mode_chips.setVisible(wide)
         self._mode_chip.setVisible(not wide)
         pitch, scene = mosaic.SMALL_TILE + mosaic.GAP, self.state.scene
+        details = self.state.look.details and self.height() >= _TINY
+        self._strip.setVisible(
+            bool(scene and scene.pictures and scene.slicing.lengths[0] > 1) and (details or self._pages.isHidden())
+        )
         many = bool(scene and scene.pictures and scene.subject.statistics[0].count > _FEW)
         cramped = self.height() < _CRAMPED and not self._strip.isHidden()
-        self.histogram.setVisible(many and self.state.look.details and not cramped)
+        self.histogram.setVisible(many and details and not cramped)
         self.histogram.setFixedHeight(96 if roomy else 60)
         two_rows = roomy and scene is not None and scene.slicing.lengths[0] * pitch > self.width() - 36
         height = (1 + two_rows) * pitch - 1

@@ -131,7 +131,7 @@ class OpenTensor(Read[tuple[Subject, ShownPlane | None]]):
 def _opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
     """On the worst channel; but while nothing is at fault and the shape stays, one channel can be followed."""
     shape = subject.shape
-    slicing = Slicing.default(shape)
+    slicing = Slicing.default(shape, subject.channels_first)
     if previous and previous.shape == shape:
         slicing = previous
     elif subject.difference and subject.difference.worst_at is not None:

@@ -69,6 +69,7 @@ class Subject:
     differs: bool = False
     """By more than the tolerance."""
     wanted_at: int | None = None
+    channels_first: bool = False
     fed: bool = False
     """It is an input of the model."""
 
@@ -161,7 +162,8 @@ def _read(run: Run, step: int | None, subject: Subject, item: int) -> Subject:
         else:
             summary = run.summary(name, lane, step) if tensor is value else summarise(tensor)
             sides[lane] = Side(chosen, tensor, summary.statistics, tensor is value)
-    subject = replace(subject, sides=sides, absent=absent, description=description, items=items)
+    first = run.model.graph.channels_first(name)
+    subject = replace(subject, channels_first=first, sides=sides, absent=absent, description=description, items=items)
     if len(sides) < 2 or sides["a"].tensor.shape != sides["b"].tensor.shape:
         return subject
     a, b = sides["a"], sides["b"]

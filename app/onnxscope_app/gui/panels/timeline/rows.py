@@ -46,13 +46,15 @@ COLUMNS = {
     "op": Column("Operator", "operator", 156),
     "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
     "placement": Column("Placement", "placement", 100, help="In lane B if there is one. Of several, a fallback shows."),
-    "a": Column("A time", "a_seconds", 96, text.duration, "Kernel time, without compiling and transfers"),
-    "b": Column("B time", "b_seconds", 96, text.duration, "Kernel time, without compiling and transfers"),
-    "ratio": Column("B / A", "b_over_a", 64, "{:.2f}×".format, "Of the two times beside it"),
-    "a_share": Column("A share", "a_share", 84, "{:.1%}".format, "Of the time of all nodes"),
-    "b_share": Column("B share", "b_share", 84, "{:.1%}".format, "Of the time of all nodes"),
-    "a_spread": Column("A spread", "a_spread_seconds", 96, text.duration, "The interquartile range of the runs"),
-    "b_spread": Column("B spread", "b_spread_seconds", 96, text.duration, "The interquartile range of the runs"),
+    "a": Column("A time", "a_seconds", 104, text.duration, "Kernel time, without compiling and transfers"),
+    "b": Column("B time", "b_seconds", 104, text.duration, "Kernel time, without compiling and transfers"),
+    "ratio": Column(
+        "B / A", "b_over_a", 76, lambda ratio: f"{ratio:,.{2 if ratio < 10 else 0}f}×", "Of the two times beside it"
+    ),
+    "a_share": Column("A share", "a_share", 104, "{:.1%}".format, "Of the time of all nodes"),
+    "b_share": Column("B share", "b_share", 104, "{:.1%}".format, "Of the time of all nodes"),
+    "a_spread": Column("A spread", "a_spread_seconds", 104, text.duration, "The interquartile range of the runs"),
+    "b_spread": Column("B spread", "b_spread_seconds", 104, text.duration, "The interquartile range of the runs"),
     "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),
     "bytes": Column("Bytes", "bytes", 78, lambda size: text.size(int(size)), "Inputs read and results written, once"),
     "local": Column("Local error", "local_error", 126, text.error, "What the node itself adds"),
@@ -144,7 +146,7 @@ class Rows(QAbstractTableModel):
             return None
         name, (sorted_by, downwards) = self.sheet.columns[section], self.sheet.order
         answers: dict[int, object] = {
-            Role.DisplayRole: self.sheet.title(name) + (" ▾" if downwards else " ▴") * (name == sorted_by),
+            Role.DisplayRole: ("▾ " if downwards else "▴ ") * (name == sorted_by) + self.sheet.title(name),
             Role.ToolTipRole: tooltip(self.sheet.notes.get(name, COLUMNS[name].help)),
             Role.TextAlignmentRole: _alignment(name),
         }
