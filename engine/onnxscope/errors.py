@@ -13,6 +13,16 @@ class NodeError(InputError):
     """A node cannot run on the values it was given."""
 
 
+class ShaderError(NodeError):
+    """A shader that the user has edited does not compile."""
+
+    def __init__(self, source: str, messages: dict[int, str]) -> None:
+        line, message = next(iter(messages.items()))
+        super().__init__(f"Line {line} of the shader: {message}")
+        self.source, self.messages = source, messages
+        """By line, counted from 1."""
+
+
 class DeviceError(OnnxscopeError):
     """The GPU is missing or has failed."""
 

@@ -16,6 +16,7 @@ from onnxscope.backends import Execution
 from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.flow import Task
+from onnxscope.lanes.lane import Edit
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, Precision, to_host
 
@@ -144,7 +145,7 @@ def _outside(report: Report, stepper: Stepper) -> str:
     graph = stepper.model.graph
     passed = [name for name in graph.passed if not report.outputs[name].within(report.tolerance)]
     kinds = (
-        [f"the edit of {edit.name}" for edit in stepper.edits if edit.original is None],
+        [f"the edit of {edit.name}" for edit in stepper.edits if isinstance(edit, Edit) and edit.original is None],
         [f"output {name} is a constant that differs between the lanes" for name in passed if name in graph.constants],
         [f"input {name} does not fit float16" for name, gap in inputs.items() if gap.nonfinite],
         [f"output {name} is the model's own input, but not in lane B" for name in passed],

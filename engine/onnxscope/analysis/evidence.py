@@ -38,6 +38,10 @@ def loss(stepper: Stepper, record: StepRecord) -> Finding | None:
 def _finding(stepper: Stepper, record: StepRecord, words: Words) -> Finding:
     where = f" (in {record.frames[-1]})" if record.frames else ""
     cause = f"{record.node.name}{where} {words.cause}{_nan_trail(stepper, record)}"
+    if changes := [each for each in stepper.overrides if record.node in each.nodes]:
+        cause = " ".join([cause, *map(str, changes)])
+        if any(each.shaders or each.attributes for each in changes):
+            words = words._replace(remedy="Undo that change, to judge the node as the model has it.")
     return Finding((record.node,), record.index, cause, words.remedy, wrong=words.wrong)
 
 

@@ -91,9 +91,9 @@ class Measurer:
         """
         for_a, for_b, rounding = [], [], self._rounding(a)
         for position, (x, y) in enumerate(zip(a.inputs, b.inputs, strict=True)):
-            if x and x.constant is not None:
-                for_a.append(self._history.value(x))
-                for_b.append(self._history.value(y))
+            if x and x.constant is not None:  # A node that another lane runs has that lane's weights.
+                for_a.append(self._history.value((a.call or a).inputs[position]))
+                for_b.append(self._history.value((b.call or b).inputs[position]))
                 continue
             value = self._history.value(x if self._reruns["b"] else y)
             if rounding.narrows and position not in a.node.sizing_inputs:

@@ -49,6 +49,7 @@ class StepRecord:
     note: str = ""
     """That the lanes took different paths here, or that B failed."""
     edited: bool = False
+    """The user has replaced its result, or changed how it runs."""
 
     @property
     def suspect(self) -> bool:

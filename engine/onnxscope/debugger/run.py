@@ -14,6 +14,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Frames
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.matching import Matching
+from onnxscope.lanes.overrides import Override
 from onnxscope.lanes.registry import Capabilities
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Difference, Precision, Summary, Value
@@ -57,7 +58,7 @@ class Run(ABC):
     """Why lane B stopped early, if it did."""
     matching: Matching | None = None
     """What lane B has of the model's tensors, unless that is all of them."""
-    edits: Sequence[Edit] = ()
+    edits: Sequence[Edit | Override] = ()
 
     @abstractmethod
     def close(self) -> None: ...

@@ -23,6 +23,7 @@ from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Binding, Edit, Lane
 from onnxscope.lanes.opening import open_lanes
+from onnxscope.lanes.overrides import Override
 from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Difference, Precision, Summary, Value
@@ -64,7 +65,8 @@ class Stepper(Run):
         self.precision = self.measurer.precision.lower(Precision.FP16 if halved else Precision.FP32)
         """Of the lanes, and of a second model in half precision."""
         self.breakpoints: list[Breakpoint] = []
-        self.edits: list[Edit] = []
+        self.edits: list[Edit | Override] = []
+        self._spares: dict[LaneSpec, Lane] = {}
         self.chosen_tolerance = tolerance
         self._start()
 
@@ -72,7 +74,7 @@ class Stepper(Run):
         for lane in self.lanes.values():
             lane.stop()
         self.history.clear()
-        for lane in self.lanes.values():
+        for lane in (*self.lanes.values(), *self._spares.values()):
             lane.backend.close()
 
     @property
@@ -83,9 +85,14 @@ class Stepper(Run):
 
     @property
     def notes(self) -> list[str]:
-        """On how the lanes' tensors were matched, and on the inputs."""
+        """On the overrides, on how the lanes' tensors were matched, and on the inputs."""
         matchings = (lane.matching for lane in self.lanes.values())
-        return [*(note for matching in matchings if matching for note in matching.notes), *self.feeds.notes]
+        matched = (note for matching in matchings if matching for note in matching.notes)
+        return [*map(str, self.overrides), *matched, *self.feeds.notes]
+
+    @property
+    def overrides(self) -> list[Override]:
+        return [edit for edit in self.edits if isinstance(edit, Override)]
 
     @property
     def finished(self) -> bool:
@@ -134,8 +141,7 @@ class Stepper(Run):
     def edit(self, name: str, lane: LaneName, value: Any, description: str = "set", step: int | None = None) -> Motion:
         """Replaces a tensor in one lane, and returns the motion that recomputes what follows up to the cursor."""
         binding = self._find(name, lane, step)
-        if not self.lanes[lane].can.reruns:
-            raise InputError(f"Lane {lane.upper()} ({self.lanes[lane].name}) cannot run again, so it cannot be edited.")
+        self.require_reruns(lane)
         old = self.measurer.summary(binding.slot)
         if old.shape is not None and not isinstance(value, list | tuple) and np.ndim(value) == 0:
             value = np.broadcast_to(value, old.shape)
@@ -147,12 +153,29 @@ class Stepper(Run):
         self.edits.append(Edit(lane, name, binding.frames, slot, description, self.lanes[lane].original(binding.slot)))
         return self._replay()
 
-    def undo(self, edit: Edit | None = None) -> Motion:
-        """Takes back an edit, by default the last."""
-        if not self.edits or (edit and edit not in self.edits):
-            raise InputError("There is no such edit to undo.")
-        self.edits.remove(edit or self.edits[-1])
+    def override(self, override: Override) -> Motion:
+        self.edits.append(override)
         return self._replay()
+
+    def undo(self, *edits: Edit | Override) -> Motion:
+        """Takes back these edits, by default the last."""
+        if not self.edits or any(edit not in self.edits for edit in edits):
+            raise InputError("There is no such edit to undo.")
+        for edit in edits or self.edits[-1:]:
+            self.edits.remove(edit)
+        return self._replay()
+
+    def require_reruns(self, lane: LaneName) -> None:
+        self._require(lane)
+        if not self.lanes[lane].can.reruns:
+            raise InputError(f"Lane {lane.upper()} ({self.lanes[lane].name}) cannot run again, so it cannot be edited.")
+
+    def spare(self, spec: LaneSpec) -> Lane:
+        """A third lane, which never walks the model, for an override to hand nodes to."""
+        if spec not in self._spares:
+            feeds = replace(self.feeds, values={})
+            (self._spares[spec],) = open_lanes(self.model, None, feeds, [spec], self.history, self.memory // 8)
+        return self._spares[spec]
 
     def _replay(self) -> Motion:
         cursor = sys.maxsize if self.finished else self.cursor
@@ -168,7 +191,8 @@ class Stepper(Run):
         self._tasks: list[dict[LaneName, Task]] = []
         self._done: list[dict[LaneName, int]] = []
         for name, lane in self.lanes.items():
-            lane.edits = [edit for edit in self.edits if edit.lane == name]
+            lane.edits = [edit for edit in self.edits if isinstance(edit, Edit) and edit.lane == name]
+            lane.override(override for override in self.overrides if override.lane == name)
             self._move(name, lane.start)
 
     def _step(self) -> StepRecord | None:
@@ -205,6 +229,8 @@ class Stepper(Run):
             record = StepRecord(len(self.records), task.node, task.frames, None, None, self.precision, 0.0)
         else:
             record = self.measurer.record(len(self.records), ran.get("a"), ran.get("b"), due["b"] if failure else None)
+        if self.edits and any(record.node in self.lanes[name].ways for name in due):
+            record = replace(record, edited=True)
         if failure:
             self._fail(failure)
             record = replace(record, note=self.failure)

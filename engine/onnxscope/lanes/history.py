@@ -12,6 +12,7 @@ import numpy as np
 from onnxscope.backends import Backend, Execution
 from onnxscope.backends.protocol import Result
 from onnxscope.lanes.budget import Spill, return_free_pages
+from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Value
 
@@ -45,7 +46,7 @@ class Call:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Backend | Altered,
         node: Node,
         inputs: tuple[Slot | None, ...],
         context: bool = False,

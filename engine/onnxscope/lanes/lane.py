@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import zlib
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Frames, Task, Walk, schedule, walk
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
+from onnxscope.lanes.overrides import Altered, Override, Way, ways
 from onnxscope.lanes.scopes import resolve
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
@@ -82,6 +83,7 @@ class Lane:
         self.followed: Trips = {}
         """Those of lane A, if this is B."""
         self.edits: list[Edit] = []
+        self.ways: Mapping[Node, Way] = {}
         self.pending: Task | None = None
         self.done = 0
         self.outputs: dict[str, Slot] = {}
@@ -90,10 +92,18 @@ class Lane:
         self._schedules: dict[Graph, list[Entry]] = {}
         self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
         self._constants: dict[Hashable, Slot] = {}
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[tuple[Any, ...], Call] = {}
         self._bindings: dict[str, list[Binding]] = {}
         self._repairs: dict[Node, Lane] = {}
+        self._wide: set[Call] = set()
         self._walk: Walk[list[Slot]] | None = None
+
+    def override(self, overrides: Iterable[Override]) -> None:
+        """In place of those that it had. It takes effect at the next `start`."""
+        before, self.ways = self.ways, ways(overrides)
+        if changed := {*before, *self.ways}:
+            self._calls = {key: call for key, call in self._calls.items() if key[0] not in changed}
+            self._wide.clear()
 
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
@@ -172,7 +182,7 @@ class Lane:
         )
         lane._schedules, lane.followed = self._schedules, self.followed
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
-        lane._repairs = dict.fromkeys(repaired, reference)
+        lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
         return lane
 
     def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
@@ -214,7 +224,8 @@ class Lane:
         return max(self.followed.values(), default=None)
 
     def enters(self, node: Node) -> bool:
-        return self.matching is None or node not in self.matching.nodes or node in self._repairs
+        handed = node in self._repairs or (node in self.ways and self.ways[node].owner is not None)
+        return self.matching is None or node not in self.matching.nodes or handed
 
     def schedule(self, graph: Graph) -> list[Entry]:
         if graph not in self._schedules:
@@ -229,14 +240,17 @@ class Lane:
         key = node, () if node.is_constant else frames
         call = self._calls.get(key)
         if call is None or call.inputs != inputs:
-            owner = self._repairs.get(node, self)
+            owner, ran = self._repairs.get(node, self), node
+            if way := owner.ways.get(node):
+                owner, ran = way.owner or owner, way.node
             if owner is not self:
                 inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
-            draws = node.is_random and not (owner.matching and owner.covers(node))
-            seeded = self._seeded(node, frames) if draws else node
-            call = self._calls[key] = Call(
-                owner.backend, seeded, inputs, owner.matching is not None, owner.can.deterministic
-            )
+            if node.is_random and not (owner.matching and owner.covers(node)):
+                ran = self._seeded(node, frames, ran)
+            backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
+            call = self._calls[key] = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
+            if way and way.wide:
+                self._wide.add(call)
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
@@ -293,14 +307,19 @@ class Lane:
             value = self.backend.hold(value)
         return Slot(value)
 
-    def _seeded(self, node: Node, frames: Frames) -> Node:
-        """A random node with a seed of its own for this place in the run, which both lanes arrive at."""
-        if "seed" in node.attributes and not frames:
-            return node
+    def _altered(self, owner: Lane, way: Way | None, node: Node, inputs: Sequence[Slot | None]) -> Altered:
+        wide = (position for position, slot in enumerate(inputs) if slot and slot.call in self._wide)
+        rounded = [position for position in wide if owner is self and position not in node.sizing_inputs]
+        return Altered(owner.backend, rounded, way.shaders if way else {})
+
+    def _seeded(self, node: Node, frames: Frames, ran: Node) -> Node:
+        """`ran` with a seed of its own for this place of `node` in the run, which both lanes arrive at."""
+        if "seed" in ran.attributes and not frames:
+            return ran
         # Its rank among the random nodes, unlike its id, is the same in a converted model.
         rank = self.model.random_nodes.index(node)
-        place = node.attributes.get("seed", self.feeds.seed), rank, [frame.iteration for frame in frames]
-        return replace(node, attributes={**node.attributes, "seed": zlib.crc32(repr(place).encode())})
+        place = ran.attributes.get("seed", self.feeds.seed), rank, [frame.iteration for frame in frames]
+        return replace(ran, attributes={**ran.attributes, "seed": zlib.crc32(repr(place).encode())})
 
     def _resume(self) -> None:
         assert self._walk

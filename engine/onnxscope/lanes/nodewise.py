@@ -47,7 +47,7 @@ class NodewiseBackend:
         self._setbacks = deployment.setbacks
         self._remark = "its time includes the runtime's copies" * deployment.facts.times_copies
         self._cpu = CpuBackend()
-        self._fixed = deployment.model.fixed
+        self._fixed = {node.id: positions for node, positions in deployment.model.fixed.items()}
         self._forms: dict[Hashable, _Form] = {}
         self._digests: dict[tuple[Node, int], tuple[Any, bytes]] = {}
         self._fatal: Counter[str] = Counter()
@@ -65,7 +65,7 @@ class NodewiseBackend:
         limits.check(node, values)
         reason = random.REASON
         if not node.is_random:
-            fixed = [i for i in self._fixed[node] if isinstance(values[i], np.ndarray)]
+            fixed = [i for i in self._fixed[node.id] if isinstance(values[i], np.ndarray)]
             key = self._key(node, values, fixed)
             form = self._forms.setdefault(key, _Form())
             if not form.failure and self._fatal[node.kind] >= _PATIENCE:

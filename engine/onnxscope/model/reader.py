@@ -41,6 +41,18 @@ def make_node(op: str, inputs: int, opset: int, outputs: int = 1, **attributes: 
     return Reader(Weights(None)).node(helper.make_node(op, *names, name=op, **attributes), -1, {"": opset})
 
 
+def with_attributes(node: Node, changes: Mapping[str, AttributeProto | None]) -> Node:
+    """The same node but for these attributes, none of which is a graph. None takes one away."""
+    proto, reader = onnx.NodeProto(), Reader(Weights(None))
+    proto.CopyFrom(node.proto)
+    del proto.attribute[:]
+    proto.attribute.extend(each for each in node.proto.attribute if each.name not in changes)
+    proto.attribute.extend(each for each in changes.values() if each is not None)
+    kept = {name: value for name, value in node.attributes.items() if name not in changes}
+    given = {name: reader._attribute(each) for name, each in changes.items() if each is not None}
+    return replace(node, attributes=kept | given, proto=proto)
+
+
 def function_body(function: onnx.FunctionProto, call: Node, defaults: Iterable[AttributeProto] = ()) -> Graph:
     """The graph that `call` stands for, where an operator is defined as a function."""
     versions = {"": onnx.defs.onnx_opset_version(), call.domain: call.opset}  # FlexAttention's body names none.

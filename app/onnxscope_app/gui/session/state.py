@@ -12,6 +12,7 @@ from onnxscope.analysis.checks import constant_warnings
 from onnxscope.debugger import Breakpoint, LaneName, Run, Stepper
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.matching import Matching
+from onnxscope.lanes.overrides import Override
 from onnxscope.lanes.registry import Capabilities
 from onnxscope.lanes.spec import label
 from onnxscope.model import Node
@@ -68,7 +69,10 @@ class Position:
     halt: str = ""
     """Why lane A cannot go on."""
     history_bytes: int = 0
-    edits: tuple[Edit, ...] = ()
+    edits: tuple[Edit | Override, ...] = ()
+
+    def overrides_of(self, node: Node | None) -> list[Override]:
+        return [edit for edit in self.edits if isinstance(edit, Override) and node in edit.nodes]
 
     @staticmethod
     def of(run: Run, halt: str = "") -> Position:

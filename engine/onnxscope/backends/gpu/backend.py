@@ -66,6 +66,8 @@ class GpuBackend:
             trail.clear()
 
     def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
+        if self.device.rewrites:
+            return self._run_afresh(node, inputs)[0]
         key, known = signature(inputs), self._known.get(node)
         if known and known.signature == key:
             if not isinstance(known.way, Replay):
@@ -101,6 +103,8 @@ class GpuBackend:
             raise
         except Exception as error:  # If the node is at fault and not the kernel, the CPU will say how.
             reason = f"its kernel failed with {type(error).__name__}: {error}"
+        if self.device.rewrites:  # The CPU's result would be taken for the edited shader's.
+            raise NodeError(f"{node} cannot run with its edited shader: {reason}.")
         self.device.timer.settle()  # or the read-back would be charged with the wait for earlier nodes
         outputs, execution = self._cpu.run(node, inputs)
         result = outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)

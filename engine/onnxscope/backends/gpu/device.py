@@ -3,7 +3,9 @@
 import math
 import re
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -62,6 +64,8 @@ class Device:
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}
         """The programs of the node that is running."""
+        self.rewrites: Mapping[str, str] = {}
+        """The user's source in place of each of these, for the node that is running."""
         self.checks: list[Check] = []
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
@@ -77,6 +81,14 @@ class Device:
     def description(self) -> str:
         return f"{self.renderer}{', a software renderer' if self.software else ''}"
 
+    @contextmanager
+    def rewriting(self, sources: Mapping[str, str]) -> Iterator[None]:
+        self.rewrites = sources
+        try:
+            yield
+        finally:
+            self.rewrites = {}
+
     def empty(self, shape: Iterable[int], dtype: DTypeLike) -> GpuTensor:
         """A tensor whose every element is still to be written."""
         dims, element = tuple(map(int, shape)), np.dtype(dtype)
@@ -91,7 +103,7 @@ class Device:
 
     def derive(self, source: GpuTensor, key: Hashable, make: Callable[[], GpuTensor]) -> GpuTensor:
         """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer."""
-        if not source.memory.constant:
+        if not source.memory.constant or self.rewrites:
             return make()
         derived, key = source.memory.derived, (source.shape, key)
         if key not in derived:
@@ -141,9 +153,13 @@ class Device:
         buffers = [view.tensor.buffer.name for view in views.values()]
         bindings = tuple((name, view.element, name in writes) for name, view in views.items())
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
+        if self.rewrites:
+            variant = replace(variant, edited=self.rewrites.get(variant.source()))
         if (program := self.programs.get(variant)) is None:
             with self.timer.apart("compile"):
                 program = Program(self.context, self.gl, variant)
+                if variant.edited is not None:
+                    program.require({*(uniforms or {}), "work_items"})
                 # Drivers generate code at the first dispatch, so make that an idle one.
                 self.submit(Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1), buffers)
                 self.gl.finish()

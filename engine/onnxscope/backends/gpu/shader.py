@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.gl import Functions
+from onnxscope.errors import ShaderError
 
 TEXELS = "samplerBuffer"
 """As a binding's type: read as RGBA32F texels, which is the fast way to load on llvmpipe."""
@@ -20,6 +21,8 @@ TEXELS = "samplerBuffer"
 _ROOT = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _INT64 = "GL_ARB_gpu_shader_int64"
+_COMPLAINT = re.compile(r"^(?:ERROR: \d+:(\d+):|\d+(?::(\d+)\(\d+\)|\((\d+)\)) ?:[\w ]*error[^:]*:) *(.+)", re.MULTILINE)
+"""An error with its line, as AMD and Intel, Mesa and NVIDIA write it."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,12 @@ class Variant:
     defines: tuple[tuple[str, object], ...]
     local_size: int
     by_group: bool
+    edited: str | None = None
+    """The user's text, in place of all of that."""
 
     def source(self) -> str:
+        if self.edited is not None:
+            return self.edited
         lines = [f"#define LOCAL_SIZE {self.local_size}", f"#define BY_GROUP {int(self.by_group)}"]
         lines += [f"#define {name} {int(value) if isinstance(value, bool) else value}" for name, value in self.defines]
         for slot, (name, element, written) in enumerate(self.bindings):
@@ -61,6 +68,8 @@ class Program:
         try:
             self.linked = context.compute_shader(self.source)
         except moderngl.Error as error:
+            if variant.edited is not None:
+                raise ShaderError(self.source, complaints(str(error))) from error
             if _INT64 in self.source and _INT64 not in context.extensions:
                 raise Unsupported("this driver has no 64-bit integers") from error
             detail = next((line for line in str(error).splitlines() if "error" in line), str(error))
@@ -86,12 +95,26 @@ class Program:
             for name, (_, dtype, nbytes) in self._uniforms.items()
         )
 
+    def require(self, given: Collection[str]) -> None:
+        """An edited shader may use a uniform that its kernel has no value for."""
+        for name in self._uniforms.keys() - given:
+            line = self.source.partition(f" {name}")[0].count("\n") + 1
+            raise ShaderError(self.source, {line: f"the kernel gives no value to the uniform {name}"})
+
     def load(self, packed: tuple[bytes, ...]) -> None:
         """The program must be in use."""
         for write, new, old in zip(self._writers, packed, self.loaded, strict=True):
             if new != old:
                 write(new)
         self.loaded = packed
+
+
+def complaints(log: str) -> dict[int, str]:
+    """The first error on each line. One that names no line, as the linker's do not, stands at the first."""
+    found: dict[int, str] = {}
+    for *numbers, message in _COMPLAINT.findall(log):
+        found.setdefault(int("".join(numbers)), message.strip())
+    return found or {1: log.strip().splitlines()[-1]}
 
 
 @cache

@@ -1,8 +1,9 @@
-"""The tensors that the user has replaced."""
+"""The tensors that the user has replaced, and the nodes that run in another way."""
 
 from PySide6.QtWidgets import QWidget
 
 from onnxscope.lanes.lane import Edit
+from onnxscope.lanes.overrides import Override
 from onnxscope_app.gui.panels.lists.table import Column, Table, beside
 from onnxscope_app.gui.session.commands import Change
 from onnxscope_app.gui.session.session import Session
@@ -13,11 +14,11 @@ class EditsPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.table = Table[Edit](
+        self.table = Table[Edit | Override](
             [
                 Column("Lane", lambda edit: edit.lane.upper(), 5, lambda edit: edit.lane),
-                Column("Tensor", lambda edit: edit.name, 44),
-                Column("Change", lambda edit: ", in ".join([edit.description, *map(str, reversed(edit.frames))])),
+                Column("Tensor, node or scope", lambda edit: edit.name, 44),
+                Column("Change", _change),
             ],
             "No edits. Replace the tensor on show with Ctrl+E, and what follows is recomputed. The file never changes.",
         )
@@ -31,5 +32,11 @@ class EditsPanel(QWidget):
 
     def _undo(self) -> None:
         """The selected edit, or else the last."""
-        edit = self.table.current
-        self._session.move(Change(lambda stepper: stepper.undo(edit)))
+        chosen = filter(None, [self.table.current])
+        self._session.move(Change(lambda stepper: stepper.undo(*chosen)))
+
+
+def _change(edit: Edit | Override) -> str:
+    if isinstance(edit, Override):
+        return f"runs {edit.description}"
+    return ", in ".join([edit.description, *map(str, reversed(edit.frames))])
