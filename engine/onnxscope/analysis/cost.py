@@ -1,18 +1,17 @@
 """The arithmetic and the memory traffic that a step needs, from the shapes it ran with."""
 
 import math
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
 from onnxscope.debugger import StepRecord
 from onnxscope.lanes.flow import Frames
 from onnxscope.model import Model, Node, Signature
-from onnxscope.tensors import Array, Summary
+from onnxscope.model.graph import SHAPE_OPS
+from onnxscope.operators.flops import Sizes, Unknown
+from onnxscope.operators.table import Trait, operator
+from onnxscope.tensors import Array, Shape, Summary
 
-Shape = tuple[int, ...]
-Shapes = Sequence[Shape | None]
 Known = Summary | Signature | Array
 
 
@@ -46,9 +45,9 @@ class Costs:
             return Cost(0, 0)
         written = [size_of(output) for output in lane.outputs if output]
         read = [size_of(value) for name, value in zip(node.inputs, inputs, strict=True) if name]
-        if _PARTIAL_READERS.fullmatch(node.kind):
+        if Trait.PARTIAL in operator(node.kind).traits:
             read[:1] = written[:1]
-        elif node.kind in ("Shape", "Size"):
+        elif node.kind in SHAPE_OPS:
             read = []
         sizes = read + written
         return Cost(
@@ -87,78 +86,9 @@ def _shape(value: Known | None) -> Shape | None:
     return dims if len(dims) == len(value.shape) else None
 
 
-class _Unknown(Exception):
-    """A formula needs a shape that is not known."""
-
-
-@dataclass(frozen=True)
-class _Step:
-    node: Node
-    inputs: Shapes
-    results: int
-    """Elements of the first output."""
-
-    def shape(self, position: int) -> Shape:
-        if position >= len(self.inputs) or (shape := self.inputs[position]) is None:
-            raise _Unknown
-        return shape
-
-    def elements(self, position: int) -> int:
-        return math.prod(self.shape(position))
-
-    def bias(self, position: int) -> int:
-        return self.results * any(self.node.inputs[position : position + 1])
-
-
-def _flops(node: Node, inputs: Shapes, result: Shape | None) -> int | None:
-    formula = _formula(node.kind)
+def _flops(node: Node, inputs: Sequence[Shape | None], result: Shape | None) -> int | None:
+    formula = operator(node.kind).flops
     try:
-        return None if formula is None or result is None else formula(_Step(node, inputs, math.prod(result)))
-    except _Unknown:
+        return None if formula is None or result is None else formula(Sizes(node, inputs, math.prod(result)))
+    except Unknown:
         return None
-
-
-def _convolution(step: _Step, weights: int, bias: int) -> int:
-    return 2 * step.results * math.prod(step.shape(weights)[1:]) + step.bias(bias)
-
-
-def _product(step: _Step, right: int) -> int:
-    depth = step.shape(0)[-1] if step.inputs[right] is None else step.shape(right)[-2:][0]
-    return 2 * step.results * depth
-
-
-def _recurrence(step: _Step) -> int:
-    """Every weight is used once for each time step of each sequence."""
-    return 2 * math.prod(step.shape(0)[:2]) * (step.elements(1) + step.elements(2))
-
-
-_PARTIAL_READERS = re.compile("Gather.*|Slice")
-"""They read only as much of their data as they write."""
-
-_FORMULAS: dict[str, Callable[[_Step], int]] = {
-    "Conv": lambda step: _convolution(step, 1, 2),
-    "ConvInteger": lambda step: _convolution(step, 1, 4),
-    "QLinearConv": lambda step: _convolution(step, 3, 8),
-    "ConvTranspose": lambda step: 2 * step.elements(0) * math.prod(step.shape(1)[1:]) + step.bias(2),
-    "MatMul|MatMulInteger": lambda step: _product(step, 1),
-    "QLinearMatMul": lambda step: _product(step, 3),
-    "Gemm": lambda step: 2 * step.results * step.shape(1)[bool(step.node.attributes.get("transB"))] + step.bias(2),
-    "LSTM|GRU|RNN": _recurrence,
-    "(Max|Average|Lp)Pool": lambda step: step.results * math.prod(step.node.attributes["kernel_shape"]),
-    "Reduce.*|Global.*Pool|ArgM..|CumSum": lambda step: step.elements(0),
-    "Sum|Mean|Min|Max": lambda step: step.results * (len(step.inputs) - 1),
-    "BatchNormalization|(Deq|Q)uantizeLinear": lambda step: 2 * step.results,
-    "(Log)?Softmax": lambda step: 5 * step.results,
-    "(Layer|Instance|Group)Normalization": lambda step: 7 * step.results,
-    "Add|Sub|Mul|Div|Mod|Pow|Sqrt|Exp|Log|Neg|Abs|Sign|Reciprocal|Floor|Ceil|Round|Erf|Clip|Mish|Softplus|Softsign"
-    "|(?i:a?(sin|cos|tan)h?)|.*[Ee]lu|.*Sigmoid|.*Swish|Equal|Less.*|Greater.*": lambda step: step.results,
-    "Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Concat|Split|Slice|Gather.*|Pad|Tile|Expand|Identity|Shape|Size"
-    "|Cast.*|Where|Not|And|Or|Xor|ConstantOfShape|DepthToSpace|SpaceToDepth|Trilu": lambda step: 0,
-}
-
-
-@cache
-def _formula(kind: str) -> Callable[[_Step], int] | None:
-    if "." in kind:
-        return None
-    return next((formula for pattern, formula in _FORMULAS.items() if re.fullmatch(pattern, kind)), None)

@@ -7,13 +7,11 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.model import Node
+from onnxscope.operators.reading import Index as Index
+from onnxscope.operators.table import SIGNS
 from onnxscope.tensors import Array, is_numeric
 from onnxscope.tensors.statistics import of_array
 
-Index = tuple[int, ...]
-
-INFIX = {"Add": "+", "Sub": "−", "Mul": "×", "Div": "/", "Pow": "^", "Mod": "mod", "Equal": "=", "Less": "<"}
-INFIX |= {"LessOrEqual": "≤", "Greater": ">", "GreaterOrEqual": "≥"}
 ROUNDINGS = {"Cast", "Ceil", "Floor", "Round", "Sign"}
 _FUNCTIONS = ROUNDINGS | {"Cosh", "Exp", "Log", "Max", "Mean", "Min", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sinh"}
 _FUNCTIONS |= {"Cos", "Erf", "Sin", "Softplus", "Sqrt", "Sum", "Tan", "Tanh", "Where"}
@@ -37,7 +35,7 @@ def element(array: Array, index: Index, digits: int | None = None) -> str:
 
 def formula(node: Node, operands: Sequence[Any], result: Array, index: Index, digits: int | None = None) -> str:
     """What an elementwise node computed for one element, such as `412 ^ 2`. Empty for other nodes."""
-    if node.kind not in INFIX and node.kind not in _FUNCTIONS:
+    if node.kind not in SIGNS and node.kind not in _FUNCTIONS:
         return ""
     try:
         terms = [element(np.broadcast_to(operand, result.shape), index, digits) for operand in operands]
@@ -45,7 +43,7 @@ def formula(node: Node, operands: Sequence[Any], result: Array, index: Index, di
         return ""
     if node.kind == "Pow" and terms[0].startswith("-"):
         terms[0] = f"({terms[0]})"
-    return f" {INFIX[node.kind]} ".join(terms) if node.kind in INFIX else f"{node.op}({', '.join(terms)})"
+    return f" {SIGNS[node.kind]} ".join(terms) if node.kind in SIGNS else f"{node.op}({', '.join(terms)})"
 
 
 def largest(node: Node, operands: Sequence[Any]) -> str:

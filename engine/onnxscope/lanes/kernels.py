@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxscope.model import Graph, Node
+from onnxscope.operators.table import Kind, operator
 from onnxscope.runtimes.interface import Kernel
-from onnxscope.runtimes.ort import THREADED
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,15 @@ def covers(graph: Graph, kernels: Sequence[Kernel]) -> dict[Node, Cover]:
             carried = np.zeros_like(carried)
     for cover in each:
         for node in cover.nodes:  # It grows as it is read.
-            if THREADED.search(node.op) and "Attention" not in cover.op:
+            if _is_layer(node) and "Attention" not in cover.op:
                 continue  # What comes before a product or a convolution was fused into an earlier kernel.
             for source in filter(None, map(graph.producers.get, node.reads)):
                 if source not in found and not source.static:
                     found[source] = cover
                     cover.nodes.append(source)
-        cover.nodes.sort(key=lambda node: (not THREADED.search(node.op), node.op not in cover.op, node.id))
+        cover.nodes.sort(key=lambda node: (not _is_layer(node), node.op not in cover.op, node.id))
     return found
+
+
+def _is_layer(node: Node) -> bool:
+    return operator(node.kind).kind is Kind.LAYER

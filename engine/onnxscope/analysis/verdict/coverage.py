@@ -10,7 +10,7 @@ from onnxscope.analysis import evidence
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.lanes.history import Slot
-from onnxscope.runtimes.ort import THREADED
+from onnxscope.operators.table import Kind, operator
 from onnxscope.tensors import summarise, to_host
 
 _MOVES = re.compile("Identity|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Dropout")
@@ -96,7 +96,8 @@ def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
 def _idle(stepper: Stepper, lane: LaneName, work: Sequence[NodeReport]) -> Iterator[str]:
     """The real work is the products and convolutions, if there are any."""
     ran = [node for node in work if node.placement[lane] and not (node.worst.node.is_random or node.worst.node.bodies)]
-    real = [n for n in ran if THREADED.search(n.op)] or [n for n in ran if not _MOVES.fullmatch(n.op)] or ran
+    layers = [node for node in ran if operator(node.op).kind is Kind.LAYER]
+    real = layers or [n for n in ran if not _MOVES.fullmatch(n.op)] or ran
     if real and all(node.placement[lane] == "fallback" for node in real):
         reason = next(step for step in real[0].steps if lane in step.lanes).lanes[lane].execution.reason
         kinds = text.some(dict.fromkeys(node.op for node in real))

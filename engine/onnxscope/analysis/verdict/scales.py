@@ -13,19 +13,15 @@ from onnxscope.debugger import Run, Stepper, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.history import History, Slot
 from onnxscope.model import Node
+from onnxscope.operators.table import Trait, operator
 from onnxscope.tensors import Array, is_float, parts, to_host
 from onnxscope.tensors.difference import MASK_LEVEL
 
-_MOVES = re.compile(
-    "Concat|Identity|Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Slice|Split|Gather(ND|Elements)?|Expand|Tile|Pad|"
-    "Compress|DepthToSpace|SpaceToDepth|Dropout|Scatter(ND|Elements)|ReverseSequence|Trilu"
-)
 _CARRIES = re.compile(
-    f"{_MOVES.pattern}|Where|Resize|Upsample|(Global)?(Max|Average)Pool|Reduce(Sum|Mean|Max|Min)|Max|Min|Sum|Add|CumSum"
+    "Where|Resize|Upsample|(Global)?(Max|Average)Pool|Reduce(Sum|Mean|Max|Min)|Max|Min|Sum|Add|CumSum"
 )
-"""Run on the squares of their operands' sizes, these give the square of their result's."""
-_DATA = {"Where": (1, 2), "ScatterND": (0, 2), "ScatterElements": (0, 2)}
-_PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul"}
+"""Run on the squares of their operands' sizes, these and the operators that copy give the square of their result's."""
+_DATA = {"Where": (1, 2), "Scatter": (0, 2), "ScatterND": (0, 2), "ScatterElements": (0, 2)}
 _PASSES = re.compile("Cast|Neg|Abs|Clip|.*([Ee]lu|Swish)|Mish|Softplus")
 """They pass an error on at about its size, however small their result."""
 _TAIL = 0.05
@@ -79,7 +75,7 @@ class Scales:
                 found = self._made(slot, slot.call.node, slot.call.inputs, own, depth)
         if found is None or np.shape(found) != own.shape:
             return parts.usual(own) if slot.call or self._even else own
-        if self._even and slot.call and slot.call.node.kind in _PRODUCTS:
+        if self._even and slot.call and Trait.PRODUCT in operator(slot.call.node.kind).traits:
             mean = np.sqrt(np.mean(np.square(found)))
             return np.where(found * _UNLIKE > mean, np.maximum(found, mean), found)
         return found
@@ -93,7 +89,7 @@ class Scales:
         if not (slot and slot.call and depth):
             return False
         node, inputs = slot.call.node, slot.call.inputs
-        moved = _MOVES.fullmatch(node.kind) or node.kind in (
+        moved = Trait.COPIES in operator(node.kind).traits or node.kind in (
             "Cast",
             "Clip",
             "Resize",
@@ -107,17 +103,19 @@ class Scales:
         )
 
     def _made(self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Array, depth: float) -> Array | None:
+        traits = operator(node.kind).traits
+
         def size(position: int) -> Array:
             operand = inputs[position]
             assert operand
-            return self.of(operand, depth - (0.25 if _MOVES.fullmatch(node.kind) else 1))
+            return self.of(operand, depth - (0.25 if Trait.COPIES in traits else 1))
 
         def magnitude(position: int) -> Array:
             return np.abs(self._value(inputs[position]))
 
-        if node.kind in _PRODUCTS:
+        if Trait.PRODUCT in traits:
             return self._on_squares(slot, node, inputs, range(len(node.inputs)), size, normalise=False)
-        if _CARRIES.fullmatch(node.kind):
+        if Trait.COPIES in traits or _CARRIES.fullmatch(node.kind):
             every = node.kind in ("Concat", "Max", "Min", "Sum", "Add")
             data = range(len(node.inputs)) if every else _DATA.get(node.kind, (0,))
             return self._on_squares(slot, node, inputs, data, size, normalise=True)

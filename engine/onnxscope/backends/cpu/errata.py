@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from onnxscope.backends.cpu import resampling
 from onnxscope.model import Node
+from onnxscope.operators import resampling
 from onnxscope.tensors import Array, is_float
 
 _EXACT_IN_DOUBLE = 2**53

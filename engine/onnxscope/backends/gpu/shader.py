@@ -21,7 +21,9 @@ TEXELS = "samplerBuffer"
 _ROOT = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _INT64 = "GL_ARB_gpu_shader_int64"
-_COMPLAINT = re.compile(r"^(?:ERROR: \d+:(\d+):|\d+(?::(\d+)\(\d+\)|\((\d+)\)) ?:[\w ]*error[^:]*:) *(.+)", re.MULTILINE)
+_COMPLAINT = re.compile(
+    r"^(?:ERROR: \d+:(\d+):|\d+(?::(\d+)\(\d+\)|\((\d+)\)) ?:[\w ]*error[^:]*:) *(.+)", re.MULTILINE
+)
 """An error with its line, as AMD and Intel, Mesa and NVIDIA write it."""
 
 

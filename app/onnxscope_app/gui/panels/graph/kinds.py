@@ -1,37 +1,23 @@
-"""Families of operators, for colouring."""
+"""A colour for each kind of operator."""
 
-import re
 from collections.abc import Sequence
-from functools import cache
 
 from onnxscope.model import Node
+from onnxscope.operators.table import Kind, operator
 
-FAMILIES = {
-    "layer": ("#4f8fe8", r".*(Conv(?!ert)|MatMul|Gemm|Attention).*|Einsum|LSTM|GRU|RNN"),
-    "activation": ("#e8805a", r".*([Ee]lu|Sigmoid|Swish|max)|Tanh|Erf|Mish|Clip|Softplus|Softsign"),
-    "normalise, reduce": ("#45b5a0", r".*(Norm|Pool).*|Reduce.*|Arg.*|LRN|CumSum|TopK"),
-    "arithmetic": (
-        "#a487e8",
-        r"Add|Sub|Mul|Div|Mod|Pow|Sqrt|Exp|Log|Neg|Abs|Sign|Reciprocal|Floor|Ceil|Round|Min|Max|Sum|Mean|A?(?i:sin|cos|tan)h?"
-        r"|Where|Equal|Less.*|Greater.*|Not|And|Or|Xor|Bit.*|Is.*",
-    ),
-    "move": (
-        "#c9a24a",
-        r"Reshape|Flatten|Squeeze|Unsqueeze|Transpose|Concat|Split|Slice|Gather.*|Scatter.*|Pad|Tile|Expand|Resize"
-        r"|Upsample|Identity|DepthToSpace|SpaceToDepth",
-    ),
-    "convert": ("#d678b4", r"Cast.*|.*[Qq]uantize.*"),
-    "other": ("#8590a3", r".*"),
+COLOURS = {
+    Kind.LAYER: "#4f8fe8",
+    Kind.ACTIVATION: "#e8805a",
+    Kind.REDUCTION: "#45b5a0",
+    Kind.ARITHMETIC: "#a487e8",
+    Kind.MOVE: "#c9a24a",
+    Kind.CONVERSION: "#d678b4",
+    Kind.OTHER: "#8590a3",
 }
-"""A colour that shows on both themes, and the operators. The first family that matches counts."""
-_OTHER = len(FAMILIES) - 1
+"""Each shows on both themes."""
+_PLACES = {kind: place for place, kind in enumerate(COLOURS)}
 
 
 def family(nodes: Sequence[Node]) -> int:
-    """Of several nodes, the family that is listed first; -1 for none."""
-    return min((_OTHER if node.static else _family_of(node.op) for node in nodes), default=-1)
-
-
-@cache
-def _family_of(op: str) -> int:
-    return next(i for i, (_, pattern) in enumerate(FAMILIES.values()) if re.fullmatch(pattern, op, re.DOTALL))
+    """Of several nodes, the place of the kind that is listed first; -1 for none."""
+    return min((_PLACES[Kind.OTHER if node.static else operator(node.kind).kind] for node in nodes), default=-1)

@@ -36,7 +36,7 @@ class PlacedGraph:
     drawn: Flags
     """By node id: its home stands for it, and does not merely hide it."""
     families: Ints
-    """Each box's place in `kinds.FAMILIES`, or -1 if it holds no node."""
+    """Each box's place in `kinds.COLOURS`, or -1 if it holds no node."""
     bounds: Area
     start: int
     """The head of the trunk."""

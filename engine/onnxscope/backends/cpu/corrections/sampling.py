@@ -1,22 +1,19 @@
 """Resize, Upsample and GridSample."""
 
 import itertools
-import math
 
 import numpy as np
 
-from onnxscope.backends.cpu import resampling
 from onnxscope.backends.cpu.corrections.table import corrects
 from onnxscope.model import Node
+from onnxscope.operators import resampling
 from onnxscope.tensors import Array, DType
-
-_RADII = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2, "bicubic": 2}
 
 
 @corrects("Resize", "Upsample")
 def resize(node: Node, x: Array, *operands: Array | None) -> Array:
     get = node.attributes.get
-    radius, lines = _RADII[get("mode", "nearest")], resampling.lines(node, x, *operands)
+    radius, lines = resampling.RADII[get("mode", "nearest")], resampling.lines(node, x, *operands)
     targets = {line.axis: line.target for line in lines}
     outside = np.zeros([targets.get(axis, dim) for axis, dim in enumerate(x.shape)], bool)
     if not outside.size or not lines:
@@ -36,27 +33,11 @@ def resize(node: Node, x: Array, *operands: Array | None) -> Array:
 
 
 def _filter(node: Node, x: Array, line: resampling.Line, at: Array, radius: int) -> Array:
-    get = node.attributes.get
-    stretch = max(1.0, float(1 / line.scale)) if get("antialias") else 1.0
-    reach, centres = math.ceil(radius * stretch), at.astype(np.float64)[:, None]
-    taps = np.floor(centres).astype(int) + np.arange(1 - reach, 1 + reach)
-    weights = _weights(np.abs(taps - centres) / stretch, radius, get("cubic_coeff_a", -0.75))
-    if get("exclude_outside"):
-        weights *= (taps >= 0) & (taps < line.source)
-    totals = weights.sum(1, keepdims=True)
-    weights /= np.where(totals, totals, 1)
+    taps, weights = line.taps(node, at, radius)
     samples = np.moveaxis(x, line.axis, -1).take(taps, -1, mode="clip")
     # A sample with no weight is no part of the result, even if it is infinite.
     sums: Array = (samples * weights).sum(-1, where=weights != 0)
     return np.moveaxis(sums, -1, line.axis)
-
-
-def _weights(d: Array, radius: int, a: float = -0.75) -> Array:
-    """The tent, or Keys' cubic, at a distance of d samples."""
-    if radius == 1:
-        return np.asarray(np.maximum(1 - d, 0))
-    near, far = ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d < 1, near, np.where((d > 1) & (d < 2), far, 0))
 
 
 def _narrow(y: Array, dtype: DType, *, truncate: bool) -> Array:
@@ -72,7 +53,7 @@ def _narrow(y: Array, dtype: DType, *, truncate: bool) -> Array:
 def grid_sample(node: Node, x: Array, grid: Array) -> Array:
     """Padding applies to each tap, and not to the point between them."""
     get, dims = node.attributes.get, x.shape[2:]
-    radius, corners = _RADII[get("mode", "linear")], get("align_corners", 0)
+    radius, corners = resampling.RADII[get("mode", "linear")], get("align_corners", 0)
     if grid.ndim != x.ndim or (len(grid), grid.shape[-1]) != (len(x), len(dims)):
         raise ValueError("the grid does not fit the input")
     unit = np.moveaxis(grid.astype(np.result_type(grid, np.float32)), -1, 0)[::-1] + 1
@@ -88,7 +69,7 @@ def grid_sample(node: Node, x: Array, grid: Array) -> Array:
         pixels = [_pixels(tap, n, padding, corners) for tap, n in zip(taps, dims, strict=True)]
         inside, samples = np.min(pixels, axis=0) >= 0, images[(batch, *pixels)]
         if radius:
-            share = np.prod([_weights(np.abs(p - tap), radius) for p, tap in zip(at, taps, strict=True)], axis=0)
+            share = np.prod([resampling.weight(abs(p - tap), radius) for p, tap in zip(at, taps, strict=True)], axis=0)
             inside, samples = inside & (share != 0), y + share[..., None] * samples
         y[inside] = samples[inside]
     y[lost] = 0 if y.dtype.kind in "iubO" else np.nan

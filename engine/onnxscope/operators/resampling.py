@@ -13,6 +13,8 @@ from onnxscope.tensors import Array
 
 CROP = "tf_crop_and_resize"
 
+RADII = {"nearest": 0, "linear": 1, "bilinear": 1, "cubic": 2, "bicubic": 2}
+
 _FLOAT32_LENGTH = 1 << 22
 
 # The specification's formulas for sample x of m, in an axis of n, at scale s. They take fractions or float32 alike.
@@ -82,6 +84,26 @@ class Line:
             "round_prefer_ceil": at - below >= 0.5 - tie,
         }[self.rounding]
         return np.asarray((below + up).clip(0, self.source - 1), np.intp)
+
+    def taps(self, node: Node, at: Array, radius: int) -> tuple[Array, Array]:
+        """A row of indices for each position, and a row of their weights. An index past an edge stands for the edge."""
+        get = node.attributes.get
+        stretch = max(1.0, float(1 / self.scale)) if get("antialias") else 1.0
+        reach, centres = math.ceil(radius * stretch), at.astype(np.float64)[:, None]
+        taps = np.floor(centres).astype(int) + np.arange(1 - reach, 1 + reach)
+        weights = weight(np.abs(taps - centres) / stretch, radius, get("cubic_coeff_a", -0.75))
+        if get("exclude_outside"):
+            weights *= (taps >= 0) & (taps < self.source)
+        totals = weights.sum(1, keepdims=True)
+        return taps, weights / np.where(totals, totals, 1)
+
+
+def weight(d: Array, radius: int, a: float = -0.75) -> Array:
+    """The tent, or Keys' cubic, at a distance of d samples."""
+    if radius == 1:
+        return np.asarray(np.maximum(1 - d, 0))
+    near, far = ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+    return np.where(d < 1, near, np.where((d > 1) & (d < 2), far, 0))
 
 
 def lines(node: Node, x: Array, *operands: Array | None) -> list[Line]:
