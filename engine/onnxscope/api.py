@@ -6,7 +6,7 @@ import math
 import operator
 import warnings
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from onnxscope.lanes import budget
 from onnxscope.lanes.opening import open_lane
 from onnxscope.lanes.spec import default_b
 from onnxscope.model import Model, ModelSource, load
-from onnxscope.tensors import Value, to_host
+from onnxscope.tensors import Array, Value, to_host
 
 Inputs = Mapping[str, Any] | None
 
@@ -56,6 +56,13 @@ def compare(
     ) as debugger:
         debugger._follow(keeping(debugger._stepper))
         return debugger.report()
+
+
+class Sources(dict[str, Array]):
+    """By an input's name, an integer array with a row for each element."""
+
+    exact = True
+    """False if these are only all that may have been read."""
 
 
 class Debugger:
@@ -170,6 +177,20 @@ class Debugger:
     def tensor(self, name: str, lane: LaneName | None = None) -> Any:
         """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
         return _copy(self._stepper.value(name, lane or self._default_lane))
+
+    @preserving_context()
+    def sources(self, tensor: str, index: int | Sequence[int]) -> Sources:
+        """For each input of the node that makes `tensor`, the indices of the elements that this one comes from."""
+        from onnxscope.analysis.trace import explain
+
+        try:
+            at = [operator.index(each) for each in np.atleast_1d(np.array(index, object))]
+        except TypeError:
+            raise InputError(f"An index is whole numbers, one for each axis, not {index!r}.") from None
+        found, exact = explain.sources(self._stepper, tensor, at)
+        sources = Sources({name: source.indices for name, source in found.items()})
+        sources.exact = exact
+        return sources
 
     @preserving_context()
     def set_tensor(self, name: str, value: Any, lane: LaneName | None = None) -> None:

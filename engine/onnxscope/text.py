@@ -59,6 +59,12 @@ def some(names: Iterable[str], most: int = 3) -> str:
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if listed[most:] else "")
 
 
+def ending(name: str) -> str:
+    """The last part of a tensor's name, where there is room for no more."""
+    last = name.removesuffix("_output_0").rpartition("/")[2] or name
+    return last if len(last) <= 16 else f"…{last[-14:]}"
+
+
 def _short_exponent(text: str) -> str:
     mantissa, e, exponent = text.partition("e")
     return f"{mantissa}e{int(exponent)}" if e else text

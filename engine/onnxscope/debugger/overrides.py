@@ -1,7 +1,7 @@
 """The ways to change how nodes run. Each returns the motion that recomputes what follows."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from onnx import AttributeProto, defs, helper
@@ -19,6 +19,9 @@ from onnxscope.lanes.spec import CPU, GPU
 from onnxscope.model import Node
 from onnxscope.model.reader import with_attributes
 from onnxscope.tensors import Precision, Value
+
+Trial = Callable[[Stepper, str, Iterable[Node]], Motion]
+"""Takes the name of a node or a scope, and its nodes."""
 
 _KINDS: dict[int, tuple[type, bool, str]] = {
     AttributeProto.INT: (int, False, "a whole number"),
@@ -52,7 +55,7 @@ def attribute_kinds(node: Node) -> dict[str, int]:
     """Of those that it has or could have, and that can be typed."""
     known = defs.has(node.op, node.opset, node.domain)
     declared = defs.get_schema(node.op, node.opset, node.domain).attributes if known else {}
-    kinds = {each.name: each.type for each in node.proto.attribute} | {k: int(v.type) for k, v in declared.items()}
+    kinds = {each.name: each.type for each in node.proto.attribute} | {k: v.type.value for k, v in declared.items()}
     return {name: kind for name, kind in kinds.items() if kind in _KINDS and not (node.bodies or node.is_constant)}
 
 

@@ -111,6 +111,9 @@ class Stepper(Run):
         """An input, a weight or a result as the lane holds it, recomputed if it was dropped."""
         return self.history.value(self._find(name, lane, step).slot)
 
+    def slot(self, name: str, lane: LaneName, step: int | None = None) -> Slot:
+        return self._find(name, lane, step).slot
+
     def gather(self, places: Iterable[Place], tick: Callable[[], None]) -> Iterator[tuple[Place, Value]]:
         """Many values in one pass over the model, in any order. `tick` follows each node, and may raise to cancel."""
         wanted: dict[Slot, list[Place]] = {}
