@@ -79,5 +79,27 @@ def check_node(op, *inputs, oracle=on_onnxruntime, rtol=1e-5, atol=1e-6, **setti
         assert_same(actual, expected, rtol, atol)
 
 
+def exported_blocks():
+    """Three blocks with flat names, and with the metadata of `torch.onnx.export(dynamo=True)`."""
+    trace = (
+        'File "/home/me/net.py", line 30, in forward\n    x = block(x)\n'
+        '  File "/home/me/net.py", line {}, in forward\n    return self.{}(x)\n'
+        '  File "/lib/site-packages/torch/nn/modules/linear.py", line 134, in forward\n    return F.linear(x)'
+    )
+    nodes, x = [], "x"
+    for block in range(3):
+        for line, (op, module, kind) in enumerate((("MatMul", "mix", "Linear"), ("Relu", "act", "ReLU")), 11):
+            name = f"node_{len(nodes)}"
+            nodes.append(helper.make_node(op, [x, f"w{block}"][: 1 + (op == "MatMul")], [x := f"val_{name}"], name))
+            properties = {
+                "name_scopes": ["", f"blocks.{block}", f"blocks.{block}.{module}", op.lower()],
+                "class_hierarchy": ["net.Network", "net.Block", f"torch.nn.{kind}", f"aten.{op.lower()}.default"],
+                "stack_trace": trace.format(line, module),
+            }
+            helper.set_metadata_props(nodes[-1], {f"pkg.torch.onnx.{k}": str(v) for k, v in properties.items()})
+    first, *weights = np.random.default_rng(0).normal(size=(4, 8, 8)).astype(np.float32)
+    return model_of(nodes, {"x": first}, [x], {f"w{i}": w for i, w in enumerate(weights)}), {"x": first}
+
+
 def ramp(*shape):
     return np.arange(np.prod(shape, dtype=int), dtype=np.float32).reshape(shape)

@@ -96,7 +96,8 @@ def _table(report: Report) -> None:
         errors = [str(node.worst.local or "–"), str(node.accumulated or "–")]
         last = [str(effects.get(node.id, "–"))] if effects else times
         style = "red" if node.id in blamed else "yellow" if node.suspect else ""
-        rows.append(([f"#{node.id}", node.name, node.op, node.placement["b"] or "–", *errors, *last], style))
+        name = f"{node.name} (edited)" if node.worst.edited else node.name
+        rows.append(([f"#{node.id}", name, node.op, node.placement["b"] or "–", *errors, *last], style))
     header = ["id", "node", "op", "B on", "local", "accumulated", *(["by itself"] if effects else ["A time", "B time"])]
     table(header, rows, left=4, names=1)
     counts = f"{text.count(len(report.nodes), 'node')} and {text.count(len(report.suspects), 'suspect')}"

@@ -1,11 +1,12 @@
 """What a comparison concludes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnxscope.analysis.extract import Case
 from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.model import Node
+from onnxscope.model.origins import origin
 from onnxscope.tensors import Difference
 
 
@@ -28,6 +29,11 @@ class Finding:
     """A small model on which the runtime shows the fault. A recording does not keep it."""
     switch: tuple[LaneName, Mapping[str, str]] | None = None
     """The lane, and the options of its runtime that the remedy names."""
+
+    def sourced(self, records: Sequence[StepRecord]) -> "Finding":
+        """With the module and the line that its node was exported from, where the file has them."""
+        source = origin(records[self.step].node) if self.nodes else None
+        return replace(self, cause=f"{self.cause} It comes from {source}.") if source else self
 
     @staticmethod
     def plain(step: StepRecord) -> "Finding":

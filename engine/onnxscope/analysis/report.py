@@ -183,9 +183,10 @@ def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> 
     unreached = sum(gap is NOT_REACHED for gap in report.outputs.values())
     compared = min(report.coverage.outputs_compared, len(report.outputs) - unreached)
     report = replace(report, coverage=replace(report.coverage, outputs_compared=compared))
-    return _with_harmless(
-        replace(report, meanings={name: words for name, words in described if words}), stepper, progress
-    )
+    report = replace(report, meanings={name: words for name, words in described if words})
+    amplified = report.amplified and report.amplified.sourced(stepper.records)
+    findings = tuple(finding.sourced(stepper.records) for finding in report.findings)
+    return _with_harmless(replace(report, findings=findings, amplified=amplified), stepper, progress)
 
 
 def _with_harmless(report: Report, stepper: Stepper, progress: Callable[[str], None]) -> Report:

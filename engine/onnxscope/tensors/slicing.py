@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from onnxscope.tensors.value import Shape
+from onnxscope.tensors.value import Array, Shape
 
 Role = Literal["channels", "rows", "columns"]
 ROLES: tuple[Role, ...] = ("channels", "rows", "columns")
@@ -56,6 +56,10 @@ class Slicing:
     def channel(self) -> int:
         return 0 if self.channels is None else self.index[self.channels]
 
+    @property
+    def is_picture(self) -> bool:
+        return self.lengths[0] in (1, 3, 4) and min(self.lengths[1:]) >= 16 and len(self.shape) > 2
+
     def moved(self, axis: int | None, position: int) -> Slicing:
         return replace(self, index=tuple(position if each == axis else at for each, at in enumerate(self.index)))
 
@@ -84,6 +88,16 @@ class Slicing:
         """The row and column of an element, if it is on the plane."""
         row, column = (0 if axis is None else index[axis] for axis in (self.rows, self.columns))
         return (row, column) if self.element(row, column) == index else None
+
+    def cells(self, flat: Array, *, any_channel: bool = False) -> tuple[Array, Array]:
+        """The rows and the columns of those of many elements that are on the plane."""
+        axes = np.unravel_index(flat, self.shape) if self.shape else ()
+        on = np.ones(flat.size, bool)
+        for axis, at in enumerate(axes):
+            if axis not in (self.rows, self.columns) and not (any_channel and axis == self.channels):
+                on &= at == self.index[axis]
+        rows, columns = (np.zeros(on.sum(), int) if axis is None else axes[axis][on] for axis in self.axes[1:])
+        return rows, columns
 
     def _stride(self, axis: int) -> int:
         return math.prod(self.shape[axis + 1 :])

@@ -16,6 +16,7 @@ from onnxscope.analysis.report import Report
 from onnxscope.debugger import Run, StepRecord
 from onnxscope.formats.files import writing
 from onnxscope.formats.html import charts, heatmaps
+from onnxscope.model.origins import origin
 from onnxscope.tensors import Difference
 
 _DRAWN_FINDINGS = 12
@@ -62,6 +63,7 @@ def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str
         timeline=charts.timeline(report),
         operators=charts.operators(report),
         text=text,
+        origin=origin,
         colours={"nan": heatmaps.NAN, "inf": heatmaps.INF},
         version=onnxscope.__version__,
         style=style,

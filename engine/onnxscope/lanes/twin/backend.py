@@ -75,6 +75,11 @@ class TwinBackend(PartialBackend):
         held = held if name in self.model.graph.sizing else to_host(self._backend.hold(to_host(held)))
         return codec.decode(held) if codec else held
 
+    @property
+    def matches(self) -> Mapping[str, Match]:
+        """By the names of model A."""
+        return self._matches
+
     def stretch(self, node: Node) -> Graph | None:
         """The part of model B that makes this node's results."""
         return self._stretches.get(node)
