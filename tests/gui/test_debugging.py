@@ -219,7 +219,7 @@ def test_the_inspector_shows_the_specification_and_the_shader(half):
     half.click(inspector.tabs.chips[1])
     assert "Square root takes one input" in inspector.specification.toPlainText()
     half.click(inspector.tabs.chips[2])
-    assert half.session.current.b.execution.shaders[0].strip() in inspector.shader.toPlainText()
+    assert half.session.current.b.execution.shaders[0].strip() in inspector.shader.editor.toPlainText()
 
 
 def test_a_profile_fills_the_node_table(half):

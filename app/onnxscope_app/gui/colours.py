@@ -1,16 +1,19 @@
 """pyqtgraph's colour maps, and pictures made with them."""
 
 import math
+from collections.abc import Mapping
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from numpy.lib.stride_tricks import sliding_window_view
 from PySide6.QtGui import QImage
 
-from onnxscope.tensors import Array, Statistics
+from onnxscope.tensors import Array, Statistics, is_numeric
 from onnxscope.tensors.colours import SHADES, Colouring, Scale, floored, robust
-from onnxscope.tensors.planes import Planes, as_real, block_for
+from onnxscope.tensors.planes import Planes, as_real, block_for, planes_of
+from onnxscope.tensors.slicing import Slicing
 from onnxscope_resources.theme import Theme
 
 MAPS = {"viridis": ("viridis", 1.0), "inferno": ("inferno", 0.87), "diverging": ("CET-D4", 1.0), "grey": ("", 1.0)}
@@ -35,6 +38,26 @@ def _palette(name: str) -> Array:
 def to_image(pixels: Array) -> QImage:
     height, width = pixels.shape
     return QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGB32).copy()
+
+
+class InputPicture(NamedTuple):
+    name: str
+    slicing: Slicing
+    image: QImage
+
+
+def input_picture(inputs: Mapping[str, Array], sample: int = 0) -> InputPicture | None:
+    """The first input that looks like one, with each channel stretched to undo its normalisation."""
+    for name, array in inputs.items():
+        if is_numeric(array.dtype) and array.size and (slicing := Slicing.default(array.shape)).is_picture:
+            slicing = slicing if 0 in slicing.axes else slicing.moved(0, sample)
+            planes = np.nan_to_num(as_real(planes_of(array, slicing).numpy()[:3]), posinf=0, neginf=0)
+            planes = planes - planes.min((1, 2), keepdims=True)
+            shades = (planes / (planes.max((1, 2), keepdims=True) + 1e-30) * 255).astype(np.uint32)
+            red, green, blue = np.broadcast_to(shades, (3, *shades.shape[1:]))
+            image = to_image(np.ascontiguousarray(0xFF000000 | red << 16 | green << 8 | blue))
+            return InputPicture(name, slicing, image)
+    return None
 
 
 def thumbnail(planes: Planes, statistics: Statistics, theme: Theme, side: int) -> QImage:

@@ -2,11 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxscope.analysis.profile import Profile, profile
 from onnxscope.analysis.report import Report, conclude
+from onnxscope.analysis.trace.follow import Path, follow
 from onnxscope.debugger import LaneName, Run, Stepper
 from onnxscope.debugger.run import Motion
 from onnxscope.errors import NodeError
@@ -83,7 +84,7 @@ class RunOn(Move):
 class Change(Rebuild[None]):
     """Makes or undoes an edit. The views keep the old records until the new ones have caught up."""
 
-    caption, failure = "Recomputing", "Cannot edit the tensor"
+    caption, failure = "Recomputing", "Cannot make the change"
     change: Callable[[Stepper], Motion]
 
     def perform(self, engine: Engine) -> None:
@@ -123,6 +124,17 @@ class Measure(RunCommand[Profile]):
 
     def perform(self, engine: Engine) -> Profile:
         return profile(engine.stepper.lanes[self.lane], self.warmup, self.repeats, engine.progress)
+
+
+@dataclass(frozen=True)
+class FollowBack(RunCommand[Path]):
+    caption, failure = "Following the error back", "Cannot follow it back"
+    name: str
+    index: Sequence[int] | None
+    step: int | None
+
+    def perform(self, engine: Engine) -> Path:
+        return follow(engine.stepper, self.name, self.index, self.step, engine.checkpoint)
 
 
 def _follow(engine: Engine, motion: Motion, report: Callable[[], None]) -> None:

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.profile import Profile
 from onnxscope.analysis.report import Report
+from onnxscope.analysis.trace.follow import Path
 from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.formats.recording.schema import View
 from onnxscope.model import Model, Node, Signature
@@ -31,6 +32,8 @@ class Mirror(QObject):
     resumed = Signal(object)
     """With the View that a recording was saved in, if it has one."""
     profiled = Signal()
+    followed = Signal()
+    """`path` has changed."""
     changed = Signal()
     """Follows each of the above, and every change of activity."""
 
@@ -46,6 +49,8 @@ class Mirror(QObject):
         self.log, self.position = StepLog(), Position()
         self.report: Report | None = None
         self.profiles: dict[LaneName, Profile] = {}
+        self.path: Path | None = None
+        """The last that was followed back, until the steps are made anew."""
 
     @property
     def records(self) -> list[StepRecord]:
@@ -93,6 +98,11 @@ class Mirror(QObject):
         steps = self.log.steps_of(node)
         return int(steps[max(int(steps.searchsorted(self.position.cursor)) - 1, 0)]) if steps.size else None
 
+    def show_path(self, path: Path | None) -> None:
+        if path is not self.path:
+            self.path = path
+            self.followed.emit()
+
     def _show(self, model: Model | None) -> None:
         self.model, self.signatures, self.declared = model, {}, {}
         self._empty()
@@ -101,6 +111,7 @@ class Mirror(QObject):
     def _empty(self) -> None:
         self.log, self.position = StepLog(), Position()
         self.setup, self.report, self.profiles = None, None, {}
+        self.show_path(None)
 
     def _set_up(self, setup: Setup | None) -> None:
         self.setup = setup
@@ -113,6 +124,7 @@ class Mirror(QObject):
     def _advance(self, batch: Batch) -> None:
         if batch.anew:
             self.log, self.report = StepLog(), None
+            self.show_path(None)
         self.log.add(batch)
         self.position = batch.position
         self.moved.emit()

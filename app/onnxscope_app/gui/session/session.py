@@ -11,7 +11,19 @@ from onnxscope.debugger import Run
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Model
 from onnxscope_app.gui import opengl
-from onnxscope_app.gui.session.commands import Change, Conclude, Infer, Load, Measure, Move, Resume, RunOn, Start, Step
+from onnxscope_app.gui.session.commands import (
+    Change,
+    Conclude,
+    FollowBack,
+    Infer,
+    Load,
+    Measure,
+    Move,
+    Resume,
+    RunOn,
+    Start,
+    Step,
+)
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Command, RunCommand
 from onnxscope_app.gui.session.state import Setup
@@ -84,9 +96,13 @@ class Session(Mirror):
         self.moved.emit()
         self.perform(Start(self.job, self.model), partial(self._start, then))
 
-    def move(self, command: Move | Change) -> None:
+    def move(self, command: Move | Change, refused: Callable[[Exception], object] | None = None) -> None:
         self._yield_to_user()
-        self.perform(command, self._conclude_if_due)
+        self.perform(command, self._conclude_if_due, refused)
+
+    def follow_back(self, command: FollowBack) -> None:
+        self._yield_to_user()
+        self.perform(command, self.show_path)
 
     def conclude(self) -> None:
         self.perform(Conclude(), self._conclude)
@@ -100,7 +116,11 @@ class Session(Mirror):
             self.problem = "The lanes' start was cancelled. Restart, or choose another lane."
         self.worker.interrupt()
 
-    def perform(self, command: Command[T], done: Callable[[T], object]) -> None:
+    def perform(
+        self, command: Command[T], done: Callable[[T], object], refused: Callable[[Exception], object] | None = None
+    ) -> None:
+        """`refused` takes the place of the message about an error."""
+
         def answer(result: T) -> None:
             done(result)
             self.changed.emit()
@@ -110,7 +130,7 @@ class Session(Mirror):
                 self.problem = describe(error)
                 self._ask_for_shapes()
             self.changed.emit()
-            self.failed.emit(command.failure, error)
+            (refused or partial(self.failed.emit, command.failure))(error)
 
         self.worker.ask(command, answer, fail)
         self.changed.emit()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,17 @@ from onnxscope.lanes.matching import Matching
 from onnxscope.lanes.overrides import Override
 from onnxscope.lanes.registry import Capabilities
 from onnxscope.lanes.spec import label
+from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.lanes.twin.changes import Change, changes
 from onnxscope.model import Node
 from onnxscope.tensors import Array
+
+
+class Element(NamedTuple):
+    name: str
+    at: tuple[int, ...]
+    step: int | None
+    """Where the name is looked up."""
 
 
 def lane_label(name: str, twin: str | None = None) -> str:
@@ -40,10 +50,13 @@ class Setup:
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
     matching: Matching | None
+    changes: Mapping[Node, Change] = field(default_factory=dict)
+    """How a second model differs."""
 
     @staticmethod
     def of(run: Run, twin: str | None = None) -> Setup:
         twins = {"b": twin}
+        tested = run.lanes[max(run.lanes)].backend if isinstance(run, Stepper) else None
         return Setup(
             {name: lane_label(lane.name, twins.get(name)) for name, lane in run.lanes.items()},
             {name: lane.description for name, lane in run.lanes.items()},
@@ -53,6 +66,7 @@ class Setup:
             tuple(constant_warnings(run) if isinstance(run, Stepper) else ()),
             tuple(run.notes),
             run.matching,
+            changes(tested) if isinstance(tested, TwinBackend) else {},
         )
 
     def lacks(self, node: Node) -> bool:

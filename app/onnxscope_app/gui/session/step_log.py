@@ -29,6 +29,7 @@ _COLUMNS = np.dtype(
         ("placement", np.intp),
         ("suspect", bool),
         ("static", bool),
+        ("edited", bool),
         *((name, float) for name in ("a", "b", "local", "accumulated", "tolerance", "bytes", "flops", "traffic")),
     ]
 )
@@ -126,7 +127,7 @@ def describe(record: StepRecord) -> list[str]:
         lines.append(f"Local error: {record.local}{', past tolerance' if record.suspect else ''}")
     if record.accumulated:
         lines.append(f"Accumulated error: {record.accumulated}")
-    return [*lines, record.note] if record.note else lines
+    return [*lines, *filter(None, [record.note, "Edited." * record.edited])]
 
 
 def _magnitude(difference: Difference | None) -> float:
@@ -144,6 +145,7 @@ def _row(record: StepRecord, cost: Cost) -> tuple[float | None, ...]:
         placement,
         record.suspect,
         record.node.static,
+        record.edited,
         kernel_time(record.a),
         kernel_time(record.b),
         _magnitude(record.local),

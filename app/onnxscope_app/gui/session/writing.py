@@ -73,6 +73,21 @@ class WriteCase(RunCommand[str]):
 
 
 @dataclass(frozen=True)
+class WriteTried(RunCommand[str]):
+    caption, failure = "Writing the model", "Cannot write the model"
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.analysis.tried import tried_model
+        from onnxscope.formats.models import write_model
+
+        write_model(tried_model(stepper := engine.stepper), self.path)
+        written = [each for each in stepper.overrides if not each.shaders]
+        left = ["Edited tensors and shaders are not in it."] * (len(written) < len(stepper.edits))
+        return "\n\n".join([f"Wrote {self.path}.", *map(str, written[:_NAMED]), *left])
+
+
+@dataclass(frozen=True)
 class WriteFix(RunCommand[str]):
     caption, failure = "Finding a fix", "Cannot write a fix"
     job: Job

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMenu
 
-from onnxscope.debugger import Breakpoint, Run, Stepper, breakpoints
+from onnxscope.debugger import Breakpoint, Run, Stepper, breakpoints, overrides
+from onnxscope.debugger.overrides import Trial
+from onnxscope.lanes.overrides import Override
 from onnxscope_app.gui.session import motions
 from onnxscope_app.gui.session.commands import Change, RunOn, Step
 from onnxscope_app.gui.widgets import copy, icon
@@ -63,6 +65,15 @@ def _inside(window: Window) -> object:
 
 def _break_on(text: str, point: Breakpoint) -> Command:
     return Command(text, lambda w: w.breakpoints.toggle(point), checked=lambda w: point in w.breakpoints.armed)
+
+
+def _trial(text: str, trial: Trial, short: str) -> Command:
+    return Command(
+        text,
+        lambda w: w.try_nodes(trial, node.name, [node]) if (node := w.selection.node) else None,
+        enabled=lambda w: _live(w) and w.selection.node,
+        short=short,
+    )
 
 
 def _theme(theme: Theme) -> Command:
@@ -125,13 +136,35 @@ COMMANDS = {
         lambda w: w.edit_tensor(),
         "Ctrl+E",
         lambda w: _live(w) and w.tensor.tensor_name,
-        short="Edit and continue…",
+        short="Edit…",
     ),
     "undo": Command(
         "&Undo the last edit",
         lambda w: w.session.move(Change(Stepper.undo)),
         "Ctrl+Z",
         lambda w: _movable(w) and w.session.position.edits,
+    ),
+    "follow": Command(
+        "Follow the error &back",
+        lambda w: w.follow_back(),
+        "Ctrl+T",
+        lambda w: _live(w) and w.tensor.tensor_name,
+        short="Follow back",
+    ),
+    "element": Command("E&xplain the marked element", lambda w: w.explain_element(), "Alt+A", _loaded),
+    "fp32": _trial("Run the selected node in fp&32", overrides.in_fp32, "In fp32"),
+    "as_a": _trial("Run the selected node as in lane &A", overrides.as_in_a, "As lane A"),
+    "attribute": Command(
+        "Run the selected node with another att&ribute…",
+        lambda w: w.try_attribute(w.selection.node),
+        enabled=lambda w: _live(w) and w.selection.node and overrides.attribute_kinds(w.selection.node),
+        short="Attribute…",
+    ),
+    "tried": Command(
+        "Write the tried nodes as a &model…",
+        lambda w: w.exports.tried(),
+        enabled=lambda w: _live(w) and any(isinstance(edit, Override) for edit in w.session.position.edits),
+        short="Write a model…",
     ),
     "find": Command("&Find a node or tensor", lambda w: w.toolbar.search.begin(), "Ctrl+F", _loaded),
     "find_next": Command("Find &next", lambda w: w.toolbar.search.find_next(), "F3", _loaded),

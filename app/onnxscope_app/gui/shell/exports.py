@@ -20,7 +20,7 @@ from onnxscope_app.gui.dialogs.limits import RecordingDialog
 from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.requests import Command
 from onnxscope_app.gui.session.session import Session
-from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteTrace
+from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteTrace, WriteTried
 
 
 class Exports:
@@ -31,6 +31,9 @@ class Exports:
     def fix(self) -> None:
         title = "Write a float16 model that works"
         self._ask(title, "ONNX models", "-fp16.onnx", lambda path: WriteFix(self._session.job, path))
+
+    def tried(self) -> None:
+        self._ask("Write the tried nodes as a model", "ONNX models", "-tried.onnx", WriteTried)
 
     def reproducer(self, node: Node | None, step: int | None, last: Node | None = None) -> None:
         if node:
@@ -74,7 +77,7 @@ class Exports:
 
     def _announce(self, command: Command[str], message: str) -> None:
         box = tell(self._window, "Written", message, QMessageBox.Icon.Information)
-        if isinstance(command, WriteFix):
+        if isinstance(command, WriteFix | WriteTried):
             # On the CPU: `gpu-fp16` would round the very nodes that the fix keeps in float32.
             job = replace(self._session.job, b=CPU, model_b=str(command.path))
             compare = box.addButton("Compare with it", QMessageBox.ButtonRole.AcceptRole)

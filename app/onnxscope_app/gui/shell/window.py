@@ -10,9 +10,11 @@ from PySide6.QtWidgets import QAbstractScrollArea, QMainWindow, QMenu, QMessageB
 
 import onnxscope
 from onnxscope.debugger import LaneName, breakpoints
+from onnxscope.debugger.overrides import Trial
 from onnxscope.formats.recording.schema import View
 from onnxscope.model import Node
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.dialogs.attribute import AttributeDialog
 from onnxscope_app.gui.dialogs.common import choose_file, tell
 from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.dialogs.inputs import InputsDialog
@@ -20,8 +22,10 @@ from onnxscope_app.gui.dialogs.limits import LimitsDialog
 from onnxscope_app.gui.dialogs.profile import ProfileDialog
 from onnxscope_app.gui.panels.graph.panel import GraphPanel
 from onnxscope_app.gui.panels.inspector.panel import Inspector
+from onnxscope_app.gui.panels.layers import LayersPanel
 from onnxscope_app.gui.panels.lists.breakpoints import BreakpointsPanel
 from onnxscope_app.gui.panels.lists.edits import EditsPanel
+from onnxscope_app.gui.panels.lists.path import PathPanel
 from onnxscope_app.gui.panels.lists.stack import StackPanel
 from onnxscope_app.gui.panels.lists.suspects import SuspectsPanel
 from onnxscope_app.gui.panels.tensor.panel import TensorPanel
@@ -29,7 +33,7 @@ from onnxscope_app.gui.panels.tensor.subject import FindPeak
 from onnxscope_app.gui.panels.timeline.panel import TimelinePanel
 from onnxscope_app.gui.panels.timeline.table import NodeTable
 from onnxscope_app.gui.panels.verdict import VerdictPanel
-from onnxscope_app.gui.session.commands import RunOn, Step
+from onnxscope_app.gui.session.commands import Change, FollowBack, RunOn, Step
 from onnxscope_app.gui.session.selection import Selection
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.worker import describe
@@ -79,12 +83,14 @@ class Window(QMainWindow):
         self.files = Files(self, session, settings)
         self.exports = Exports(self, session)
         self.commands = commands = Actions(self)
-        self.inspector = Inspector(session, selection, (commands["edit"], commands["save"]))
+        chips = ("fp32", "as_a", "attribute"), ("follow", "edit", "save")
+        self.inspector = Inspector(session, selection, [[commands[name] for name in line] for line in chips])
+        self.path, self.layers = PathPanel(session), LayersPanel(session)
         self.verdict = VerdictPanel(session, selection, commands["fix"], commands["case"], commands["inputs"])
         self.suspects = SuspectsPanel(session, selection)
         self.breakpoints = BreakpointsPanel(session, selection)
         self.stack = StackPanel(session, selection)
-        self.edits = EditsPanel(session)
+        self.edits = EditsPanel(session, commands["tried"])
         self.toolbar = ToolBar(session, commands, SearchBox(self.graph.search))
         self.banner = Banner(session, selection, commands)
         self.status = StatusBar(session)
@@ -101,6 +107,8 @@ class Window(QMainWindow):
             "Verdict": self.verdict,
             "Node table": self.nodes,
             "Suspects": self.suspects,
+            "Path": self.path,
+            "Layers": self.layers,
             "Breakpoints": self.breakpoints,
             "Call stack": self.stack,
             "Edits": self.edits,
@@ -133,7 +141,9 @@ class Window(QMainWindow):
             panel.set_theme(theme)
         self.commands.paint_icons(theme)
         self.inspector.draw()
+        self.inspector.show_element(self.tensor.element)
         self.verdict.draw()
+        self.layers.refresh()
 
     def report(self, title: str, error: Exception) -> None:
         tell(self, title, describe(error))
@@ -171,6 +181,25 @@ class Window(QMainWindow):
 
     def edit_tensor(self) -> None:
         self._edit_dialog(self.tensor.tensor_name).open()
+
+    def explain_element(self) -> None:
+        self.docks["Inspector"].show()
+        self.inspector.reveal_element()
+
+    def follow_back(self) -> None:
+        """From the marked element, or else from the worst."""
+        marked = self.tensor.element
+        self.session.follow_back(
+            FollowBack(self.tensor.tensor_name, marked.at if marked else None, self.tensor.state.read_at)
+        )
+
+    def try_nodes(self, trial: Trial, name: str, nodes: Sequence[Node]) -> None:
+        if self.session.can_compute:
+            self.session.move(Change(lambda stepper: trial(stepper, name, nodes)))
+
+    def try_attribute(self, node: Node | None) -> None:
+        if node and self.session.can_compute:
+            AttributeDialog(self, self.session, node).open()
 
     def save_tensor(self) -> None:
         kinds = "numpy array (*.npy);;Picture (*.png)"
@@ -236,10 +265,31 @@ class Window(QMainWindow):
         steps = ["over", "into", "out", "back", "run_to", "jump"]
         opening: list[Item] = ["open", self.files.recent_menu, "demo", "reload", "close"]
         menus: dict[str, Sequence[Item]] = {
-            "&File": [*opening, "|", "inputs", "|", "save", "record", "html", "trace", "case", "fix", "|", "quit"],
+            "&File": [
+                *opening,
+                "|",
+                "inputs",
+                "|",
+                "save",
+                "record",
+                "html",
+                "trace",
+                "case",
+                "fix",
+                "tried",
+                "|",
+                "quit",
+            ],
             "&Edit": [
                 "edit",
+                "fp32",
+                "as_a",
+                "attribute",
+                *self.inspector.commands(),
                 "undo",
+                "|",
+                "element",
+                "follow",
                 "|",
                 "find",
                 "find_next",
@@ -286,11 +336,13 @@ class Window(QMainWindow):
         for menu in self._menus:
             menu.aboutToShow.connect(self.commands.refresh)
             self.menuBar().addMenu(menu)
-        on_node = [self.commands[name] for name in ("copy_node", "break_node", "run_to", "case")]
+        on_node = [
+            self.commands[name] for name in ("copy_node", "break_node", "run_to", "case", "fp32", "as_a", "attribute")
+        ]
         for listing in (self.nodes.view, self.suspects.table, self.inspector):
             listing.addActions(on_node)
         self.tensor.addActions(
-            [*(self.commands[name] for name in ("copy_tensor", "edit", "save")), *self.tensor.commands()]
+            [*(self.commands[name] for name in ("copy_tensor", "edit", "save", "follow")), *self.tensor.commands()]
         )
         for widget in (self.nodes.view, self.inspector, self.tensor):
             widget.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -310,7 +362,7 @@ class Window(QMainWindow):
         session.profiled.connect(lambda: self.docks.reveal("Node table"))
         self.selection.changed.connect(self._show_selection)
         self.selection.repeated.connect(self._reveal_selection)
-        for view in (self.graph, self.timeline, self.nodes):
+        for view in (self.graph, self.timeline, self.nodes, self.layers):
             view.selected.connect(self.selection.choose)
         session.concluded.connect(self._offer_verdict)
         session.resumed.connect(self._resume)
@@ -326,6 +378,25 @@ class Window(QMainWindow):
         self.tensor.tensor_changed.connect(self.inspector.show_tensor)
         self.tensor.tensor_changed.connect(self.commands.refresh)
         self.tensor.element_edit_requested.connect(self._edit_element)
+        self.tensor.element_changed.connect(self.inspector.show_element)
+        self.tensor.element_clicked.connect(self.inspector.reveal_element)
+        self.inspector.element.explained.connect(self.tensor.light)
+        self.inspector.element.source_chosen.connect(self._show_element)
+        self.path.chosen.connect(self._show_element)
+        session.followed.connect(self._show_path)
+        self.graph.trial_requested.connect(self.try_nodes)
+        self.graph.attribute_requested.connect(self.try_attribute)
+
+    def _show_element(self, step: int, name: str, flat: int) -> None:
+        self.selection.choose_step(step)
+        self.tensor.show_element(name, flat)
+
+    def _show_path(self) -> None:
+        if path := self.session.path:
+            self.docks.reveal("Path")
+            self.path.setFocus()
+            self.path.go(len(path.hops) - 1)
+            self.inspector.reveal_element()
 
     def _name(self) -> None:
         model, job = self.session.model, self.session.job

@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QPainter, QPen
 from onnxscope import text
 from onnxscope_app.gui.arrays import Ints
 from onnxscope_app.gui.panels.graph import captions
+from onnxscope_app.gui.panels.graph.colouring import MARKS
 from onnxscope_app.gui.panels.graph.diagram import Role
 from onnxscope_app.gui.panels.graph.drawing import font, metrics
 from onnxscope_app.gui.panels.graph.picture import Picture
@@ -95,6 +96,13 @@ class Cards:
             )
         if picture.progress.fell_back[index]:
             corner = self._tag("fallback", corner, theme.warning)
+        if picture.edited[index]:
+            corner = self._tag("edited", corner, theme.b)
+        if (mark := picture.progress.mark(index)) and mark != "same":
+            corner = self._tag("B adds" if mark == "added" else mark, corner, getattr(theme, MARKS[mark]))
+        if picture.path and index == picture.trail[-1]:
+            words = "born here" if picture.path.born else "followed to here"
+            self._tag(words, QPointF(rect.right() - 8, rect.bottom() + 1), theme.b)
         if box.body:
             self._tag(box.body, corner, theme.muted)
 
@@ -137,6 +145,8 @@ class Cards:
             return QPen(QColor(theme.text), 2, style)
         if picture.progress.suspect[index]:
             return QPen(QColor(theme.bad), 1.5)
+        if picture.on_trail[index]:
+            return QPen(QColor(theme.b), 1.5)
         if picture.progress.fell_back[index]:
             return QPen(QColor(_blend(theme.border, theme.warning, 0.6)))
         related = picture.producers[index] or picture.consumers[index]

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope_app.gui.arrays import Floats, Ints
-from onnxscope_app.gui.panels.graph.kinds import FAMILIES
+from onnxscope_app.gui.panels.graph.kinds import COLOURS
 from onnxscope_app.gui.panels.graph.progress import Progress
 from onnxscope_app.gui.panels.graph.scene import PlacedGraph
 from onnxscope_resources.theme import Theme
@@ -15,6 +15,8 @@ from onnxscope_resources.theme import Theme
 HEAT = "#5b7bb8", "#3fa9b8", "#8fbf55", "#e8b23f", "#ec6a3c"
 _TIMES = np.array([digit * 10.0**power for power in range(-6, 4) for digit in (1, 3)])
 _SIZES = np.array([4.0**power for power in range(1, 22)])
+MARKS = {"same": "muted", "added": "good", "fused": "a", "changed": "warning", "removed": "inf"}
+"""The colour in the theme of each way in which a second model differs."""
 _ERRORS = 1e-5, 1e-4, 1e-3, 1e-2
 
 
@@ -27,7 +29,7 @@ class Colouring:
 
 
 def _by_kind(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
-    return Colouring([(colour, name) for name, (colour, _) in FAMILIES.items()], scene.families)
+    return Colouring([(colour, kind.value) for kind, colour in COLOURS.items()], scene.families)
 
 
 def _by_time(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
@@ -60,6 +62,13 @@ def _by_placement(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colou
     return _of_executed(legend, progress.largest(progress.done["placement"]), progress)
 
 
+def _by_change(scene: PlacedGraph, progress: Progress, theme: Theme) -> Colouring:
+    places = {mark: place for place, mark in enumerate(MARKS)}
+    marks = (progress.mark(box) for box in range(len(scene.boxes)))
+    shades = np.array([places[mark] if mark else -1 for mark in marks], np.intp)
+    return Colouring([(getattr(theme, tone), mark) for mark, tone in MARKS.items()], shades)
+
+
 def _heat(values: Floats, scale: Floats, write: Callable[[float], str], progress: Progress) -> Colouring:
     """Between the round numbers just under the largest value."""
     count = len(HEAT) - 1
@@ -84,4 +93,5 @@ MODES: dict[str, Callable[[PlacedGraph, Progress, Theme], Colouring]] = {
     "accumulated error": _by_accumulated_error,
     "memory": _by_memory,
     "placement": _by_placement,
+    "changes in model B": _by_change,
 }

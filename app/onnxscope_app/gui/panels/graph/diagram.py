@@ -9,6 +9,7 @@ from enum import Enum, auto
 import numpy as np
 
 from onnxscope.model import Graph, Model, Node, Signature
+from onnxscope.model.origins import path
 from onnxscope.tensors import Array
 from onnxscope_app.gui.arrays import Ints
 from onnxscope_app.gui.panels.graph.layout.paths import both_ways
@@ -136,7 +137,7 @@ class _Builder:
 
 def _close_scopes(diagram: Diagram, closed: frozenset[str]) -> Diagram:
     scopes = [
-        next((scope for scope in scopes_of(box.nodes[0].name) if scope in closed), "") if box.nodes else ""
+        next((scope for scope in scopes_of(path(box.nodes[0])) if scope in closed), "") if box.nodes else ""
         for box in diagram.boxes
     ]
     boxes = []

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from onnxscope.model import Model, Node
+from onnxscope.model.origins import path
 from onnxscope_app.gui.panels.graph.diagram import Folding, scopes_of
 
 CLUTTER = 20
@@ -17,7 +18,7 @@ def scopes_from(model: Model, depth: int | None) -> frozenset[str]:
     """The scopes at that depth and deeper, so that each opens one level at a time. The outermost are at depth 1."""
     if depth is None:
         return frozenset()
-    innermost = {node.name.rpartition("/")[0] for node in model.nodes.values()}
+    innermost = {path(node).rpartition("/")[0] for node in model.nodes.values()}
     return frozenset(scope for name in innermost for scope in scopes_of(f"{name}/")[depth - 1 :])
 
 
@@ -30,4 +31,4 @@ def revealing(folding: Folding, model: Model, node: Node) -> Folding:
             (owner, body) for owner in graph.nodes for body in owner.bodies.values() if node in body.walk()
         )
         owners.add(owner.id)
-    return replace(folding, closed=folding.closed.difference(scopes_of(node.name)), opened=folding.opened | owners)
+    return replace(folding, closed=folding.closed.difference(scopes_of(path(node))), opened=folding.opened | owners)

@@ -49,7 +49,7 @@ class Minimap(QWidget):
             pitch = (CARD[1] + GAP) * self._scale(picture)
             thick, strength = (min(pitch // 2, 4), 1.0) if pitch >= 4 else (pitch // 1 + 1, 0.55)
             colours = [theme.border, *(blend(theme.panel, colour, strength) for colour, _ in picture.colouring.legend)]
-            for grade, colour in enumerate([*colours, theme.warning, theme.bad]):
+            for grade, colour in enumerate([*colours, theme.warning, theme.b, theme.bad]):
                 y = np.flatnonzero(ticks == grade)[:, None] - thick // 2
                 inset, height = (
                     (10, thick) if grade < len(colours) else (3 if colour == theme.bad else 7, max(thick, 3))
@@ -96,7 +96,8 @@ class Minimap(QWidget):
         if self._marks is None or self._marks[:2] != (picture, self.height()):
             progress, legend = picture.progress, len(picture.colouring.legend)
             grades = picture.lit_shades + 1
-            grades[progress.fell_back], grades[progress.suspect] = legend + 1, legend + 2
+            for grade, flags in enumerate((progress.fell_back, picture.on_trail | picture.edited, progress.suspect), 1):
+                grades[flags] = legend + grade
             ticks = np.full(self.height() + 2 * INSET, -1)
             if self._rows is None or self._rows[:2] != (picture.scene, self.height()):
                 self._rows = picture.scene, self.height(), self.y_of(picture, np.arange(len(grades)))

@@ -1,5 +1,6 @@
 """The graph with its controls, minimap and legend."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -11,13 +12,16 @@ from PySide6.QtGui import QAction, QImage
 from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 
 from onnxscope import text
+from onnxscope.debugger import overrides
+from onnxscope.lanes.overrides import Override
 from onnxscope.model import Node
+from onnxscope.model.origins import path as path_of
 from onnxscope_app.gui.background import Background
 from onnxscope_app.gui.panels.graph import folding
 from onnxscope_app.gui.panels.graph.canvas import Canvas
 from onnxscope_app.gui.panels.graph.colouring import KIND, LOCAL_ERROR
 from onnxscope_app.gui.panels.graph.controls import Controls
-from onnxscope_app.gui.panels.graph.diagram import Folding, Role, scopes_of
+from onnxscope_app.gui.panels.graph.diagram import Box, Folding, Role, scopes_of
 from onnxscope_app.gui.panels.graph.export import export
 from onnxscope_app.gui.panels.graph.minimap import Minimap
 from onnxscope_app.gui.panels.graph.picture import Picture
@@ -25,11 +29,13 @@ from onnxscope_app.gui.panels.graph.progress import Progress
 from onnxscope_app.gui.panels.graph.render import is_detailed
 from onnxscope_app.gui.panels.graph.scene import PlacedGraph, compose
 from onnxscope_app.gui.panels.graph.search import Index
+from onnxscope_app.gui.panels.graph.stretch import StretchDialog
 from onnxscope_app.gui.panels.graph.thumbnails import ReadThumbnails, Thumbnails
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.widgets import Legend, caption, copy, row
 from onnxscope_resources.theme import Theme
 
+TRIALS = {"in fp32": overrides.in_fp32, "as in lane A": overrides.as_in_a}
 _SETTLE_MS = 60
 _RACING_STEPS, _RACING_MS = 12, 300
 """Behind a cursor that jumps this far at a time, thumbnails would slow the run and be out of view when they came."""
@@ -42,6 +48,9 @@ class GraphPanel(QWidget):
     range_chosen = Signal(object)
     """With the other end of a range that begins at the selection."""
     export_failed = Signal(object)
+    trial_requested = Signal(object, str, object)
+    """One of `TRIALS`, and the name and the nodes of what it is for."""
+    attribute_requested = Signal(object)
 
     def __init__(self, run: Mirror) -> None:
         super().__init__()
@@ -74,6 +83,7 @@ class GraphPanel(QWidget):
         run.started.connect(self._redraw)
         run.inferred.connect(self._redraw)
         run.moved.connect(self._follow_steps)
+        run.followed.connect(self._redraw)
         run.recomputed.connect(self._settle)
         self.canvas.moved.connect(self._settle)
         self.canvas.clicked.connect(self._choose)
@@ -186,7 +196,7 @@ class GraphPanel(QWidget):
         if scene := self._scene:
             self.canvas.picture = Picture(
                 scene,
-                Progress(scene, run.log, run.position.cursor),
+                Progress(scene, run.log, run.position.cursor, run.setup.changes if run.setup else {}),
                 self.canvas.theme,
                 mode,
                 self._selection,
@@ -195,6 +205,8 @@ class GraphPanel(QWidget):
                 run.setup.inputs if run.setup else {},
                 self._thumbnails.images,
                 self._running,
+                run.path,
+                [node.id for edit in run.position.edits if isinstance(edit, Override) for node in edit.nodes],
             )
             entries = self.canvas.picture.colouring.legend
         self.legend.explain(entries, self.canvas.theme)
@@ -277,6 +289,13 @@ class GraphPanel(QWidget):
             self._fold(replace(self._folding, closed=self._folding.closed - {box.title}), box.nodes[0])
         elif box.nodes and box.nodes[0].bodies:
             self._fold(replace(self._folding, opened=self._folding.opened ^ {box.nodes[0].id}), box.nodes[0])
+        elif box.nodes:
+            self._show_stretch(box.nodes[0])
+
+    def _show_stretch(self, node: Node) -> None:
+        change = self._run.setup.changes.get(node) if self._run.setup else None
+        if self._model and change and change.stretch and change.stretch.nodes:
+            StretchDialog(self, self._model, change.stretch, node.name, change.words).open()
 
     def _toggle_breakpoint(self, index: int) -> None:
         assert self._scene
@@ -302,11 +321,33 @@ class GraphPanel(QWidget):
             if (first := self._selection) and not self._run.recorded:
                 words = "Export as a reproducer…" if first is node else f"Export from {first.name} to here…"
                 menu.addAction(caption(words), lambda: self.range_chosen.emit(None if first is node else node))
+            scopes = scopes_of(box.title if box.role is Role.SCOPE else path_of(node))[::-1]
+            if self._run.setup and not self._run.recorded:
+                menu.addSeparator()
+                self._offer_trials(menu, box, scopes)
+                if box.role is Role.NODE and (change := self._run.setup.changes.get(node)) and change.stretch:
+                    menu.addAction("Show model B's nodes", partial(self._show_stretch, node))
             menu.addSeparator()
             if box.role is Role.SCOPE or node.bodies:
                 verb = "Collapse" if box.role is Role.NODE and node.id in self._folding.opened else "Expand"
                 menu.addAction(caption(f"{verb} {name}"), lambda: self._toggle(index))
-            for scope in reversed(scopes_of(name)):
+            for scope in scopes:
                 closed = replace(self._folding, closed=self._folding.closed | {scope})
                 menu.addAction(caption(f"Collapse {scope}"), partial(self._fold, closed, node))
         menu.popup(at)
+
+    def _offer_trials(self, menu: QMenu, box: Box, scopes: Sequence[str]) -> None:
+        def request(trial: object, scope: str) -> None:
+            assert self._model
+            inside = (node for node in self._model.nodes.values() if path_of(node).startswith(f"{scope}/"))
+            self.trial_requested.emit(trial, scope or box.nodes[0].name, list(inside if scope else box.nodes))
+
+        own = box.title if box.role is Role.SCOPE else ""
+        for words, trial in TRIALS.items():
+            menu.addAction(f"Run it {words}", partial(request, trial, own))
+        if box.role is Role.NODE and overrides.attribute_kinds(box.nodes[0]):
+            menu.addAction("Run it with another attribute…", lambda: self.attribute_requested.emit(box.nodes[0]))
+        if scopes:
+            wider = menu.addMenu("Run its scope")
+            for scope, (words, trial) in itertools.product(scopes, TRIALS.items()):
+                wider.addAction(caption(f"{scope} {words}"), partial(request, trial, scope))

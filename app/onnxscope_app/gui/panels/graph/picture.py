@@ -1,6 +1,6 @@
 """Everything that decides how the graph looks, shared by the canvas, the minimap and an export."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +8,9 @@ import numpy as np
 from PySide6.QtGui import QImage
 
 from onnxscope import text
+from onnxscope.analysis.trace.follow import Path
 from onnxscope.model import Node, Signature
+from onnxscope.model.origins import origin
 from onnxscope.tensors import Array
 from onnxscope_app.gui.arrays import Flags, Ints
 from onnxscope_app.gui.panels.graph import captions
@@ -32,6 +34,9 @@ class Picture:
     inputs: Mapping[str, Array] = field(default_factory=dict)
     thumbnails: Mapping[int, QImage] = field(default_factory=dict)
     running: bool = False
+    path: Path | None = None
+    overridden: Sequence[int] = ()
+    """The ids of the nodes that run in another way, whether or not they have yet."""
     _words: dict[int, tuple[str, str]] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -65,6 +70,24 @@ class Picture:
         return np.asarray((sources == selected) | (targets == selected))
 
     @cached_property
+    def trail(self) -> list[int]:
+        """The boxes of the path, from its start backwards."""
+        return self.scene.home[[hop.record.node.id for hop in self.path.hops]].tolist() if self.path else []
+
+    @cached_property
+    def on_trail(self) -> Flags:
+        return self._flags(self.trail)
+
+    @cached_property
+    def trail_links(self) -> Flags:
+        count, trail = len(self.scene.boxes), np.array(self.trail, np.intp)
+        return np.isin(self.scene.links @ (count, 1), trail[1:] * count + trail[:-1])
+
+    @cached_property
+    def edited(self) -> Flags:
+        return self.progress.edited | self._flags(self.scene.home[list(self.overridden)].tolist())
+
+    @cached_property
     def stops(self) -> Flags:
         """Boxes with a breakpoint."""
         return self._flags(self.scene.home[list(self.breakpoints)].tolist())
@@ -96,6 +119,9 @@ class Picture:
             lines.append("Double-click to open or close it.")
         if box.role is Role.NODE and (record := self.progress.last(box.nodes[0])):
             lines += describe(record)
+        if box.role is Role.NODE:
+            change = self.progress.changes.get(box.nodes[0])
+            lines += [str(origin(box.nodes[0]) or ""), change.words if change else ""]
         others = {step.node: step.local for step in self.progress.suspects(index) if (step.node,) != box.nodes}
         lines += [f"Suspect: {node}, {error}" for node, error in list(others.items())[:5]]
         return "\n".join(filter(None, lines))

@@ -1,10 +1,12 @@
 """What the steps so far say about each box of a scene."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from onnxscope.debugger import StepRecord
+from onnxscope.lanes.twin.changes import Change, Mark
 from onnxscope.model import Node
 from onnxscope_app.gui.arrays import Flags, Floats, Ints
 from onnxscope_app.gui.panels.graph.scene import PlacedGraph
@@ -14,8 +16,8 @@ from onnxscope_app.gui.session.step_log import FALLBACK, StepLog, tested_times
 class Progress:
     """A snapshot. Faults are marked even past the cursor, since stepping back does not undo knowing of them."""
 
-    def __init__(self, scene: PlacedGraph, log: StepLog, cursor: int) -> None:
-        self._scene = scene
+    def __init__(self, scene: PlacedGraph, log: StepLog, cursor: int, changes: Mapping[Node, Change] = {}) -> None:
+        self._scene, self.changes = scene, changes
         self._records, self.blamed = log.records, log.blamed
         self._known = log.columns
         self.done = self._known[:cursor]
@@ -36,6 +38,16 @@ class Progress:
     @cached_property
     def fell_back(self) -> Flags:
         return self._marked(self._known["node"][self._known["placement"] == FALLBACK])
+
+    @cached_property
+    def edited(self) -> Flags:
+        return self._marked(self._known["node"][self._known["edited"]])
+
+    def mark(self, box: int) -> Mark | None:
+        """How a second model differs there. A scope of several kinds of difference is changed."""
+        marks = {self.changes[node].mark for node in self._scene.boxes[box].nodes if node in self.changes}
+        others = marks - {"same"}
+        return "changed" if len(others) > 1 else next(iter(others or marks), None)
 
     @cached_property
     def times(self) -> Floats:

@@ -38,14 +38,14 @@ def render(painter: QPainter, picture: Picture, area: Area, zoom: float, *, in_f
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing, in_full or len(links) <= MOST_CURVED)
     if not smooth:
-        for some, colour in _by_colour(picture, links):
+        for some, colour, _ in _by_colour(picture, links):
             _polylines(painter, scene.routes, some, area, zoom, colour)
     if close:
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.scale(zoom, zoom)
         painter.translate(-left, -top)
-        for some, colour in _by_colour(picture, links) if smooth else ():
-            _curves(painter, scene.routes[some], colour)
+        for some, colour, width in _by_colour(picture, links) if smooth else ():
+            _curves(painter, scene.routes[some], colour, width)
         cards = Cards(painter, picture, details)
         cards.draw(boxes, links)
         if picture.cursor is not None and picture.cursor in boxes:
@@ -55,14 +55,15 @@ def render(painter: QPainter, picture: Picture, area: Area, zoom: float, *, in_f
     painter.restore()
 
 
-def _by_colour(picture: Picture, links: Ints) -> list[tuple[Ints, str]]:
-    """Those of the selected box come last, on top."""
+def _by_colour(picture: Picture, links: Ints) -> list[tuple[Ints, str, float]]:
+    """Those of the selected box, and then those of an error's path, come last, on top."""
     theme, own = picture.theme, picture.attached.take(links)
-    return [(links[~own], blend(theme.canvas, theme.muted, 0.62)), (links[own], theme.a)]
+    groups = [(links[~own], blend(theme.canvas, theme.muted, 0.62), 1.3), (links[own], theme.a, 1.3)]
+    return [*groups, (links[picture.trail_links.take(links)], theme.b, 3.0)] if picture.path else groups
 
 
-def _curves(painter: QPainter, routes: Floats, colour: str) -> None:
-    painter.setPen(QPen(QColor(colour), 1.3))
+def _curves(painter: QPainter, routes: Floats, colour: str, width: float) -> None:
+    painter.setPen(QPen(QColor(colour), width))
     painter.setBrush(Qt.BrushStyle.NoBrush)
     for route in routes.reshape(-1, 20).tolist():
         path = QPainterPath(QPointF(*route[:2]))
@@ -101,7 +102,8 @@ def _blocks(painter: QPainter, picture: Picture, boxes: Ints, area: Area, zoom: 
         boxes, shades = _one_a_pixel(picture.scene.rects, boxes, shades, area, zoom)
     for shade, colour in enumerate([theme.border, *(colour for colour, _ in colouring.legend)], -1):
         fill_rects(painter, on_screen(boxes[shades == shade], 2), colour)
-    for flags, colour, least in ((progress.fell_back, theme.warning, 4), (progress.suspect, theme.bad, 7)):
+    marks = (progress.fell_back, theme.warning, 4), (picture.on_trail | picture.edited, theme.b, 4)
+    for flags, colour, least in (*marks, (progress.suspect, theme.bad, 7)):
         if (marked := np.flatnonzero(flags)).size:
             marked = _one_a_pixel(picture.scene.rects, marked, np.zeros_like(marked), area, zoom)[0]
             fill_rects(painter, on_screen(marked, least), colour)

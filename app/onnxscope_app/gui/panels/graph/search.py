@@ -1,12 +1,16 @@
-"""Finds nodes by their name, their operator or one of their tensors."""
+"""Finds nodes by their name, their operator, their module or one of their tensors."""
 
 from onnxscope.model import Model, Node
+from onnxscope.model.origins import origin, path
 
 
 class Index:
     def __init__(self, model: Model) -> None:
         self._nodes = list(model.nodes.values())
-        self._words = ["\n".join((n.name, n.kind, f"#{n.id}", *n.outputs, *n.inputs)).lower() for n in self._nodes]
+        self._words = [
+            "\n".join((path(n), str(origin(n) or ""), n.kind, f"#{n.id}", *n.outputs, *n.inputs)).lower()
+            for n in self._nodes
+        ]
 
     def search(self, text: str) -> list[Node]:
         """Nodes that have every word of `text` somewhere: the best matches first, and otherwise in running order."""

@@ -1,6 +1,5 @@
-"""The details of a node as rich text. Every string passes through `_span`, which escapes it."""
+"""The details of a node as rich text."""
 
-import html
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,14 +12,14 @@ from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.report import Report
 from onnxscope.backends import Execution, Placement
 from onnxscope.debugger import LaneName, StepRecord
+from onnxscope.lanes.overrides import Override
+from onnxscope.lanes.twin.changes import Change
 from onnxscope.model import Model, Node
+from onnxscope.model.origins import origin
 from onnxscope.tensors import Difference, Statistics, Summary
+from onnxscope_app.gui.panels.inspector.markup import Cell, heading, paragraphs, ruled, table
 from onnxscope_app.gui.session.state import Setup
 from onnxscope_resources.theme import Theme
-
-Cell = tuple[str, str]
-"""Text, and the name of its colour in the theme."""
-Rows = Sequence[Sequence[Cell]]
 
 _LISTED_VALUES = 12
 _LISTED_ROWS = 60
@@ -61,26 +60,30 @@ def describe(
     finding: Finding | None,
     failure: str,
     others: Iterable[Cell],
+    overrides: Sequence[Override],
+    change: Change | None,
     theme: Theme,
 ) -> str:
-    remarks = [(failure, "bad")]
+    remarks: list[Cell] = [(failure, "bad"), *((str(each), "warning") for each in overrides if not finding)]
     if finding:
         remarks += [(finding.cause, "bad" if finding.effect or finding.case else "warning"), (finding.remedy, "text")]
     remarks += others
     if record:
-        remarks += [(record.note, "warning"), ("Its result is edited." if record.edited else "", "warning")]
+        remarks += [(record.note, "warning"), ("It is edited." if record.edited and not overrides else "", "warning")]
         remarks += _reasons(record)
     elif not failure:
         remarks.append(("This node has not run. Ctrl+F10 runs to it.", "muted"))
     sections = [
-        "".join(f"<p style='margin:0 0 6px'>{_span(cell, theme)}</p>" for cell in remarks if cell[0]),
-        _table([*_runs(record)], theme) if record else "",
-        _table([[(reading.name, "text")], *_values(reading, record)], theme) if reading.summaries else "",
-        _table([*_errors(record, reading)], theme),
-        _table([[(name, "muted"), (_attribute(value), "text")] for name, value in node.attributes.items()], theme),
-        _table([*_operands(node)], theme),
+        paragraphs(remarks, theme),
+        table(_source(node), theme),
+        table(_stretch(change), theme),
+        table([*_runs(record)], theme) if record else "",
+        table([[(reading.name, "text")], *_values(reading, record)], theme) if reading.summaries else "",
+        table([*_errors(record, reading)], theme),
+        table([[(name, "muted"), (_attribute(value), "text")] for name, value in node.attributes.items()], theme),
+        table([*_operands(node)], theme),
     ]
-    return _ruled(sections, theme)
+    return ruled(sections, theme)
 
 
 def overview(model: Model, theme: Theme) -> str:
@@ -93,18 +96,33 @@ def overview(model: Model, theme: Theme) -> str:
         "opset": ", ".join(f"{each.domain} {each.version}".strip() for each in model.skeleton.opset_import),
     }
     inputs = [signature for signature in graph.inputs if signature.name not in graph.weights]
-    sections = [_table([[(title, "muted"), (value, "text")] for title, value in sizes.items()], theme)]
+    sections = [table([[(title, "muted"), (value, "text")] for title, value in sizes.items()], theme)]
     for word, signatures in (("input", inputs), ("output", graph.outputs)):
         rows: list[list[Cell]] = []
         for each in signatures[:_LISTED_ROWS]:
             rows += [(word, "muted"), (each.name, "text")], [("", "muted"), (str(each), "muted")]
-        sections.append(_table(rows, theme))
+        sections.append(table(rows, theme))
     counts = [[(f"{n:,} ×", "muted"), (op, "text")] for op, n in operators.most_common(_LISTED_ROWS)]
-    return _ruled([*sections, _table(counts, theme)], theme)
+    return ruled([*sections, table(counts, theme)], theme)
 
 
-def _ruled(sections: Sequence[str], theme: Theme) -> str:
-    return f"<hr style='background-color:{theme.border}'>".join(filter(None, sections))
+def _source(node: Node) -> Iterator[Sequence[Cell]]:
+    if source := origin(node):
+        rows = {"module": source.module, "class": source.kind, "file": source.file, "line": source.line}
+        yield from ([(title, "muted"), (str(value), "text")] for title, value in rows.items() if value)
+        yield from [[(source.code, "text")]] * bool(source.code)
+
+
+def _stretch(change: Change | None) -> Iterator[Sequence[Cell]]:
+    """A second model's own nodes for this one."""
+    if change and change.mark != "same":
+        yield [(change.words, "warning")]
+    nodes = [node for node in change.stretch.nodes if not node.static] if change and change.stretch else []
+    for place, node in enumerate(nodes[:_LISTED_ROWS]):
+        yield [("" if place else "model B runs", "muted"), (str(node), "text")]
+        if change and change.mark != "same" and node.attributes:
+            settings = "; ".join(f"{name} {_attribute(value)}" for name, value in node.attributes.items())
+            yield [("", "muted"), (settings, "muted")]
 
 
 def _reasons(record: StepRecord) -> Iterator[Cell]:
@@ -129,12 +147,8 @@ _RUN_ROWS: dict[str, Callable[[Execution], Cell]] = {
 }
 
 
-def _heading(lanes: Iterable[LaneName]) -> Sequence[Cell]:
-    return [("", "muted"), *((name.upper(), name) for name in lanes)]
-
-
 def _runs(record: StepRecord) -> Iterator[Sequence[Cell]]:
-    yield _heading(record.lanes)
+    yield heading(record.lanes)
     for title, cell in _RUN_ROWS.items():
         yield [(title, "muted"), *(cell(lane.execution) for lane in record.lanes.values())]
 
@@ -164,7 +178,7 @@ def _values(reading: Reading, record: StepRecord | None) -> Iterator[Sequence[Ce
     yield from ([(kind, "bad" if kinds[1:] else "muted")] for kind in kinds)
     if statistics := [summary.statistics for summary in summaries if summary.statistics]:
         if not record or record.lanes.keys() != reading.summaries.keys():
-            yield _heading(reading.summaries)
+            yield heading(reading.summaries)
         for title, cell in _VALUE_ROWS.items():
             yield [(title, "muted"), *map(cell, statistics)]
 
@@ -203,19 +217,3 @@ def _attribute(value: Any) -> str:
         more = f" and {len(value) - _LISTED_VALUES:,} more" if len(value) > _LISTED_VALUES else ""
         return ", ".join(map(_attribute, value[:_LISTED_VALUES])) + more
     return f"{value:.7g}" if isinstance(value, float) else str(value)[:300]
-
-
-def _table(rows: Rows, theme: Theme) -> str:
-    """Three columns. The last cell of a shorter row takes the rest."""
-    lines = []
-    for cells in rows:
-        layouts = {1: ["colspan=3"], 2: ["width=36%", "colspan=2"], 3: ["width=36%", "width=32%", "width=32%"]}
-        marked = (f"<td {how}>{_span(cell, theme)}</td>" for cell, how in zip(cells, layouts[len(cells)], strict=True))
-        lines.append(f"<tr>{''.join(marked)}</tr>")
-    return f"<table width=100% cellspacing=0 cellpadding=2>{''.join(lines)}</table>" if lines else ""
-
-
-def _span(cell: Cell, theme: Theme) -> str:
-    content, tone = cell
-    weight = "bold" if tone in ("a", "b") else "normal"
-    return f"<span style='color:{getattr(theme, tone)};font-weight:{weight}'>{html.escape(content)}</span>"

@@ -1,43 +1,46 @@
-"""The inspector: the selected node's name over three tabs, of which only the one on show is kept up to date."""
+"""The inspector: the selected node's name over four tabs, of which only the one on show is kept up to date."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QTextDocument, QTextOption
-from PySide6.QtWidgets import QStackedWidget, QTextBrowser, QVBoxLayout, QWidget
+from PySide6.QtGui import QAction, QTextDocument
+from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from onnxscope.analysis.evidence import explain
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import StepRecord
 from onnxscope.errors import InputError
 from onnxscope_app.gui.panels.inspector.details import Reading, describe, overview, standing
+from onnxscope_app.gui.panels.inspector.element import ElementView
+from onnxscope_app.gui.panels.inspector.markup import Page
 from onnxscope_app.gui.panels.inspector.shader import ShaderView
 from onnxscope_app.gui.panels.inspector.specification import specification
-from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Engine, Read
 from onnxscope_app.gui.session.selection import Selection
+from onnxscope_app.gui.session.session import Session
+from onnxscope_app.gui.session.state import Element
 from onnxscope_app.gui.widgets import Chip, ChipBar, ElidedLabel, current_theme, row
 
 _MARKDOWN = QTextDocument.MarkdownFeature.MarkdownDialectGitHub | QTextDocument.MarkdownFeature.MarkdownNoHTML
 
 
 class Inspector(QWidget):
-    def __init__(self, run: Mirror, selection: Selection, actions: Iterable[QAction]) -> None:
+    def __init__(self, run: Session, selection: Selection, actions: Iterable[Sequence[QAction]]) -> None:
         super().__init__()
         self._run = run
         self._selection = selection
         self._tensor = ""
         self._reading = Reading()
         self._finding: Finding | None = None
-        self._markup = ""
+        self._element: Element | None = None
         self.title = ElidedLabel(tone="title")
         self.subtitle = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideMiddle)
-        self.tabs = ChipBar(["Details", "Spec", "Shader"])
-        self.details, self.specification, self.shader = _page(), _page(), ShaderView()
+        self.tabs = ChipBar(["Details", "Spec", "Shader", "Element"])
+        self.details, self.specification, self.shader, self.element = Page(), Page(), ShaderView(run), ElementView(run)
         self._pages = QStackedWidget()
-        for page in (self.details, self.specification, self.shader):
+        for page in (self.details, self.specification, self.shader, self.element):
             self._pages.addWidget(page)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(12, 4, 6, 8)
@@ -46,9 +49,12 @@ class Inspector(QWidget):
         layout.addWidget(self.subtitle)
         layout.addLayout(row(self.tabs, None))
         layout.addWidget(self._pages, 1)
-        layout.addLayout(row(*map(Chip, actions), None))
+        for line in actions:
+            layout.addLayout(row(*map(Chip, line), None))
         self.tabs.chosen.connect(self._pages.setCurrentIndex)
         self.tabs.chosen.connect(self.draw)
+        self.tabs.chosen.connect(self._explain)
+        run.recomputed.connect(self._explain)
         for signal in (
             selection.changed,
             run.started,
@@ -65,30 +71,36 @@ class Inspector(QWidget):
             self._tensor = name
             self._refresh()
 
+    def commands(self) -> list[QAction]:
+        return [self.shader.run_action, self.shader.revert_action]
+
+    def show_element(self, element: Element | None) -> None:
+        self._element = element
+        self._explain()
+
+    def reveal_element(self) -> None:
+        self.tabs.choose(self._pages.indexOf(self.element))
+
+    def _explain(self) -> None:
+        self.element.show_element(self._element if self._pages.currentWidget() is self.element else None)
+
     def draw(self) -> None:
         node, record, position = self._selection.node, self._selection.record, self._run.position
         model = self._run.model
         self.title.setText(node.kind if node else model.name if model else "No model")
         self.subtitle.setText(f"{node.name} · #{node.id} · opset {node.opset}" if node else "No node is selected")
         page = self._pages.currentWidget()
-        if page is self.shader:
-            self.shader.show_step(record)
-        elif page is self.specification:
+        self.shader.show_step(record, page is self.shader)
+        if page is self.specification:
             markdown = specification(node) if node else "Select a node to read its operator's specification."
             self.specification.document().setMarkdown(markdown, _MARKDOWN)
-        elif node:
-            failure = position.halt if node is position.upcoming else ""
-            remarks = standing(node, self._run.setup, self._run.report)
-            self._write(describe(node, record, self._reading, self._finding, failure, remarks, current_theme()))
-        else:
-            self._write(overview(model, current_theme()) if model else "")
-
-    def _write(self, markup: str) -> None:
-        """Keeps the place that the user has scrolled to, so that one row can be watched while stepping."""
-        if markup != self._markup:
-            self._markup, scrolled = markup, self.details.verticalScrollBar().value()
-            self.details.setHtml(markup)
-            self.details.verticalScrollBar().setValue(scrolled)
+        elif page is self.details and node:
+            setup, failure = self._run.setup, position.halt if node is position.upcoming else ""
+            remarks, change = standing(node, setup, self._run.report), setup.changes.get(node) if setup else None
+            about = self._reading, self._finding, failure, remarks, position.overrides_of(node), change
+            self.details.write(describe(node, record, *about, current_theme()))
+        elif page is self.details:
+            self.details.write(overview(model, current_theme()) if model else "")
 
     def _refresh(self) -> None:
         """Shows at once what the record holds, and asks the worker for the rest."""
@@ -135,10 +147,3 @@ class Explain(Read[Finding]):
 
     def perform(self, engine: Engine) -> Finding:
         return Finding.plain(self.record) if engine.run.model.recorded else explain(engine.stepper, self.record)
-
-
-def _page() -> QTextBrowser:
-    page = QTextBrowser(openLinks=False)
-    page.setWordWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
-    page.document().setDocumentMargin(1)
-    return page

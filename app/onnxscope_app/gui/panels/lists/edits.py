@@ -1,5 +1,6 @@
 """The tensors that the user has replaced, and the nodes that run in another way."""
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QWidget
 
 from onnxscope.lanes.lane import Edit
@@ -11,7 +12,7 @@ from onnxscope_app.gui.widgets import Chip
 
 
 class EditsPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, write: QAction) -> None:
         super().__init__()
         self._session = session
         self.table = Table[Edit | Override](
@@ -20,10 +21,11 @@ class EditsPanel(QWidget):
                 Column("Tensor, node or scope", lambda edit: edit.name, 44),
                 Column("Change", _change),
             ],
-            "No edits. Replace the tensor on show with Ctrl+E, and what follows is recomputed. The file never changes.",
+            "No edits. Replace the tensor on show with Ctrl+E, or try a node in another way from the inspector. "
+            "What follows is recomputed, and the file never changes.",
         )
         self.undo = Chip("Undo", self._undo)
-        self.setLayout(beside(self.table, self.undo))
+        self.setLayout(beside(self.table, self.undo, Chip(write)))
         session.changed.connect(self._refresh)
 
     def _refresh(self) -> None:

@@ -1,17 +1,12 @@
-"""The indices and the names along a heatmap's edges, and the input picture that can show through it."""
+"""The indices and the names along a heatmap's edges."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import numpy as np
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtGui import QPainter
 
 from onnxscope.model import Signature
-from onnxscope.tensors import Array, is_numeric
-from onnxscope.tensors.planes import as_real, planes_of
 from onnxscope.tensors.slicing import Slicing
-from onnxscope_app.gui.colours import to_image
-from onnxscope_app.gui.panels.tensor.scene import is_picture
 
 LINE = 12
 """The height of a line of an axis."""
@@ -52,18 +47,6 @@ def paint_columns(painter: QPainter, frame: QRectF, image: QRectF, count: int, n
     for index, x in _ticks(frame.left(), frame.right(), image.left(), image.width(), count, apart):
         _centred(painter, x, frame.bottom() + 1, 2 * apart, str(index))
     _centred(painter, frame.center().x(), frame.bottom() + LINE, max(frame.width(), 60), name)
-
-
-def input_picture(inputs: Mapping[str, Array]) -> QImage | None:
-    """The first input that looks like one, with each channel stretched to undo its normalisation."""
-    for array in inputs.values():
-        if is_numeric(array.dtype) and array.size and is_picture(slicing := Slicing.default(array.shape)):
-            planes = np.nan_to_num(as_real(planes_of(array, slicing).numpy()[:3]), posinf=0, neginf=0)
-            planes = planes - planes.min((1, 2), keepdims=True)
-            shades = (planes / (planes.max((1, 2), keepdims=True) + 1e-30) * 255).astype(np.uint32)
-            red, green, blue = np.broadcast_to(shades, (3, *shades.shape[1:]))
-            return to_image(np.ascontiguousarray(0xFF000000 | red << 16 | green << 8 | blue))
-    return None
 
 
 def _ticks(first: float, last: float, start: float, size: float, count: int, apart: int) -> Iterator[tuple[int, float]]:

@@ -18,9 +18,11 @@ from PySide6.QtGui import (
     QMouseEvent,
     QPainter,
     QPen,
+    QRegion,
     QShowEvent,
     QWheelEvent,
 )
+from PySide6.QtWidgets import QApplication
 
 from onnxscope.tensors import Array
 from onnxscope.tensors.planes import as_real
@@ -37,6 +39,7 @@ Cell = tuple[int, int]
 
 _GAP = 8
 _TITLE = 20
+_DIM = 0xA0000000
 _NUMBERS_FROM = QSizeF(34, 14)
 _Align = Qt.AlignmentFlag
 
@@ -59,6 +62,7 @@ class Heatmaps(Surface):
     """With the cell under the pointer, or None."""
     opened = Signal(str, int, int)
     """A double click: the lane, row and column."""
+    clicked = Signal(int, int)
 
     def __init__(self, worker: Worker) -> None:
         super().__init__()
@@ -75,6 +79,8 @@ class Heatmaps(Surface):
         self._numbers = NO_PATCH
         self._pointer: Cell | None = None
         self._grip: QPointF | None = None
+        self._pressed = QPointF()
+        self._lit: tuple[Cell, Cell, QImage] | None = None
         self._split = 0.5
         self._swiping = False
         self._flicker = QTimer(self, interval=450)
@@ -94,6 +100,27 @@ class Heatmaps(Surface):
         self.scene, self.look, self.theme, self._mode, self.marked = scene, look, look.theme, mode, marked
         self._keep_flickering()
         self.redraw()
+
+    def light(self, cells: tuple[Array, Array] | None) -> None:
+        """Dims all but the cells at these rows and columns."""
+        if cells is None and self._lit is None:
+            return
+        self._lit = None
+        if cells is not None:
+            rows, columns = cells
+            first = (int(rows.min()), int(columns.min())) if rows.size else (0, 0)
+            shade = np.full(
+                (rows.max(initial=0) + 1 - first[0], columns.max(initial=0) + 1 - first[1]), _DIM, np.uint32
+            )
+            shade[rows - first[0], columns - first[1]] = 0
+            image = QImage(shade.data, shade.shape[1], shade.shape[0], QImage.Format.Format_ARGB32).copy()
+            self._lit = first, (first[0] + image.height(), first[1] + image.width()) if rows.size else first, image
+        self.reannotate()
+
+    @property
+    def lit(self) -> tuple[Cell, Cell] | None:
+        """The first lit cell, and the one past the last."""
+        return self._lit[:2] if self._lit else None
 
     def fit(self) -> None:
         self.viewport = Viewport(self.viewport.extent)
@@ -138,6 +165,7 @@ class Heatmaps(Surface):
                     self._paint_numbers(painter, self.scene, pane)
                 elif remark := self.scene.remark(pane.series):
                     self._paint_remark(painter, pane, remark)
+                self._paint_lit(painter, pane)
                 self._paint_marks(painter, pane)
             else:
                 reason = self.scene.subject.absent["a" if pane.series == "a" else "b"]
@@ -160,8 +188,12 @@ class Heatmaps(Surface):
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
             self._grip, self._swiping = event.position(), self._on_divider(event.position())
+            self._pressed = event.position()
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        still = (event.position() - self._pressed).manhattanLength() < QApplication.startDragDistance()
+        if self._grip is not None and still and not self._swiping and (pane := self._pane_at(event.position())):
+            self.clicked.emit(*self._cell(pane, event.position()))
         self._grip = None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
@@ -296,6 +328,19 @@ class Heatmaps(Surface):
         painter.fillRect(area, self.theme.panel)
         painter.setPen(self.theme.muted)
         painter.drawText(area, _Align.AlignCenter, remark)
+
+    def _paint_lit(self, painter: QPainter, pane: Pane) -> None:
+        if not self._lit:
+            return
+        first, end, shade = self._lit
+        box = QRectF(self.cell_area(pane, *first).topLeft(), self.cell_area(pane, *end).topLeft())
+        painter.setClipRegion(QRegion(pane.frame.toRect()) - QRegion((box & pane.frame).toRect()))
+        painter.fillRect(pane.frame, QColor.fromRgba(_DIM))
+        painter.setClipRect(pane.frame)
+        if first != end:
+            painter.drawImage(box, shade)
+            painter.setPen(QPen(QColor("#ffffff"), 1))
+            painter.drawRect(box.adjusted(-1, -1, 0, 0))
 
     def _paint_marks(self, painter: QPainter, pane: Pane) -> None:
         if self._pointer:

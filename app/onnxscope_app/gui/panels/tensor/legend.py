@@ -80,7 +80,7 @@ class Readout(QWidget):
             self._worker.forget(_ReadElement)
             for label in (self.index, *self.values.values()):
                 label.setText("")
-            self.index.setText("Point to read a value, scroll to zoom, drag to pan.")
+            self.index.setText("Point to read a value, click to explain it, scroll to zoom.")
 
     def _show(self, scene: ShownPlane, patch: Patch) -> None:
         cell = patch.rows.start, patch.columns.start

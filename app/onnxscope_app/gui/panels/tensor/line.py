@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, Qt, Signal
+from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
 from PySide6.QtGui import QMouseEvent
 
 from onnxscope.tensors import Array
@@ -57,6 +58,7 @@ class ReadCurves(Read[dict[Series, Curve]]):
 class LinePlot(Chart):
     pointed = Signal(object)
     """With the cell under the pointer, or None."""
+    clicked = Signal(int, int)
 
     def __init__(self, worker: Worker) -> None:
         super().__init__("line plot")
@@ -74,6 +76,7 @@ class LinePlot(Chart):
         gap.setXLink(self.lanes)
         self.lanes.sigXRangeChanged.connect(self._fetch)
         self._marks = [added(box, pg.InfiniteLine()) for box in self._boxes]
+        self.scene().sigMouseClicked.connect(self._click)
         self._items: list[tuple[pg.ViewBox, pg.GraphicsObject]] = []
 
     def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
@@ -104,11 +107,17 @@ class LinePlot(Chart):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         if self._scene:
-            column = min(max(int(self.x_at(self.lanes, event.position())), 0), self._length - 1)
-            self.pointed.emit((self._scene.row, column))
+            self.pointed.emit((self._scene.row, self._column(event.position())))
 
     def leaveEvent(self, event: QEvent) -> None:
         self.pointed.emit(None)
+
+    def _column(self, at: QPointF) -> int:
+        return min(max(int(self.x_at(self.lanes, at)), 0), self._length - 1)
+
+    def _click(self, event: MouseClickEvent) -> None:
+        if self._scene and event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(self._scene.row, self._column(event.scenePos()))
 
     def _fetch(self) -> None:
         if self._scene:

@@ -9,12 +9,14 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QImage, QResizeEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
+from onnxscope.analysis.trace.explain import Explanation, Source
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
 from onnxscope.formats.files import writing
 from onnxscope.model import Node
 from onnxscope.tensors import to_host
 from onnxscope.tensors.statistics import as_builtin
+from onnxscope_app.gui.colours import input_picture
 from onnxscope_app.gui.dialogs.common import tell
 from onnxscope_app.gui.panels.tensor import axes, mosaic
 from onnxscope_app.gui.panels.tensor.commands import MODES, Commands
@@ -29,6 +31,7 @@ from onnxscope_app.gui.panels.tensor.table import Table
 from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Engine, Query
+from onnxscope_app.gui.session.state import Element
 from onnxscope_app.gui.session.worker import describe
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
 from onnxscope_resources.theme import Theme
@@ -47,6 +50,9 @@ class TensorPanel(QWidget):
     tensor_changed = Signal(str)
     element_edit_requested = Signal(str, str, object)
     """The tensor's name, the lane and the element's index."""
+    element_changed = Signal(object)
+    """With the Element to explain, or None."""
+    element_clicked = Signal()
 
     def __init__(self, run: Mirror) -> None:
         super().__init__()
@@ -65,6 +71,8 @@ class TensorPanel(QWidget):
         self.tensor_name = ""
         self._pointer: tuple[int, int] | None = None
         self._closing_in = False
+        self._told: Element | None = None
+        self._explained: Explanation | None = None
         self._picture: QImage | None = None
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self._lay_out()
@@ -74,6 +82,24 @@ class TensorPanel(QWidget):
     @property
     def busy(self) -> bool:
         return self.state.busy
+
+    @property
+    def element(self) -> Element | None:
+        """The one that is marked."""
+        subject, marked = self.state.subject, self.state.marked
+        if subject and marked is not None and subject.tested.plain:
+            return Element(subject.name, marked, self.state.read_at)
+        return None
+
+    def light(self, explained: Explanation | None) -> None:
+        """The sources of an element light up whenever one of its node's inputs is on show."""
+        self._explained = explained
+        self._light()
+
+    def show_element(self, name: str, flat: int) -> None:
+        if self.state.pinned:
+            self.state.pin(False)
+        self.state.choose(name, at=flat)
 
     def commands(self) -> list[QAction]:
         return [*(menu.menuAction() for menu in self._menus), self.choices.pin]
@@ -86,7 +112,7 @@ class TensorPanel(QWidget):
 
     def clear(self) -> None:
         """Drops every lease."""
-        self._picture = axes.input_picture(self._run.setup.inputs) if self._run.setup else None
+        self._picture = found.image if (setup := self._run.setup) and (found := input_picture(setup.inputs)) else None
         self.state.clear(self._run.labels)
         self.heatmaps.release()
         self.mosaic.release()
@@ -146,7 +172,7 @@ class TensorPanel(QWidget):
         state.changed.connect(self._present)
         self._run.started.connect(self.clear)
         self._run.recomputed.connect(state.load)
-        self.ports.chosen.connect(state.choose)
+        self.ports.chosen.connect(self._choose_port)
         self.axes.sliced.connect(state.reslice)
         self.axes.item_chosen.connect(lambda item: state.choose(self.tensor_name, item))
         self.mosaic.chosen.connect(state.turn)
@@ -156,6 +182,8 @@ class TensorPanel(QWidget):
         for view in (self.heatmaps, self.line):
             view.pointed.connect(self._point)
             self.choices.fit_requested.connect(view.fit)
+        for signal in (self.heatmaps.clicked, self.line.clicked, self.table.picked):
+            signal.connect(self._pick)
         for editable in (self.heatmaps, self.table):
             editable.opened.connect(self._request_edit)
 
@@ -213,6 +241,39 @@ class TensorPanel(QWidget):
         if (name := subject.name if subject else "") != self.tensor_name:
             self.tensor_name = name
             self.tensor_changed.emit(name)
+        self._light()
+        if not (state.fetching or self._source(name)):
+            self._tell()
+
+    def _source(self, name: str) -> Source | None:
+        """Of the element that is explained, if that is of the step on show."""
+        found = self._explained
+        return found.sources.get(name) if found and found.record and found.record.index == self.state.step else None
+
+    def _light(self) -> None:
+        scene = self.heatmaps.scene
+        source = self._source(scene.subject.name) if scene else None
+        if scene and source and source.flat is not None and source.shape == scene.slicing.shape:
+            self.heatmaps.light(scene.slicing.cells(source.flat, any_channel=bool(scene.rgb or scene.across)))
+        else:
+            self.heatmaps.light(None)
+
+    def _choose_port(self, name: str) -> None:
+        """It opens where the explained element read, or on that element."""
+        found, source = self._explained, self._source(name)
+        self.state.choose(name, at=source.first if source else found.flat if found and found.name == name else None)
+
+    def _pick(self, row: int, column: int) -> None:
+        scene = self.state.scene
+        if scene and not scene.across and row < scene.slicing.lengths[1] and column < scene.slicing.lengths[2]:
+            self.state.mark(scene.slicing.element(row, column))
+            self._tell()
+            self.element_clicked.emit()
+
+    def _tell(self) -> None:
+        if (element := self.element) != self._told:
+            self._told = element
+            self.element_changed.emit(element)
 
     def _explanation(self) -> str:
         if subject := self.state.subject:

@@ -156,7 +156,7 @@ class ReadPlane(Read[ShownPlane]):
         stacks = _stacks(subject, slicing)
         across = self.cut.across if subject.statistics and slicing.lengths[0] > 1 else ""
         across = "" if across == "error" and not subject.difference else across
-        rgb = subject.fed and is_picture(slicing) if self.cut.rgb is None else self.cut.rgb
+        rgb = subject.fed and slicing.is_picture if self.cut.rgb is None else self.cut.rgb
         rgb = rgb and all(stack.shape[0] in (3, 4) for stack in stacks.values())
         planes: dict[Series, Planes] = {}
         for lane, stack in (_reduced(stacks, across, relative) if across else stacks).items():
@@ -174,10 +174,6 @@ class ReadPlane(Read[ShownPlane]):
         steps = (slice(None, None, length // _SAMPLED | 1) for length in reference.shape[1:])
         sample = as_real(reference.cut(ALL, *steps).numpy())
         return replace(shown, levels=robust(sample, *shown.extremes(*subject.sides)))
-
-
-def is_picture(slicing: Slicing) -> bool:
-    return slicing.lengths[0] in (1, 3, 4) and min(slicing.lengths[1:]) >= 16 and len(slicing.shape) > 2
 
 
 def _reduced(stacks: dict[LaneName, Planes], across: Across, relative: bool) -> dict[LaneName, Planes]:

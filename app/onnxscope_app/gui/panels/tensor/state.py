@@ -50,6 +50,8 @@ class TensorState(QObject):
         self.name: str | None = None
         """None for the node's result."""
         self.item = 0
+        self.at: int | None = None
+        """The flat index of the element that the user has chosen."""
         self.pinned = False
         self.slicing: Slicing | None = None
         """As the user has chosen it, which `scene` may not show yet."""
@@ -85,6 +87,11 @@ class TensorState(QObject):
             slicing = slicing.moved(slicing.channels, self.marked[slicing.channels])
         return slicing.cell(self.marked)
 
+    @property
+    def read_at(self) -> int | None:
+        """A pinned tensor is read at the selected step, if that is later than its own."""
+        return max((each for each in (self.step, self._selected[1]) if each is not None), default=None)
+
     def clear(self, labels: Mapping[LaneName, str]) -> None:
         self._forget()
         self.restyle(limits=None, labels=labels)
@@ -93,14 +100,14 @@ class TensorState(QObject):
         """A pinned tensor stays, and follows the steps after its own: in a loop it takes new values."""
         self._selected = node, step
         if not self.pinned:
-            self.name = self.name if node is self.node else None
+            self.name, self.at = (self.name, self.at) if node is self.node else (None, None)
             self.node, self.step, self.item = node, step, 0
         self.load()
 
     def choose(self, name: str, item: int = 0, at: int | None = None) -> None:
         """`at` is the flat index of an element to open on and mark."""
-        self.name, self.item = name, item
-        self.load(at)
+        self.name, self.item, self.at = name, item, at
+        self.load()
 
     def pin(self, pinned: bool) -> None:
         self.pinned = pinned and self.subject is not None
@@ -114,14 +121,15 @@ class TensorState(QObject):
         self.node, self.step, self.name, self.pinned = record.node, record.index, name, True
         self.load()
 
-    def load(self, at: int | None = None) -> None:
+    def load(self) -> None:
         if self.node is None:
             self._show_nothing()
             self.changed.emit()
             return
-        step = max((each for each in (self.step, self._selected[1]) if each is not None), default=None)
         self.worker.forget(ReadPlane)
-        request = OpenTensor(self.node, step, self.name, self.item, at, self.slicing, self.pinned, self.cut)
+        request = OpenTensor(
+            self.node, self.read_at, self.name, self.item, self.at, self.slicing, self.pinned, self.cut
+        )
         self.worker.ask(request, self._open, self._fail)
 
     def reslice(self, slicing: Slicing | None = None, **cut: Any) -> None:
@@ -139,8 +147,13 @@ class TensorState(QObject):
     def jump(self, flat: int) -> None:
         if self.slicing:
             slicing = self.slicing.at(flat)
-            self.marked = slicing.index
+            self.marked, self.at = slicing.index, flat
             self.reslice(slicing)
+
+    def mark(self, index: tuple[int, ...]) -> None:
+        if self.scene:
+            self.marked, self.at = index, int(np.ravel_multi_index(index, self.scene.slicing.shape)) if index else 0
+            self.changed.emit()
 
     def restyle(self, **changes: Any) -> None:
         self.look = replace(self.look, **changes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnxscope import text
 from onnxscope.debugger import Run, StepRecord
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
@@ -101,7 +102,7 @@ class Subject:
     @property
     def fault_at(self) -> int | None:
         """The flat index, in `tested`, of the element to look at first."""
-        if self.wanted_at is not None:
+        if self.wanted_at is not None and self.wanted_at < self.tested.tensor.size:
             return self.wanted_at
         if self.difference and self.differs:
             return self.difference.worst_at
@@ -197,9 +198,4 @@ def _ports(run: Run, node: Node) -> tuple[Port, ...]:
             words = {name: each.name for name, each in zip(node.inputs, parameters, strict=False) if len(each.name) > 1}
     kinds = {name: "weight" if name in run.model.graph.constants else "in" for name in node.inputs}
     kinds |= dict.fromkeys(node.outputs, "out")
-    return tuple(Port(name, kind, words.get(name) or _ending(name)) for name, kind in kinds.items() if name)
-
-
-def _ending(name: str) -> str:
-    ending = name.removesuffix("_output_0").rpartition("/")[2] or name
-    return ending if len(ending) <= 16 else f"…{ending[-14:]}"
+    return tuple(Port(name, kind, words.get(name) or text.ending(name)) for name, kind in kinds.items() if name)

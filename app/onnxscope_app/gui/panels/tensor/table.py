@@ -100,6 +100,7 @@ class _Lines(QStyledItemDelegate):
 class Table(QTableView):
     opened = Signal(str, int, int)
     """A double click: the lane, row and column."""
+    picked = Signal(int, int)
 
     def __init__(self, worker: Worker) -> None:
         super().__init__()
@@ -109,6 +110,7 @@ class Table(QTableView):
         self.setItemDelegate(_Lines(self))
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.doubleClicked.connect(self._open)
+        self.clicked.connect(lambda index: self.picked.emit(*self.cells.cell(index)))
 
     def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
         cells, metrics = self.cells, self.fontMetrics()

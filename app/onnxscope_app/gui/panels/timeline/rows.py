@@ -175,7 +175,8 @@ class Cells(QStyledItemDelegate):
         rect = rect.adjusted(7, 0, -7, 0)
         if column.endswith("share") and (share := sheet.numbers[column][group]) > 0:
             painter.fillRect(QRect(rect.left(), rect.bottom() - 1, int(share * rect.width()), 2), QColor(theme.muted))
-        words = option.fontMetrics.elidedText(sheet.text(column, group), Qt.TextElideMode.ElideMiddle, rect.width())
+        words = sheet.text(column, group) + " (edited)" * bool(column == "name" and sheet.numbers["edited"][group] > 0)
+        words = option.fontMetrics.elidedText(words, Qt.TextElideMode.ElideMiddle, rect.width())
         painter.setPen(QColor(self._colour(column, group)))
         painter.drawText(rect, _alignment(column) | Qt.TextFlag.TextSingleLine, words)
 

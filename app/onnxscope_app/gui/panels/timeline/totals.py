@@ -9,6 +9,7 @@ import numpy as np
 from onnxscope.analysis.profile import Profile
 from onnxscope.debugger import LaneName
 from onnxscope.model import Node
+from onnxscope.model.origins import path
 from onnxscope_app.gui.arrays import Flags, Floats, Ints
 from onnxscope_app.gui.session.step_log import PLACEMENTS, Columns
 
@@ -16,8 +17,8 @@ UNGROUPED, BY_OPERATOR = "none", "operator"
 
 
 def _scope(node: Node, depth: int | None) -> str:
-    parts = node.name.split("/")[:-1]
-    return "/".join(parts[: depth and depth + node.name.startswith("/")]) or "(no scope)"
+    parts = (name := path(node)).split("/")[:-1]
+    return "/".join(parts[: depth and depth + name.startswith("/")]) or "(no scope)"
 
 
 GROUPINGS: dict[str, Callable[[Node], str]] = {
@@ -72,7 +73,7 @@ def total(groups: Groups, wanted: Flags, steps: Columns, profiles: Mapping[LaneN
     totals = {
         "flops": summed(steps["flops"]),
         "bytes": summed(steps["traffic"]),
-        **{name: largest(steps[name]) for name in ("placement", "local", "accumulated", "suspect")},
+        **{name: largest(steps[name]) for name in ("placement", "local", "accumulated", "suspect", "edited")},
     }
     seen = np.zeros(len(wanted), bool)
     seen[nodes] = True
