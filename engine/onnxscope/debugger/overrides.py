@@ -54,8 +54,8 @@ def as_in_a(stepper: Stepper, name: str, nodes: Iterable[Node]) -> Motion:
 def attribute_kinds(node: Node) -> dict[str, int]:
     """Of those that it has or could have, and that can be typed."""
     known = defs.has(node.op, node.opset, node.domain)
-    declared = defs.get_schema(node.op, node.opset, node.domain).attributes if known else {}
-    kinds = {each.name: each.type for each in node.proto.attribute} | {k: v.type.value for k, v in declared.items()}
+    declared: Mapping[str, Any] = defs.get_schema(node.op, node.opset, node.domain).attributes if known else {}
+    kinds = {each.name: each.type for each in node.proto.attribute} | {k: int(v.type) for k, v in declared.items()}
     return {name: kind for name, kind in kinds.items() if kind in _KINDS and not (node.bodies or node.is_constant)}
 
 
