@@ -63,7 +63,7 @@ def test_a_shader_that_will_not_compile_falls_back_or_fails_a_strict_run(cli, mo
 
 
 @pytest.mark.parametrize(
-    ("error", "remedy"), [("GL_UNKNOWN_ERROR", "context may have been lost"), ("GL_OUT_OF_MEMORY", "Lower --memory")]
+    ("error", "remedy"), [("GL_UNKNOWN_ERROR", "context may have been lost"), ("GL_OUT_OF_MEMORY", "memory budget")]
 )
 def test_a_driver_that_fails_mid_run_ends_it_with_a_remedy(error, remedy, cli, monkeypatch, tmp_path):
     driver_fails(monkeypatch, error, (Device, "submit"))

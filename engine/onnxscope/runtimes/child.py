@@ -17,7 +17,7 @@ import weakref
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 from typing import IO, Any, Literal
 
 import msgspec
@@ -41,7 +41,7 @@ importlib.import_module("onnxscope.runtimes.host").serve(sys.argv[2])
 """Loads this package by its place. Its folder's parent on the path would hide the other environment's runtimes."""
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"}
 _EXTRAS = {"onnxruntime_ep_webgpu": "webgpu", "openvino": "openvino"}
-_POLL = 0.25
+_POLL = 0.1
 _START_SECONDS = 120
 """The least that `timeout` allows for importing a runtime and finding its device."""
 _MOST_COMPILED = 4096
@@ -67,7 +67,6 @@ class _Process:
         self.used = False
         self.placed: list[tuple[Any, Any]] = []
         """The last results, which still lie at the start of the arena, with their entries."""
-        self.replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         with ExitStack() as stack:
             self.log = stack.enter_context(tempfile.TemporaryFile("a+b"))
             if sys.platform == "linux":  # /dev/shm is 64 MB in a container.
@@ -78,8 +77,11 @@ class _Process:
                 name, passed = shared.name, []
             self.arena = wire.Arena(shared.fileno())
             command = [python, "-u", "-c", _START, str(Path(__file__).parents[1]), name]
-            threading.Thread(target=_attend, args=(command, passed, self.log, self.replies), daemon=True).start()
-            started = self.replies.get()
+            reading, writing = os.pipe()
+            stack.callback(os.close, reading)
+            self.replies, outcome = wire.Inbox(reading), queue.SimpleQueue[subprocess.Popen[bytes] | OSError]()
+            threading.Thread(target=_attend, args=(command, passed, self.log, writing, outcome), daemon=True).start()
+            started = outcome.get()
             if isinstance(started, OSError):
                 raise InputError(f"Cannot start python={python}: {started.strerror}. Name a Python interpreter.")
             self.popen: subprocess.Popen[bytes] = started
@@ -87,24 +89,22 @@ class _Process:
             self.stop = weakref.finalize(self, stack.pop_all().close)
 
 
-def _attend(command: list[str], passed: list[int], log: IO[bytes], replies: queue.SimpleQueue[Any]) -> None:
-    """Starts the child and reads its replies. Linux kills it when the thread that started it ends, so this one does."""
-    pipe, environment = subprocess.PIPE, os.environ | _QUIET
+def _attend(command: list[str], passed: list[int], log: IO[bytes], pipe: int, outcome: queue.SimpleQueue[Any]) -> None:
+    """Starts the child. Linux kills it when the thread that started it ends, so this one lasts as long.
+
+    Windows cannot read a pipe with a timeout, and a thread that relays the replies doubles a node's overhead. So the
+    caller reads them itself, and ticks from here wake it.
+    """
+    settings: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": pipe, "stderr": log, "env": os.environ | _QUIET}
     try:  # In a session of its own, Ctrl-C does not look like its crash.
-        child = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=log, env=environment, pass_fds=passed, start_new_session=True
-        )
+        outcome.put(child := subprocess.Popen(command, **settings, pass_fds=passed, start_new_session=True))
+        while child.poll() is None:
+            os.write(pipe, wire.TICK)
+            sleep(_POLL)
     except OSError as error:
-        replies.put(error)
-        return
-    replies.put(child)
-    assert child.stdout
-    with child.stdout:
-        for line in wire.lines(child.stdout):
-            replies.put(line)
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(5)
-    replies.put(None)
+        outcome.put(error)
+    finally:
+        os.close(pipe)
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
@@ -288,15 +288,15 @@ class Child:
 
     def _wait(self, process: _Process, doing: str) -> bytes | None:
         start, limit = monotonic(), max(self._timeout, _START_SECONDS if doing == "start" else 0)
-        while True:
-            with suppress(queue.Empty):
-                line: bytes | None = process.replies.get(timeout=min(_POLL, limit))
-                return line
-            if process.popen.poll() is not None and process.replies.empty():  # Its own child may hold the pipe open.
-                return None
-            if monotonic() - start >= limit:
-                raise Failure("hung", f"gives no answer within timeout={limit:g} seconds")
-            waiting.tell(f"waiting for {self.name} to {doing}")
+        with suppress(EOFError):
+            while process.popen.poll() is None:  # Its own child may hold the pipe open.
+                if (line := process.replies.poll()) is not None:
+                    return line
+                if (waited := monotonic() - start) >= limit:
+                    raise Failure("hung", f"gives no answer within timeout={limit:g} seconds")
+                if waited > _POLL:
+                    waiting.tell(f"waiting for {self.name} to {doing}")
+        return None
 
     def _advice(self, module: str) -> str:
         package = module.partition(".")[0]

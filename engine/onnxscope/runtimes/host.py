@@ -6,13 +6,13 @@ import ctypes
 import importlib
 import json
 import os
-import queue
 import signal
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import asdict
-from time import perf_counter
-from typing import IO, Any
+from time import perf_counter, sleep
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -80,17 +80,21 @@ def _runtime(module: str) -> type[Runtime]:
 
 
 def serve(shared: str) -> None:
-    if sys.platform == "linux":  # A runtime that hangs while it holds the GIL would keep `_listen` from running.
+    if sys.platform == "linux":  # A runtime that hangs while it holds the GIL would keep `_watch` from running.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Whatever the runtime prints goes to the log, and whatever it reads is empty.
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    incoming, outgoing = wire.Inbox(os.dup(0)), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     host = Host(wire.Arena(os.open(shared, os.O_RDWR | getattr(os, "O_TEMPORARY", 0))))
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    threading.Thread(target=_watch, args=(outgoing.fileno(),), daemon=True).start()
     while True:
-        verb, arguments = json.loads(requests.get())
+        try:
+            if (request := incoming.poll()) is None:
+                continue
+        except EOFError:
+            _end()
+        verb, arguments = json.loads(request)
         try:
             reply = "done", getattr(host, verb)(**arguments)
         except ModuleNotFoundError as error:
@@ -102,9 +106,16 @@ def serve(shared: str) -> None:
         wire.send(outgoing, reply)
 
 
-def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
-    for line in wire.lines(pipe):
-        requests.put(line)
+def _watch(pipe: int) -> None:
+    """Notices in the middle of a request that the parent has gone."""
+    with suppress(OSError):
+        while True:
+            sleep(0.5)
+            os.write(pipe, wire.TICK)
+    _end()
+
+
+def _end() -> NoReturn:
     if sys.platform != "win32" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)  # with whatever the runtime has started
     os._exit(0)

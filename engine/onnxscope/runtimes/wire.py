@@ -6,13 +6,14 @@ import json
 import math
 import mmap
 import os
-from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 
 _MARK = b"\x1e"
 """Starts a message. An environment may print things of its own as it starts."""
+TICK = b"\0"
+"""May come anywhere in a pipe, even within a message, and means nothing."""
 _ALIGNMENT = 64
 
 
@@ -21,8 +22,21 @@ def send(pipe: IO[bytes], message: Any) -> None:
     pipe.flush()
 
 
-def lines(pipe: IO[bytes]) -> Iterator[bytes]:
-    return (line.rpartition(_MARK)[2] for line in pipe if _MARK in line)
+class Inbox:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._unread = bytearray()
+
+    def poll(self) -> bytes | None:
+        """Waits for the next message or tick. Raises EOFError when the pipe has closed."""
+        if not (data := os.read(self._descriptor, 1 << 16)):
+            raise EOFError
+        self._unread += data.replace(TICK, b"")
+        while b"\n" in data and b"\n" in self._unread:
+            line, _, self._unread = self._unread.partition(b"\n")
+            if _MARK in line:
+                return bytes(line.rpartition(_MARK)[2])
+        return None
 
 
 class Arena:
