@@ -32,6 +32,7 @@ def feed(timeline, qtbot, count, odd=None, name="Neg", **how):
     records = [views.record(step, model.graph.nodes[0], **(odd or {}).get(step, {})) for step in range(count)]
     timeline.run.open(model, records, **how)
     qtbot.wait(20)
+    qtbot.waitUntil(lambda: not timeline.busy)
     return records
 
 
@@ -59,6 +60,7 @@ def test_one_slow_step_one_bad_step_and_one_fallback_show_and_can_be_clicked(tim
 
 def test_bars_are_in_proportion_and_dim_past_the_cursor(timeline, qtbot):
     timeline.run.show(feed(timeline, qtbot, 20), 5)
+    qtbot.waitUntil(lambda: not timeline.busy)
     chart, floor = timeline.chart, timeline.chart.times.sceneBoundingRect().bottom()
     (x, a), (_, b) = where(chart, DARK.a), where(chart, DARK.b)
     assert floor - b.min() == pytest.approx((floor - a.min()) / 2, abs=1)

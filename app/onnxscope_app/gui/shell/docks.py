@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from PySide6.QtCore import QByteArray, QSize, Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QTabWidget, QWidget
+from PySide6.QtWidgets import QApplication, QDockWidget, QMainWindow, QTabWidget, QVBoxLayout, QWidget
 
 from onnxscope_app.gui.shell.settings import Settings
 
@@ -149,9 +149,4 @@ class _Grip(QWidget):
         self.setProperty("surface", "canvas" if dock.objectName() == "Graph" else "")
         self.setCursor(Qt.CursorShape.OpenHandCursor)
         self.setToolTip("Drag to move this panel")
-
-    def sizeHint(self) -> QSize:
-        return QSize(GRIP, GRIP)
-
-    def minimumSizeHint(self) -> QSize:
-        return self.sizeHint()
+        QVBoxLayout(self).setContentsMargins(GRIP, GRIP, 0, 0)

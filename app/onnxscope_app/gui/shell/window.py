@@ -125,7 +125,7 @@ class Window(QMainWindow):
     @property
     def busy(self) -> bool:
         """Something is still to be computed, laid out or fetched."""
-        parts = self.session.worker, self.graph, self.nodes, self.tensor
+        parts = self.session.worker, self.graph, self.timeline, self.nodes, self.tensor
         return any(part.busy for part in parts) or any(picker.looking.busy for picker in self.toolbar.lanes)
 
     @property
@@ -436,12 +436,13 @@ class Window(QMainWindow):
     def _expect_result(self) -> None:
         """Before the inspector redraws, or it would first describe the last step's tensor as this node's input."""
         state, record = self.tensor.state, self.selection.record
-        if record and record.node is not state.node and not state.pinned:
+        moved = record and record.node is not state.node and not state.pinned
+        self._show_tensor()  # The worker fetches it while the other panels redraw.
+        if record and moved:
             self.inspector.show_tensor(next(iter(record.node.outputs), ""))
 
     def _show_selection(self) -> None:
         self._reveal_selection()
-        self._show_tensor()
         self.commands.refresh()
 
     def _show_tensor(self) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 from pyqtgraph.GraphicsScene.mouseEvents import MouseClickEvent
-from PySide6.QtCore import QEvent, QObject, QPointF, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QObject, QPointF, QSize, Qt, QTimer, Signal
 from PySide6.QtGui import QAction, QHelpEvent, QKeyEvent
 from PySide6.QtWidgets import QToolTip, QVBoxLayout, QWidget
 
@@ -14,6 +14,7 @@ from onnxscope_app.gui.session.step_log import describe
 from onnxscope_app.gui.widgets import Legend, tooltip
 from onnxscope_resources.theme import DARK, Theme
 
+_LAG_MS = 120
 _ARROWS = {Qt.Key.Key_Left: -1, Qt.Key.Key_Right: 1}
 
 
@@ -24,6 +25,7 @@ class TimelinePanel(QWidget):
         super().__init__()
         self._run = run
         self._selection: int | None = None
+        self._unmarked = False
         self.chart, self.legend = StepChart(), Legend(wrap=False)
         self.legend.setContentsMargins(12, 0, 0, 0)
         logarithmic = QAction("Logarithmic time in timeline", self, checkable=True)
@@ -41,21 +43,29 @@ class TimelinePanel(QWidget):
         for part in (self.chart, self.chart.viewport()):
             part.installEventFilter(self)
         self.chart.scene().sigMouseClicked.connect(self._click)
+        # A step's heatmaps are drawn first.
+        self._soon = QTimer(self, singleShot=True, interval=_LAG_MS)
+        self._soon.timeout.connect(self._refresh)
         run.started.connect(self._refresh)
-        run.moved.connect(self._refresh)
+        run.moved.connect(lambda: self._soon.isActive() or self._soon.start())
         self.set_theme(DARK)
+
+    @property
+    def busy(self) -> bool:
+        return self._soon.isActive()
 
     def commands(self) -> list[QAction]:
         return list(self.chart.actions())
 
     def set_theme(self, theme: Theme) -> None:
         self.chart.set_theme(theme)
-        self.chart.mark(self._selection)
         self._refresh()
+        self.chart.mark(self._selection)
 
     def select(self, node: Node | None, step: int | None = None) -> None:
-        self._selection = step
-        self.chart.mark(step)
+        self._selection, self._unmarked = step, self.busy
+        if not self.busy:
+            self.chart.mark(step)
 
     def sizeHint(self) -> QSize:
         return QSize(800, 130)
@@ -63,7 +73,7 @@ class TimelinePanel(QWidget):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):
             lines = ["Scroll to zoom, and drag to pan."]
-            if (step := self.chart.step_at(QPointF(event.pos()))) is not None:
+            if (step := self.chart.step_at(QPointF(event.pos()))) is not None and step < len(self._run.records):
                 record = self._run.records[step]
                 lines = [f"Step {step + 1:,}: {record.node}", *map(str, record.frames), *describe(record)]
             QToolTip.showText(event.globalPos(), tooltip("\n".join(lines)), self)
@@ -90,6 +100,8 @@ class TimelinePanel(QWidget):
         run, theme, steps = self._run, self.chart.theme, self._run.log.columns
         self.chart.present(steps, run.position.cursor, len(run.model.graph.nodes) if run.model else 0, run.compares)
         self.chart.setVisible(bool(run.records))
+        if self._unmarked:
+            self.select(None, self._selection)
         entries = []
         for lane, label in run.labels.items():
             time = "" if np.isnan(steps[lane]).all() else f"{text.duration(np.nansum(steps[lane]))} in one run"
