@@ -40,6 +40,7 @@ class Inspector(QWidget):
         self.tabs = ChipBar(["Details", "Spec", "Shader", "Element"])
         self.details, self.specification, self.shader, self.element = Page(), Page(), ShaderView(run), ElementView(run)
         self._pages = QStackedWidget()
+        self._pages.setMinimumHeight(60)  # the pages scroll, and must not set the window's least height
         for page in (self.details, self.specification, self.shader, self.element):
             self._pages.addWidget(page)
         layout = QVBoxLayout(self)
