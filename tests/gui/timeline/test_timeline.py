@@ -104,5 +104,6 @@ def test_one_lane_has_no_errors_and_a_restart_empties_it(timeline, qtbot):
     feed(timeline, qtbot, 20, labels=["CPU"])
     assert views.shows(timeline, DARK.a) and not views.shows(timeline, DARK.good)
     timeline.run.show([])
+    qtbot.waitUntil(lambda: not timeline.busy)
     qtbot.mouseClick(timeline, LEFT)
     assert not views.shows(timeline, DARK.a) and not timeline.chosen
