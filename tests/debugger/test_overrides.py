@@ -188,6 +188,15 @@ def test_a_shader_edited_to_be_wrong_is_blamed_and_clears_on_revert(b):
         np.testing.assert_array_equal(result(stepper), before)
 
 
+def test_what_an_edited_shader_does_not_write_is_nan_and_never_an_old_result(monkeypatch):
+    monkeypatch.undo()  # The tests' own poison would hide it.
+    with closing(finished(*one_node("Add", X, X), memory=0)) as stepper:
+        (step,) = stepper.records
+        edit_shader(stepper, step.node.name, "target[i] = results;", "if (i > 0) target[i] = results;")
+        assert conclude(stepper).verdict == "mismatch"
+        np.testing.assert_array_equal(to_host(stepper.value("y0", "b")).ravel(), [np.nan, *2 * X.ravel()[1:]])
+
+
 def test_every_shader_of_a_product_can_be_edited_without_spoiling_its_packed_weights():
     with closing(finished(*layers())) as stepper:
         before, step = result(stepper), step_of(stepper, "second")

@@ -94,7 +94,11 @@ class Device:
         dims, element = tuple(map(int, shape)), np.dtype(dtype)
         if any(dim < 0 for dim in dims):
             raise Invalid(f"its result would have the shape {text.shape(dims)}")
-        return GpuTensor(Memory(self, math.prod(dims) * storage(element).dtype.itemsize), dims, element)
+        nbytes = math.prod(dims) * storage(element).dtype.itemsize
+        tensor = GpuTensor(Memory(self, nbytes), dims, element)
+        if self.rewrites and nbytes:  # An edit may skip elements, and a pooled buffer may still hold the right ones.
+            self.write(tensor.buffer, np.full(nbytes, 0xFF, np.uint8))
+        return tensor
 
     def tensor(self, array: Array, *, constant: bool = False) -> GpuTensor:
         """A host array as a tensor. It is uploaded when a shader first needs it."""
