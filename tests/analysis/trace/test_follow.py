@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from onnxscope import InputError
+from onnxscope.analysis.trace.explain import explain
 from onnxscope.analysis.trace.field import field
 from onnxscope.analysis.trace.follow import follow
 from onnxscope_resources import demo
@@ -141,6 +142,17 @@ def test_it_passes_a_loop_that_a_second_model_runs_whole():
     with closing(finished(model, feeds, b="cpu", twin=twin)) as stepper:
         path = follow(stepper, "y", None)
     assert path.born and names(path) == ["y", "all", "start"]
+
+
+def test_a_node_is_not_accused_alone_of_what_a_dump_leaves_out(tmp_path):
+    model, feeds = network()
+    dumped = faults.every_tensor(faults.planted(model, 1, "wrong scale", [1, 4, 12, 12], 1, 0), feeds)
+    np.savez(tmp_path / "dump.npz", active=dumped["active"], y=dumped["y"])
+    with closing(finished(model, feeds, b=f"file:{tmp_path / 'dump.npz'}")) as stepper:
+        path = follow(stepper, "y", None)
+        assert explain(stepper, "active", path.hops[-1].index).finding.endswith("or in the inputs that it lacks.")
+    assert "at active node (LeakyRelu), or before it in first node, padded node, which" in path.ending
+    assert [hop.name for hop in path.hops if "b" in hop.values] == ["y", "active"] and path.hops[2:]
 
 
 def test_no_node_is_accused_of_an_edit():

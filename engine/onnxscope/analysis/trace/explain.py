@@ -258,7 +258,9 @@ def _finding(sides: Sides) -> str:
     off = [_gap(*pair) for pair in ((a, due_a), (b, due_b), (due_a, due_b))]
     if off[2] > max(off[:2]):
         return "Most of the difference comes in with the inputs and weights."
-    return f"Most of the difference is made here, in lane {'B' if off[1] >= off[0] else 'A'}."
+    lane: LaneName = "b" if off[1] >= off[0] else "a"
+    lacks = any(sides[lane].names[position] for position in sides[lane].lacking)
+    return f"Most of the difference is made here, in lane {lane.upper()}{', or in the inputs that it lacks' * lacks}."
 
 
 def _gap(x: float, y: float) -> float:

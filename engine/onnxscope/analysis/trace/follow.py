@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnxscope import text
 from onnxscope.analysis import operands
+from onnxscope.analysis.causes.case import unmatched_before
 from onnxscope.analysis.trace import sites
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.debugger import LaneName, Stepper, StepRecord
@@ -31,6 +33,7 @@ class Hop:
     index: Index
     flat: int
     values: Mapping[LaneName, float]
+    """In the lanes that have the tensor. What a lane borrows carries the error on, but is not its own."""
     own: float | None = None
     """The share of its error that its own node adds. None for a NaN or an inf, and where that cannot be told."""
     carried: float | None = None
@@ -86,10 +89,11 @@ def follow(
             found = _back(stepper, cpu, slots, record, arrays[0].shape, index, values)
             if record:  # The gathering and stacking of a Scan's values are no steps.
                 flat = int(np.ravel_multi_index(index, arrays[0].shape)) if index else 0
-                hop = Hop(record, record.node.outputs[position], index, flat, dict(zip(lanes, values, strict=True)))
+                own = {lane: x for lane, x in zip(lanes, values, strict=True) if lane in record.lanes}
+                hop = Hop(record, record.node.outputs[position], index, flat, own)
                 hops.append(replace(hop, own=found.own, carried=found.carried if isinstance(found, _Link) else None))
             if isinstance(found, _End):
-                return Path(hops, _ending(hops[-1], found), found.born)
+                return Path(hops, _ending(stepper, hops[-1], found), found.born)
             slots = found.slots
             index = sites.unravel(found.flat, stepper.measurer.summary(slots[0]).shape or ())
 
@@ -247,7 +251,7 @@ def _past_body(stepper: Stepper, record: StepRecord) -> _Link | _End:
     return _Link(pair, wrong[pair].worst_at or 0)
 
 
-def _ending(hop: Hop, end: _End) -> str:
+def _ending(stepper: Stepper, hop: Hop, end: _End) -> str:
     node, values = hop.record.node, hop.values
     kind = next(
         (word for word, test in (("NaN", math.isnan), ("inf", math.isinf)) if any(map(test, values.values()))), ""
@@ -260,7 +264,10 @@ def _ending(hop: Hop, end: _End) -> str:
     )
     local = hop.record.local
     mild = f" That is only rounding: its local error is {local}." if local and not (kind or hop.record.suspect) else ""
-    return f"The {kind or 'error'} is born at {node}: its result{operands.place(hop.index)} is {each}.{mild}"
+    result = f"its result{operands.place(hop.index)} is {each}.{mild}"
+    if before := text.some(each.name for each in unmatched_before(stepper, node)):
+        return f"The {kind or 'error'} is born at {node}, or before it in {before}, which a lane lacks: {result}"
+    return f"The {kind or 'error'} is born at {node}: {result}"
 
 
 def _differs(a: Array, b: Array) -> Array:
