@@ -87,6 +87,14 @@ def test_fp32_foretells_the_model_that_is_written_and_undo_takes_it_back():
         assert not any(record.edited for record in stepper.records)
 
 
+def test_the_node_that_rounds_an_fp32_result_to_inf_is_the_next_to_try():
+    with closing(finished(*squares(), b="gpu-fp16")) as stepper:
+        try_it(stepper, overrides.in_fp32, "square")
+        (finding,) = conclude(stepper).findings
+        assert finding.cause.startswith("root reads squared in float16, where its 90,000 does not fit.")
+        assert finding.remedy == "Run root in fp32 too."
+
+
 def test_a_node_in_fp32_has_the_files_weights():
     feeds = {"x": np.float32([0, 1e-3])}
     model = model_of([helper.make_node("Mul", ["x", "w"], ["y"], "scale")], feeds, ["y"], {"w": np.float32(1e6)})

@@ -90,6 +90,7 @@ class Measurer:
         If lane B cannot run again, they are B's activations.
         """
         for_a, for_b, rounding = [], [], self._rounding(a)
+        narrowed = [position for task in (a, b) if task.call for position in task.call.narrowed]
         for position, (x, y) in enumerate(zip(a.inputs, b.inputs, strict=True)):
             if x and x.constant is not None:  # A node that another lane runs has that lane's weights.
                 for_a.append(self._history.value((a.call or a).inputs[position]))
@@ -98,7 +99,10 @@ class Measurer:
             value = self._history.value(x if self._reruns["b"] else y)
             if rounding.narrows and position not in a.node.sizing_inputs:
                 host = to_host(value)
-                value = rounding.narrow(host) if isinstance(host, np.ndarray) else value
+                if isinstance(host, np.ndarray):
+                    value = rounding.narrow(host)
+                    if position in narrowed and np.isinf(value).any():  # No earlier node overflowed: this one does.
+                        value = host
             if isinstance(value, np.ndarray) and x and not self._reruns["b"]:  # A dump may have other types.
                 with np.errstate(all="ignore"):
                     value = value.astype(self.summary(x).dtype or value.dtype, copy=False)

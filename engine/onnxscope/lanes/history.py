@@ -64,6 +64,11 @@ class Call:
         self.execution: Execution | None = None
         """Of its first run."""
 
+    @property
+    def narrowed(self) -> Sequence[int]:
+        """The positions of the inputs that come from a node which the user runs in fp32, and that it rounds first."""
+        return self.backend.rounded if isinstance(self.backend, Altered) else ()
+
     def run(self, values: Sequence[Value]) -> Result:
         if sizing := self.node.sizing_inputs:
             values = [

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from onnxscope.analysis.causes import (
     absorption,
     constant,
+    handover,
     integers,
     kernel,
     order,
@@ -23,7 +24,7 @@ from onnxscope.analysis.causes.case import Case, Words
 
 Cause = Callable[[Case], Words | None]
 
-OF_ANY_VALUE: list[Cause] = [rounded_input.explain, unrepeatable.explain, structure.explain]
+OF_ANY_VALUE: list[Cause] = [handover.explain, rounded_input.explain, unrepeatable.explain, structure.explain]
 """The others may take it that both results are tensors of one shape, and that they differ."""
 OF_QUANTISED: list[Cause] = [shared_scale.explain, saturation.explain, outliers.explain]
 OF_KERNELS: list[Cause] = [tie.explain, order.explain, saturation.explain, kernel.explain]

@@ -258,7 +258,7 @@ def _ending(stepper: Stepper, hop: Hop, end: _End) -> str:
     )
     if end.words:
         return f"The {kind or 'error'} is followed as far as {node}, which {end.words}."
-    digits = 4 if len({f"{value:.4g}" for value in values.values()}) == len(values) else 9
+    digits = None if len({*map(text.number, values.values())}) == len(values) else 9
     each = " and ".join(
         f"{operands.element(np.asarray(x), (), digits)} in {lane.upper()}" for lane, x in values.items()
     )
