@@ -90,8 +90,24 @@ def test_an_error_is_followed_back_on_the_graph_in_a_list_and_onto_the_picture(o
     user.find("negate")
     user.press("Ctrl+T")
     assert "the lanes agree" in user.dismiss()
-    user.press("Ctrl+Shift+F5")
+    user.window.commands["as_a"].trigger()
+    user.settle()
     assert not path.table.rows and not canvas.picture.trail
+
+
+def test_a_nan_is_shown_where_it_is_born_though_another_channel_has_more(open_window):
+    x = np.ones((1, 2, 2, 2), np.float32)
+    x[0, 0, 1, 1] = x[0, 1] = -1
+    nodes = [helper.make_node("Sqrt", ["x"], ["size"], "root"), helper.make_node("Neg", ["size"], ["y"], "negate")]
+    user = open_window(model_of(nodes, {"x": x}, ["y"]), b="cpu", inputs={"x": str(x.tolist())})
+    user.press("F5")
+    user.find("negate")
+    user.window.tensor.state.turn(0)
+    user.settle()
+    click_cell(user, 1, 1)
+    user.press("Ctrl+T")
+    assert user.selected == "root" and user.window.tensor.state.marked_cell == (1, 1)
+    assert user.window.tensor.state.slicing.channel == 0
 
 
 def test_nodes_are_tried_in_fp32_and_written_as_a_model(open_window, tmp_path):

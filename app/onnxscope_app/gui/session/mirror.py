@@ -124,9 +124,9 @@ class Mirror(QObject):
     def _advance(self, batch: Batch) -> None:
         if batch.anew:
             self.log, self.report = StepLog(), None
-            self.show_path(None)
         self.log.add(batch)
         self.position = batch.position
+        self.show_path(None if batch.anew else self.path)
         self.moved.emit()
 
     def _conclude(self, report: Report) -> None:

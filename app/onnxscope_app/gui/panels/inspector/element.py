@@ -76,8 +76,8 @@ class ElementView(Page):
                 ],
                 theme,
             ),
-            "".join(self._source(name, source, pictures.get(name), theme) for name, source in found.sources.items()),
             *(table(self._rows(lines, lanes), theme) for lines in found.working),
+            "".join(self._source(name, source, pictures.get(name), theme) for name, source in found.sources.items()),
         ]
         self.write(ruled(sections, theme))
         self.explanation = found

@@ -1,6 +1,7 @@
 """The inspector's rich text. Every string passes through `span`, which escapes it."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 
 from PySide6.QtGui import QTextOption
@@ -12,6 +13,8 @@ from onnxscope_resources.theme import Theme
 Cell = tuple[str, str] | tuple[str, str, str]
 """Text, the name of its colour in the theme, and perhaps where a click on it leads."""
 Rows = Iterable[Sequence[Cell]]
+
+_NUMBER, _WHOLE = re.compile(r"[-+.\de]{1,16}"), "style='white-space:nowrap'"
 
 
 class Page(QTextBrowser):
@@ -46,7 +49,10 @@ def table(rows: Rows, theme: Theme) -> str:
     lines = []
     for cells in rows:
         layouts = {1: ["colspan=3"], 2: ["width=36%", "colspan=2"], 3: ["width=36%", "width=32%", "width=32%"]}
-        marked = (f"<td {how}>{span(cell, theme)}</td>" for cell, how in zip(cells, layouts[len(cells)], strict=True))
+        marked = (
+            f"<td {how} {_WHOLE * bool(_NUMBER.fullmatch(cell[0]))}>{span(cell, theme)}</td>"
+            for cell, how in zip(cells, layouts[len(cells)], strict=True)
+        )
         lines.append(f"<tr>{''.join(marked)}</tr>")
     return f"<table width=100% cellspacing=0 cellpadding=2>{''.join(lines)}</table>" if lines else ""
 

@@ -99,6 +99,7 @@ class TensorPanel(QWidget):
     def show_element(self, name: str, flat: int) -> None:
         if self.state.pinned:
             self.state.pin(False)
+        self._pointer = None
         self.state.choose(name, at=flat)
 
     def commands(self) -> list[QAction]:

@@ -139,7 +139,7 @@ def _opening_slicing(subject: Subject, previous: Slicing | None) -> Slicing:
     if subject.fault_at is None:
         return slicing
     slicing = slicing.at(subject.fault_at)
-    if slicing.lengths[0] > 1 and any(each.nonfinite for each in subject.statistics):
+    if subject.wanted_at is None and slicing.lengths[0] > 1 and any(each.nonfinite for each in subject.statistics):
         return slicing.moved(slicing.channels, _worst_first(subject, _stacks(subject, slicing))[0])
     return slicing
 
