@@ -187,7 +187,7 @@ def test_an_edit_recomputes_what_follows_and_can_be_undone(half, tmp_path, kind,
     QTest.keyClick(dialog, Qt.Key.Key_Return)
     half.settle()
     np.testing.assert_allclose(half.value("y", "b"), np.sqrt(squared) + 1, rtol=1e-3)
-    assert half.banner.endswith("With 1 edit.")
+    assert "With 1 edit" in half.banner
     assert (half.cursor, half.selected) == ("add", "square")
     assert [row[:2] for row in cells(half.window.edits.table)] == [["B", "squared"]]
     half.press("Ctrl+Z")

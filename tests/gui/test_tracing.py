@@ -165,6 +165,7 @@ def test_a_shader_is_edited_refused_blamed_and_reverted(open_window):
     QTest.keyClicks(editor, "2.0 * results")
     QTest.keyClick(editor, Qt.Key.Key_Return, Qt.KeyboardModifier.ControlModifier)
     user.settle()
+    assert "With 1 edit, the outputs' error is" in user.banner
     assert user.session.report.blame == ["root"] and "edited shader" in user.banner and not editor.wrong_lines
     np.testing.assert_allclose(user.value("size", "b"), 2 * abs(X), rtol=1e-6)
     assert user.window.graph.canvas.picture.edited[box_of(user, "root")]
@@ -189,5 +190,7 @@ def test_an_export_has_its_lines_scopes_and_layers_and_its_twin_its_changes(open
     view = user.window.layers.view
     assert cells(view) == [["0", "0"], ["2.0%", "0"], ["0", "0"]]
     view.setFocus()
+    user.settle()
+    assert user.selected == "node_2"
     user.click(view.viewport(), view.visualRect(view.model().index(2, 1)).center())
     assert user.selected == "node_5"

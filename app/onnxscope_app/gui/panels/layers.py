@@ -58,10 +58,11 @@ class LayersPanel(QWidget):
         self.view.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.view.setStyleSheet("QTableView, QHeaderView::section { font-size: 11px; padding: 0 3px }")
         self.view.setMinimumHeight(60)
-        for header, size in ((self.view.horizontalHeader(), 62), (self.view.verticalHeader(), 17)):
+        for header, size in ((self.view.horizontalHeader(), 72), (self.view.verticalHeader(), 17)):
             header.setMinimumSectionSize(size)
             header.setDefaultSectionSize(size)
             header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.view.horizontalHeader().setMinimumHeight(32)
         controls, layout = QVBoxLayout(), row(self.view, self.message)
         for box in (self.measure, self.family):
             controls.addWidget(box)
@@ -73,7 +74,7 @@ class LayersPanel(QWidget):
         layout.setContentsMargins(8, 2, 10, 0)
         self.setLayout(layout)
         self.setFocusProxy(self.view)
-        self.view.selectionModel().currentChanged.connect(self._choose)
+        self.view.selectionModel().selectionChanged.connect(self._choose)
         for signal in (run.loaded, run.moved):
             signal.connect(self.refresh)
 
@@ -102,8 +103,9 @@ class LayersPanel(QWidget):
         self.family.addItems([grid.name for grid in found])
         self.refresh()
 
-    def _choose(self, index: QModelIndex) -> None:
-        if self.view.hasFocus() and (node := self.cells.node(index)):
+    def _choose(self) -> None:
+        """Not the current cell, which Qt moves to the first as the tab takes the focus."""
+        for node in filter(None, map(self.cells.node, self.view.selectedIndexes())):
             self.selected.emit(node, None)
 
 

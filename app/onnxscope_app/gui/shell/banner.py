@@ -40,8 +40,9 @@ def message(session: Session) -> Message:
         return Message("Breakpoint", f"Stopped after {current.node}: {position.hit}.", "warning", current.index)
     if report:
         step = next((finding.step for finding in session.findings if finding.nodes and not report.outside_cause), None)
-        edits = f" With {text.count(len(position.edits), 'edit')}." if position.edits else ""
-        return Message(report.verdict.capitalize(), report.headline + edits, TONES[report.verdict], step)
+        error = f", the outputs' error is {report.output_error}" * (report.verdict == "mismatch")
+        edits = f"With {text.count(len(position.edits), 'edit')}{error}. " if position.edits else ""
+        return Message(report.verdict.capitalize(), edits + report.headline, TONES[report.verdict], step)
     word = "Running" if isinstance(activity, RunOn) else "Finished" if position.finished else "Paused"
     if first := next(iter(session.log.suspects.values()), None):
         so_far = f"{text.count(len(session.log.suspects), 'suspect')}{'' if position.finished else ' so far'}"

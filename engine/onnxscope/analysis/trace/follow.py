@@ -17,7 +17,7 @@ from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import InputError, NodeError
 from onnxscope.lanes.history import Call, Slot
 from onnxscope.operators.reading import Index, Reading, Site
-from onnxscope.tensors import Array, is_float, is_numeric, to_host
+from onnxscope.tensors import Array, Precision, is_float, is_numeric, to_host
 
 _GROUPS, _COSTLY_GROUPS = 48, 3
 """Into how many the candidates are cut at each turn of the search; and where each try runs the whole node."""
@@ -263,7 +263,8 @@ def _ending(stepper: Stepper, hop: Hop, end: _End) -> str:
         f"{operands.element(np.asarray(x), (), digits)} in {lane.upper()}" for lane, x in values.items()
     )
     local = hop.record.local
-    mild = f" That is only rounding: its local error is {local}." if local and not (kind or hop.record.suspect) else ""
+    whole = "It is quantised" if hop.record.precision is Precision.COARSE else "As a whole it is within tolerance"
+    mild = f" {whole}, with a local error of {local}." if local and not (kind or hop.record.suspect) else ""
     result = f"its result{operands.place(hop.index)} is {each}.{mild}"
     if before := text.some(each.name for each in unmatched_before(stepper, node)):
         return f"The {kind or 'error'} is born at {node}, or before it in {before}, which a lane lacks: {result}"
