@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt
+from PySide6.QtCore import QEvent, QPointF, Qt
 from PySide6.QtGui import QAction, QFont
 
 from onnxscope import text
@@ -77,7 +77,11 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
 
 
 class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
-    """The wheel zooms along x, and a drag pans."""
+    """The wheel zooms along x, and a drag pans. Whoever changes its items calls `invalidate`.
+
+    Left to itself, each scene that changes has the whole window composed again at once, which with a software driver
+    takes longer than a step.
+    """
 
     surface = "canvas"
 
@@ -93,11 +97,22 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         self.export_action.triggered.connect(self._ask_where)
         self.addAction(self.export_action)
         self.setBackground(None)
+        self.setViewportUpdateMode(self.ViewportUpdateMode.NoViewportUpdate)
+
+    def invalidate(self) -> None:
+        self.viewport().update()
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if event.isInputEvent() or event.type() == QEvent.Type.Leave:
+            self.viewport().update()
+        return bool(super().viewportEvent(event))
 
     def add_box(self, row: int, column: int = 1) -> pg.ViewBox:
         box = self.addViewBox(row, column, enableMenu=False, defaultPadding=0)
         box.setMouseEnabled(y=False)
         box.setRange(xRange=(0, 1), yRange=(0, 1))
+        box.sigXRangeChanged.connect(self.invalidate)
+        box.sigResized.connect(self.invalidate)
         return box
 
     def add_axis(self, side: str, box: pg.ViewBox, ticks: Ticks) -> Axis:
@@ -113,6 +128,7 @@ class Chart(pg.GraphicsLayoutWidget):  # type: ignore[misc]
             for axis in self._axes:
                 axis.setPen(theme.border)
                 axis.setTextPen(theme.muted)
+            self.invalidate()
 
     def x_at(self, box: pg.ViewBox, point: QPointF) -> float:
         return float(box.mapSceneToView(self.mapToScene(point.toPoint())).x())

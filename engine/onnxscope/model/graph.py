@@ -164,7 +164,7 @@ class Model:
         """Every node at any depth, by id."""
         return {node.id: node for node in self.graph.walk()}
 
-    @property
+    @cached_property
     def graphs(self) -> list[Graph]:
         """The main graph, and the bodies at every depth."""
         return [self.graph, *(body for node in self.nodes.values() for body in node.bodies.values())]

@@ -134,6 +134,11 @@ class _Dock(QDockWidget):
         self._grip = _Grip(self)
         self.setTitleBarWidget(self._grip)
         self.topLevelChanged.connect(self._dress)
+        # To Qt, a panel behind another tab is still visible, and it would be filled at every step.
+        policy = panel.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        panel.setSizePolicy(policy)
+        self.visibilityChanged.connect(panel.setVisible)
 
     def _dress(self, floating: bool) -> None:
         """A floating dock needs a real title bar, to be moved and closed by."""

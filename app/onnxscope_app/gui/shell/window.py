@@ -114,7 +114,6 @@ class Window(QMainWindow):
             "Edits": self.edits,
         }
         self.docks = Docks(self, self.tensor, panels, settings)
-        self.docks["Node table"].visibilityChanged.connect(self.nodes.set_in_front)
         self._make_menus({"Tensor": self.tensor, **panels})
         self._listen()
         self.set_theme(settings.theme)

@@ -38,6 +38,7 @@ class HistogramView(Chart):
         if histogram and shown and not any(line.moving for line in (self.handles, *self.handles.lines)):
             with QSignalBlocker(self.handles):
                 self.handles.setRegion(histogram.scale.position(np.array([shown.low, shown.high])))
+        self.invalidate()
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         self.limited.emit(None)

@@ -32,6 +32,7 @@ class ColourBar(Chart):
             colours = paint.palette.view("u1").reshape(-1, 1, 4)[..., 2::-1]
             self._shades.setImage(colours, levels=(0, 255), rect=QRectF(0, 0, 1, 1))
             self._axis.relabel(along(paint.scale))
+            self.invalidate()
 
 
 class ColourBars(QWidget):

@@ -95,6 +95,7 @@ class LinePlot(Chart):
         at = marked[1] + 0.5 if marked and marked[0] == scene.row else None
         for line in self._marks:
             place(line, at, pg.mkPen(look.theme.bad, style=Qt.PenStyle.DashLine))
+        self.invalidate()
         if changed or restyled:
             self._fetch()
 
@@ -142,6 +143,7 @@ class LinePlot(Chart):
             box.setYRange(-0.04, 1.04)
             for series, curve in shown.items():
                 self._items += ((box, added(box, item)) for item in self._draw(curve, scale, look.ink(series)))
+        self.invalidate()
 
     def _draw(self, curve: Curve, scale: Scale, ink: str) -> Iterator[pg.GraphicsObject]:
         x, y = curve.columns, np.where(np.isfinite(curve.values), scale.position(curve.values), np.nan)

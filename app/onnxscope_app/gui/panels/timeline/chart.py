@@ -43,8 +43,6 @@ class StepChart(Chart):
         self._dots, self._suspects = (added(self.errors, pg.ScatterPlotItem(pen=None, size=size)) for size in (4, 7))
         self.region = added(self.times, pg.LinearRegionItem(movable=False))
         self.region.hide()
-        self.times.sigXRangeChanged.connect(self.invalidate)
-        self.times.sigResized.connect(self.invalidate)
         self.scene().sigPrepareForPaint.connect(self._plot)
 
     @property
@@ -74,6 +72,7 @@ class StepChart(Chart):
             self.times.translateBy(x=step - (first + end) / 2)
         for line in self._selections:
             place(line, None if step is None else step + 0.5, pg.mkPen(self.theme.selected, width=7))
+        self.viewport().update()
 
     def step_at(self, point: QPointF) -> int | None:
         """Where steps are crowded, the one that stands out near the point: the slowest, or the worst."""
@@ -88,7 +87,7 @@ class StepChart(Chart):
     def invalidate(self) -> None:
         """It is plotted when it is next painted, which behind another tab is never."""
         self._stale = True
-        self.viewport().update()
+        super().invalidate()
 
     @property
     def _per_slot(self) -> int:

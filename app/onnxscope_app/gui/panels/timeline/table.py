@@ -38,7 +38,6 @@ class NodeTable(QWidget):
         self._grouping = UNGROUPED
         self._order = "id", False
         """The column to sort by, and whether downwards."""
-        self._in_front = True
         self._steering = False
         """The current row is being set by code, not by the user."""
         self._build_view()
@@ -52,7 +51,7 @@ class NodeTable(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._due.isActive() and self._shown
+        return self._due.isActive() and self.isVisible()
 
     def commands(self) -> list[QAction]:
         return self._commands
@@ -87,18 +86,9 @@ class NodeTable(QWidget):
         """The rows as they are filtered, grouped and sorted. Raises InputError."""
         self._sheet().save(Path(path))
 
-    def set_in_front(self, in_front: bool) -> None:
-        """To Qt, a panel behind another tab is still visible. The rows are added up only while they can be seen."""
-        self._in_front = in_front
+    def showEvent(self, event: QShowEvent) -> None:
         self._refresh_if_shown()
         self._mark_selection(scroll=True)
-
-    def showEvent(self, event: QShowEvent) -> None:
-        self.set_in_front(self._in_front)
-
-    @property
-    def _shown(self) -> bool:
-        return self._in_front and self.isVisible()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._stretch_names()
@@ -208,7 +198,7 @@ class NodeTable(QWidget):
         return str(getattr(self._run.log.records[own.argmax()], error)) if own.any() else ""
 
     def _refresh_if_shown(self) -> None:
-        if self._shown:
+        if self.isVisible():
             self._refresh()
 
     def _refresh(self) -> None:
@@ -241,7 +231,7 @@ class NodeTable(QWidget):
         return " · ".join(parts)
 
     def _mark_selection(self, scroll: bool) -> None:
-        if not (self._shown and len(self.rows.sheet.rows)):
+        if not (self.isVisible() and len(self.rows.sheet.rows)):
             return
         own = self._grouped(self._grouping).of_node[self._selection.id] if self._selection else -1
         places = np.flatnonzero(self.rows.sheet.rows == own)
