@@ -117,6 +117,14 @@ def test_a_quantised_twin_is_dequantised_and_its_outlier_found(form, tmp_path):
     assert any("outliers in channel 5 (" in finding.cause for finding in report.findings)
 
 
+def test_a_numbered_tensor_with_the_same_reader_is_the_same_tensor():
+    first, last = node("Tanh", ["x"], ["val_1"], "first"), node("Neg", ["val_1"], ["y"], "last")
+    doubled = [node("Tanh", ["x"], ["half"], "first"), node("Add", ["half", "half"], ["val_1"], "extra"), last]
+    feeds = {"x": ramp(4, 8)}
+    model, twin = (model_of(nodes, feeds, ["y"]) for nodes in ([first, last], doubled))
+    assert onnxscope.compare(model, feeds, model_b=twin).blame == ["first"]
+
+
 def test_feeds_are_cast_to_each_models_types():
     feeds = {"x": ramp(3), "i": np.int64([2, 0])}
     model = model_of([node("Gather", ["x", "i"], ["y"])], feeds, ["y"])

@@ -101,7 +101,9 @@ class Matcher:
                 continue
             # Exporters number tensors, and two exports use the same numbers for different things.
             numbered = re.fullmatch(r"(onnx::\w+_|val_|input\.)?\d+", name)
-            if not numbered or self._distance(name, theirs) < _SIMILAR or node.name == other.name:
+            readers = {(each.name, each.op) for each in self._a.consumers.get(name, ())}
+            same_place = node.name == other.name or any((n.name, n.op) in readers for n in self._following(theirs))
+            if not numbered or self._distance(name, theirs) < _SIMILAR or same_place:
                 self._accept(name, self._quantised(theirs), "name")
 
     def _by_structure(self, node: Node) -> bool:
