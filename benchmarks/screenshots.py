@@ -39,6 +39,18 @@ def demo(folder: Path) -> None:
         shoot(window, "window")
 
 
+def wrong_pixel(folder: Path) -> None:
+    """The last part of docs/walkthrough.md."""
+    with window_on(Job(b=LaneSpec("gpu-fp16")), folder) as window:
+        settle(window)
+        command(window, "run")
+        graph = window.session.model.graph
+        window.selection.choose(graph.producers[graph.outputs[0].name])
+        settle(window)
+        command(window, "follow")
+        shoot(window, "follow-back")
+
+
 def minilm(folder: Path) -> None:
     """The steps of docs/walkthrough.md."""
     with window_on(job_for(folder, "minilm", *real_models.minilm(), b=LaneSpec("gpu-fp16")), folder) as window:
@@ -60,8 +72,9 @@ def minilm(folder: Path) -> None:
         shoot(window, "minilm-repaired")
 
         twin = str(real_models.minilm_int8()[0])
-        window.session.restart(replace(window.session.job, b=LaneSpec("cpu"), model_b=twin), run=True)
+        window.session.restart(replace(window.session.job, b=LaneSpec("cpu"), model_b=twin))
         settle(window)
+        command(window, "run")
         command(window, "outliers")
         window.docks.reveal("Suspects")
         shoot(window, "minilm-int8")
@@ -72,6 +85,7 @@ def main() -> None:
     IMAGES.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory() as scratch:
         demo(Path(scratch))
+        wrong_pixel(Path(scratch))
         minilm(Path(scratch))
 
 
