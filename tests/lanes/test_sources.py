@@ -229,3 +229,15 @@ def test_every_cast_and_substitution_is_told(tmp_path):
 def test_a_dump_from_other_inputs_says_so(tmp_path):
     report = against(dumped() | {"image": demo.inputs()["image"] * 1.01}, tmp_path)
     assert any("made from another image" in note for note in report.notes)
+
+
+def test_a_dump_is_not_blamed_for_how_it_passes_on_a_nan(tmp_path):
+    nodes = [node("Neg", ["x"], ["t"], "first"), node("MaxPool", ["t"], ["p"], "pool", kernel_shape=[2, 2])]
+    feeds = {"x": ramp(1, 1, 4, 4)}
+    model, t = model_of([*nodes, node("Neg", ["t"], ["y"], "last")], feeds, ["p", "y"]), -feeds["x"]
+    t[0, 0, 1, 1] = np.nan
+    windows = np.lib.stride_tricks.sliding_window_view(t, (2, 2), (2, 3))
+    for largest in (np.max, np.nanmax):
+        np.savez(tmp_path / "dump.npz", t=t, p=largest(windows, (4, 5)), y=-t)
+        report = onnxscope.compare(model, feeds, b=f"file:{tmp_path / 'dump.npz'}")
+        assert report.blame == [each.name for each in report.suspects] == ["first"]

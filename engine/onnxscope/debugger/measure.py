@@ -76,6 +76,9 @@ class Measurer:
         separable = other.call and (self._reruns["b"] or (task.call and self._reruns["a"]))
         if not (separable or all(incoming.within(tolerance) for incoming in inputs)):
             return record()
+        # A dump is judged on its own inputs, and kernels may differ in what they make of a NaN that has come in.
+        if not self._reruns["b"] and any(incoming.nonfinite for incoming in inputs):
+            return record()
         if not other.call or (b and all(incoming.identical for incoming in inputs)):
             local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
         else:
