@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ from onnxscope.tensors import Array
 
 LOOP_BUDGET = 60_000
 """Iterations that all loops of one invocation may take together. At 65,535 Mesa 22 silently ends them."""
+
+DISPATCH_STEPS = 1 << (30 if sys.platform == "win32" else 34)
+"""A longer launch is split. A step is about one read of memory, of which a slow GPU does a few billion a second.
+Windows resets a GPU that spends 2 s in one dispatch; elsewhere the limit is longer, or there is none."""
 
 _MAX_GROUPS = 65_535
 _MAX_BYTES = (1 << 31) - 1
@@ -139,13 +144,14 @@ class Device:
         threads: int | None = None,
         groups: int = 0,
         local_size: int = 128,
+        steps: int = 32,
         defines: Mapping[str, object] | None = None,
         uniforms: Mapping[str, Any] | None = None,
     ) -> None:
         """Runs the shader's `void kernel(int item)` for each of `threads`, or in every invocation of each of `groups`.
 
         Each binding `x` is declared for it as an array `x` of `x_t`. `defines` make a new program for each distinct
-        value; `uniforms`, which the shader declares, do not.
+        value; `uniforms`, which the shader declares, do not. `steps` is the most that one invocation loops, roughly.
         """
         items = groups if threads is None else threads
         if not items:
@@ -165,15 +171,24 @@ class Device:
                 if variant.edited is not None:
                     program.require({*(uniforms or {}), "work_items"})
                 # Drivers generate code at the first dispatch, so make that an idle one.
-                self.submit(Dispatch(program, program.pack({**(uniforms or {}), "work_items": 0}), 1, 1), buffers)
+                self.submit(Dispatch(program, program.pack({**(uniforms or {}), "work_items": (0, 0)}), 1, 1), buffers)
                 self.gl.finish()
             self.programs[variant] = program
         self.launched[program] = None
-        count = groups if threads is None else -(-threads // local_size)
-        rows = -(-count // _MAX_GROUPS)
-        dispatch = Dispatch(program, program.pack({**(uniforms or {}), "work_items": items}), -(-count // rows), rows)
+        per_group = 1 if threads is None else local_size
+        piece = max(DISPATCH_STEPS // (max(steps, 1) * local_size), 1) * per_group
         self.timer.stamp()
-        self.submit(dispatch, buffers)
+        for first in range(0, items, piece):
+            span = first, min(piece, items - first)
+            count = -(-span[1] // per_group)
+            rows = -(-count // _MAX_GROUPS)
+            dispatch = Dispatch(
+                program, program.pack({**(uniforms or {}), "work_items": span}), -(-count // rows), rows
+            )
+            self.submit(dispatch, buffers)
+            if items > piece:
+                self.gl.flush()  # or the driver would hand the pieces to the system as one
+                self.recorder = None
         self.timer.stamp()
         if self.recorder and self.timer.running:
             memories = [view.tensor.memory for view in views.values()]

@@ -1,6 +1,6 @@
 // Calls kernel() with a flat index: of this invocation, or of its work group if the launch is by groups.
 
-uniform int work_items;
+uniform ivec2 work_items;  // The first of this dispatch, and how many it has.
 
 layout(local_size_x = LOCAL_SIZE) in;
 
@@ -10,5 +10,5 @@ void main() {
 #if !BY_GROUP
     item = item * LOCAL_SIZE + int(gl_LocalInvocationIndex);
 #endif
-    if (item < work_items) kernel(item);
+    if (item < work_items.y) kernel(work_items.x + item);
 }

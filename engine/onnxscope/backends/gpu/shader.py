@@ -25,6 +25,8 @@ _COMPLAINT = re.compile(
     r"^(?:ERROR: \d+:(\d+):|\d+(?::(\d+)\(\d+\)|\((\d+)\)) ?:[\w ]*error[^:]*:) *(.+)", re.MULTILINE
 )
 """An error with its line, as AMD and Intel, Mesa and NVIDIA write it."""
+_MOST_BINDINGS = 8
+"""All that OpenGL 4.3 promises. It holds on every driver, so that the tests show a kernel which needs more."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Variant:
 
 class Program:
     def __init__(self, context: moderngl.Context, functions: Functions, variant: Variant) -> None:
+        if len(variant.bindings) > _MOST_BINDINGS:
+            raise Unsupported(f"{variant.file} needs more than {_MOST_BINDINGS} buffers")
         self.source = variant.source()
         self.written = [written for _, _, written in variant.bindings]
         self.texels = [element == TEXELS for _, element, _ in variant.bindings]

@@ -62,6 +62,7 @@ def matmul_nbits(
         reads={"a": View(Matrices(a, 1, rows, K).widened(gpu).tensor, TEXELS), **_weights(gpu, b, scales, zeros)},
         writes={"y": y},
         threads=slices * -(-rows // 4) * -(-N // 4),
+        steps=2 * min(K, _SLICE),
         local_size=32,
         defines={"BITS": bits, "SIGNED": False, "FLOAT_ZEROS": float_zeros},
         uniforms={

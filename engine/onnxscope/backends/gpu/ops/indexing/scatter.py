@@ -130,6 +130,7 @@ def _reduce(gpu: Device, x: GpuTensor, located: Located, updates: GpuTensor, com
             reads=reads,
             writes={"partials": View(partials, partial_type), "y": y},
             threads=threads,
+            steps=3 * chunk,
             defines={"COMBINE": combine, "MEAN": mean, "FLOATS": floats},
             uniforms={"size": keys.size, "chunk": chunk, "inner": inner, "finishes": finishes},
         )

@@ -45,6 +45,7 @@ def conv(
         reads={"x": x, "w": w, "b": b or w},
         writes={"y": y},
         threads=y.size,
+        steps=window.taps,
         uniforms={
             "places": radix(*xyz(window.output)),
             "channels": radix(w.shape[0], per_group),
@@ -98,6 +99,7 @@ def conv_transpose(
         reads={"x": products, "b": b or w},
         writes={"y": y},
         threads=y.size,
+        steps=math.prod(count for _, count in landings),
         uniforms={
             "places": radix(*xyz(output)),
             "strides": radix(*xyz(strides)),

@@ -77,6 +77,7 @@ def col2im(
             reads={"x": x},
             writes={"y": y},
             threads=y.size,
+            steps=min(block[axis], counts[axis]),
             defines={"PLUS": "|" if x.dtype == bool else "+"},
             uniforms={
                 "walks": sorted([taps, blocks]),

@@ -72,6 +72,7 @@ def multiply(
         threads=None if schedule.invocations else tiles,
         groups=tiles,
         local_size=schedule.invocations or 32,
+        steps=math.prod(schedule.tile) * schedule.slice_quads // (2 * (schedule.invocations or 1)),
         defines={"T": y.storage.glsl, "QUAD": quad, **schedule.defines},
         uniforms={
             "extent": (a.rows, b.rows, a.quads, schedule.slice_quads),
@@ -89,6 +90,7 @@ def multiply(
             reads={"x": View(partial, quad)},
             writes={"y": View(y, quad)},
             threads=size,
+            steps=slices,
             uniforms={"slices": slices, "size": size},
         )
     return y

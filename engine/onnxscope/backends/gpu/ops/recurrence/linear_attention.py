@@ -69,6 +69,7 @@ def linear_attention(
             reads={"q": q, "k": k, "v": v, "decay": decay or q, "beta": beta or q},
             writes={"y": y, "state": state, "snapshots": snapshots},
             threads=batch * heads * values,
+            steps=LOOP_BUDGET * min(run, tokens) // run,
             local_size=32,
             uniforms={
                 "heads": (q_num_heads, kv_num_heads, heads, y_heads),

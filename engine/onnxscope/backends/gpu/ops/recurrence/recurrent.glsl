@@ -71,7 +71,6 @@ T next(int i) {
 void kernel(int i) {
     unit = i % dims.w, sequence = i / dims.w % dims.z, direction = i / (dims.w * dims.z);
     int steps = lengths[sequence];
-    if (steps < 0 || steps > dims.x) fault[0] = 1u;
     bool running = mode.x < steps && steps <= dims.x;
     time = running && direction + mode.y != 0 ? steps - 1 - mode.x : mode.x;
     T value = running ? next(i) : T(0);

@@ -100,7 +100,14 @@ def _register(name: str, cell: _Cell) -> None:
             "lengths": sequence_lens or full(gpu, (batch,), np.array(steps, np.int32)),
             "p": p or r,
         }
-        fault = gpu.fault_flag(f"sequence_lens must be from 0 to {steps}")
+        if sequence_lens:
+            gpu.launch(
+                "ops/recurrence/lengths.glsl",
+                reads={"lengths": sequence_lens},
+                writes={"fault": gpu.fault_flag(f"sequence_lens must be from 0 to {steps}")},
+                threads=batch,
+                uniforms={"steps": steps},
+            )
         uniforms = {
             "dims": (steps, *state),
             "x_strides": [strides_of(xw.shape)[axis] for axis in order[:2]],
@@ -116,7 +123,7 @@ def _register(name: str, cell: _Cell) -> None:
             gpu.launch(
                 "ops/recurrence/recurrent.glsl",
                 reads=reads | products,
-                writes={"y": into, "fault": fault, **dict(zip("hc", states, strict=False))},
+                writes={"y": into, **dict(zip("hc", states, strict=False))},
                 threads=states[0].size,
                 defines={"GATES": cell.gates, "RESET": f"RESET_{reset}", **functions},
                 uniforms={**uniforms, "y_strides": strides, "mode": mode},

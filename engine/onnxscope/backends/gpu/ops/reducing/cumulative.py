@@ -43,6 +43,7 @@ def scan(
         reads=reads,
         writes={"y": y},
         threads=outer * pieces * inner,
+        steps=span,
         defines={**fold.defines(y), "CARRIED": pieces > 1},
         uniforms={
             "extent": length,

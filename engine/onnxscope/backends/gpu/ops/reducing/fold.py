@@ -96,6 +96,7 @@ def slide(
             reads={"x": x, **extras},
             writes={"y": y},
             threads=y.size if team == 1 else None,
+            steps=min(window.taps, CHUNK),
             groups=-(-y.size * team // _GROUP),
             local_size=_GROUP,
             defines={

@@ -53,6 +53,7 @@ def blend(gpu: Device, x: GpuTensor, axis: int, indices: Array, weights: Array) 
         },
         writes={"y": View(y, "vec4" if along or width == 4 else x.storage.glsl)},
         threads=y.size // (4 if along else width),
+        steps=taps,
         local_size=256,
         defines={"ALONG": along},
         uniforms={"source": source, "target": len(indices), "inner": inner // width, "taps": taps},

@@ -49,6 +49,7 @@ def grid_sample(
         reads={"grid": grid, **(values if taps > 1 else {name: bits(value) for name, value in values.items()})},
         writes={"y": y if taps > 1 else bits(y)},
         threads=y.size,
+        steps=taps**rank * (rank + 2),
         defines={"RANK": rank, "TAPS": taps},
         uniforms={
             "dims": x.shape[2:],

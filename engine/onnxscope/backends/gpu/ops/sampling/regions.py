@@ -78,6 +78,7 @@ def _pool(
             reads={"x": x, "rois": rois, **({"images": index_bits(images)} if images else {})},
             writes={"y": y, "most": most, "fault": fault},
             threads=y.size,
+            steps=4 * _SAMPLES_PER_DISPATCH,
             uniforms={**uniforms, "shape": x.shape[::-1], "bins": bins[::-1], "turn": (first, end)},
         )
         needed = int(most.element(0))

@@ -107,6 +107,7 @@ def _transform(
             reads={"x": source, "twiddles": twiddles},
             writes={"y": state},
             threads=state.size,
+            steps=radix,
             uniforms={"size": size, "done": done, "radix": radix},
         )
         done *= radix

@@ -37,6 +37,7 @@ def sort(gpu: Device, x: GpuTensor, keep: int, *, descending: bool = False) -> G
             reads={"x": x, "order": order},
             writes={"merged": merged},
             threads=order.size,
+            steps=(width + 2) * run.bit_length(),
             uniforms={
                 "width": width,
                 "extent": extent,

@@ -32,6 +32,7 @@ def unique(gpu: Device, x: GpuTensor, *, axis: int | None = None, sorted: int = 
         reads={"x": slices, "order": order},
         writes={"heads": heads},
         threads=extent,
+        steps=width,
         uniforms={"width": width},
     )
     ranks, groups = count_off(gpu, heads)
