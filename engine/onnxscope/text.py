@@ -1,10 +1,34 @@
 """Numbers, shapes and times as every view writes them."""
 
 import math
+import re
+import shlex
+import sys
 from collections.abc import Iterable
 
 CONTROLS: dict[str, str] = {}
 """The window puts here what it has in place of each flag."""
+
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def visible(words: str, keep: str = "") -> str:
+    """With control codes and direction marks spelled out, so that a name cannot move or reorder what is around it."""
+    return _UNSEEN.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], words)
+
+
+def command(words: Iterable[str]) -> str:
+    """A line to paste into this system's shell. On Windows that is PowerShell; cmd takes the same double quotes."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    line = " ".join(map(_quoted_for_windows, words))
+    return f"& {line}" if line.startswith(("'", '"')) else line
+
+
+def _quoted_for_windows(word: str) -> str:
+    if re.search('[$`"]', word):  # PowerShell would expand these between double quotes.
+        return "'" + word.replace("'", "''") + "'"
+    return word if re.fullmatch(r"[\w.:=/\\-]+", word) else f'"{word}"'
 
 
 def control(flag: str) -> str:

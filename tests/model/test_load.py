@@ -1,5 +1,7 @@
-import mmap
+import gzip
+import io
 import os
+import tarfile
 
 import numpy as np
 import onnx
@@ -8,7 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 import onnxscope
 from onnxscope.model import load
-from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
+from onnxscope.runtimes.ort import library
+from tests.support.graphs import assert_same, model_of, on_onnxruntime, one_node, ramp
 
 X = {"x": ramp(2, 3)}
 TYPES = [number for name, number in TensorProto.DataType.items() if name not in ("UNDEFINED", "STRING")]
@@ -64,12 +67,40 @@ def test_stored_values_arrive_exactly(fields, expected, on):
     assert_same(onnxscope.run(holding(TensorProto(name="w", **fields)), on=on)["y"], expected, rtol=0, atol=0)
 
 
-def test_external_data_is_mapped_and_not_read(tmp_path):
-    array = load(external(tmp_path)).graph.weights["w"]
-    assert_same(array, ramp(40, 50))
-    while isinstance(array, np.ndarray):
-        array = array.base
-    assert isinstance(array.obj, mmap.mmap)
+@pytest.mark.parametrize("way", ["read", "mapped", "copied"])
+@pytest.mark.parametrize("rewritten", [b"", bytes(8000)], ids=["shorter", "as long"])
+def test_an_open_model_keeps_its_weights_when_it_is_exported_again(way, rewritten, tmp_path, monkeypatch):
+    if way != "read":
+        monkeypatch.setattr("onnxscope.model.weights._READ_BYTES", 0)
+    if way == "copied":
+        monkeypatch.setattr("onnxscope.model.snapshot._leased", lambda _: None)
+    path = external(tmp_path)
+    with onnxscope.Debugger(path, b=None) as debugger:
+        path.with_name("w.data").write_bytes(rewritten)
+        path.with_name("w.data").unlink()
+        debugger.run()
+        assert_same(debugger.tensor("y"), ramp(40, 50))
+
+
+def test_a_model_in_gzip_opens(tmp_path):
+    path = external(tmp_path)
+    path.with_suffix(".onnx.gz").write_bytes(packed := gzip.compress(path.read_bytes()))
+    assert_same(load(path.with_suffix(".onnx.gz")).graph.weights["w"], ramp(40, 50))
+    path.write_bytes(packed[:-9])
+    with pytest.raises(onnxscope.InputError, match="truncated"):
+        load(path)
+    with tarfile.open(path, "w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("model.onnx"), io.BytesIO())
+    with pytest.raises(onnxscope.InputError, match="Unpack it"):
+        load(path)
+
+
+def test_a_model_in_onnxruntimes_own_format_is_known(tmp_path):
+    settings = library().SessionOptions()
+    settings.optimized_model_filepath, settings.log_severity_level = str(tmp_path / "model.ort"), 3
+    library().InferenceSession(one_node("Neg", ramp(2))[0].SerializeToString(), settings)
+    with pytest.raises(onnxscope.InputError, match=r"the \.onnx file that it was converted from"):
+        load(tmp_path / "model.ort")
 
 
 def test_links_into_a_cache_of_blobs_open(tmp_path):

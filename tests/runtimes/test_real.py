@@ -126,15 +126,25 @@ def test_a_fused_kernels_time_stands_at_the_nodes_that_it_covers(lane):
     )
 
 
-def test_external_data_in_a_body_is_read_from_beside_the_model(tmp_path):
+@pytest.mark.parametrize("inline", [1 << 30, 1 << 12], ids=["in a message", "through a file"])
+def test_external_data_at_any_depth_is_that_which_the_model_was_opened_with(inline, tmp_path, monkeypatch):
     bodies = ", ".join(
         f"{side}_branch = b () => (float[512] {side}) {{ {side} = Add(x, w) }}" for side in ("then", "else")
     )
-    model = parsed(f"(float[512] x, bool c) => (float[512] y) {{ y = If<{bodies}>(c) }}")
-    for attribute in model.graph.node[0].attribute:
+    nodes = f"k = Constant<value = float {{1}}>() z = If<{bodies}>(c) y = Mul(z, k)"
+    model = parsed(f"(float[512] x, bool c) => (float[512] y) {{ {nodes} }}")
+    model.graph.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(normal(512)))
+    for attribute in model.graph.node[1].attribute:
         attribute.g.initializer.append(onnx.numpy_helper.from_array(normal(512), "w"))
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True)
-    assert onnxscope.compare(tmp_path / "model.onnx", b="ort-fused").headline == "The outputs are identical."
+    (folder := tmp_path / "model").mkdir()
+    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="w.data", convert_attribute=True)
+    opened = load(folder / "model.onnx")
+    for place in (tmp_path, folder):
+        (place / "w.data").write_bytes(bytes(1 << 14))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("onnxscope.runtimes.child._INLINE_BYTES", inline)
+    monkeypatch.setattr("onnxscope.api.load", lambda _: opened)
+    assert onnxscope.compare("model.onnx", b="ort-fused").headline == "The outputs are identical."
 
 
 def test_a_model_too_large_for_one_message_goes_through_a_file(monkeypatch):

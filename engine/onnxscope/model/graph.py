@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from onnxscope import text
 from onnxscope.errors import InputError
-from onnxscope.model.weights import Weights
+from onnxscope.model.weights import Weights, stored_tensors
 
 RANDOM_OPS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
@@ -150,10 +150,14 @@ class Model:
     graph: Graph
     skeleton: onnx.ModelProto = field(repr=False)
     """The file's contents with the large weights turned into inputs: cheap to copy, and enough to infer shapes."""
-    data_files: tuple[Path, ...] = ()
-    """Its external data."""
+    stored: Weights = field(default_factory=lambda: Weights(None), repr=False)
+    """Has its external data, as that was when it was opened."""
     recorded: ClassVar[bool] = False
     """It comes from a recording, where its large weights are blanks."""
+
+    @property
+    def data_files(self) -> tuple[Path, ...]:
+        return self.stored.files
 
     def require_weights(self) -> None:
         if self.recorded:
@@ -196,11 +200,11 @@ class Model:
         inputs = [info for info in graph.input if info.name not in weights]
         del graph.input[:], graph.initializer[:]
         graph.input.extend(inputs)
-        stored = Weights(self.path)
-        for tensor in _tensors([*graph.node, *(node for function in whole.functions for node in function.node)]):
+        for tensor in stored_tensors(whole):
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                tensor.CopyFrom(onnx.numpy_helper.from_array(stored.dense(tensor), tensor.name))
-        graph.initializer.extend(onnx.numpy_helper.from_array(fed.get(name, weights[name]), name) for name in weights)
+                tensor.CopyFrom(onnx.numpy_helper.from_array(self.stored.dense(tensor), tensor.name))
+        for name, weight in weights.items():  # `extend` would serialise each, which fails past 2 GB.
+            graph.initializer.add().CopyFrom(onnx.numpy_helper.from_array(fed.get(name, weight), name))
         return whole
 
     def find(self, reference: str) -> Node:
@@ -237,9 +241,3 @@ class Model:
             graph = skeleton.graph
         found = {info.name: Signature.of(info) for info in (*graph.value_info, *graph.input, *graph.output)}
         return found | {name: Signature(name, array.dtype, array.shape) for name, array in self.graph.constants.items()}
-
-
-def _tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
-    """Those of their attributes and their subgraphs, at every depth."""
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        yield from (attribute.t, *attribute.g.initializer, *_tensors(attribute.g.node))

@@ -1,7 +1,10 @@
 """Opens a model, or says in one message why it cannot be opened."""
 
+import gzip
+import io
 import os
 import warnings
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -28,7 +31,14 @@ _IMPOSTORS = {
     b"<!doctype": "a web page, not an ONNX model. Download the file itself, not the page about it",
     b"<html": "a web page, not an ONNX model. Download the file itself, not the page about it",
     b"pk\x03\x04": "a zip archive, such as a PyTorch checkpoint or an .npz file, not an ONNX model",
+    **dict.fromkeys((b"bzh", b"\xfd7zxz", b"7z\xbc\xaf", b"(\xb5/\xfd"), "compressed. Unpack it first"),
 }
+_MARKED = {
+    (4, b"ORTM"): "in onnxruntime's own .ort format, which is not ONNX. Open the .onnx file that it was converted from",
+    (4, b"TFL3"): "a TensorFlow Lite model. Convert it to ONNX, as tf2onnx does",
+    (257, b"ustar"): "a tar archive. Unpack it, and open the .onnx file inside",
+}
+"""Known by these bytes at this offset."""
 
 
 def load(source: ModelSource) -> Model:
@@ -40,15 +50,23 @@ def load(source: ModelSource) -> Model:
 
 def _parse(path: Path) -> onnx.ModelProto:
     try:
-        if path.stat().st_size >= MAX_FILE_BYTES:
-            raise InputError(f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data.")
+        _check_size(path, path.stat().st_size)
         data = path.read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            with gzip.open(io.BytesIO(data)) as file:
+                _check_size(path, file.seek(MAX_FILE_BYTES))  # which stops at the end, and keeps nothing
+            data = gzip.decompress(data)
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from error
     if not data:
         raise InputError(f"{path} is empty. Copy or download the model again.")
     for start, description in _IMPOSTORS.items():
         if data[:256].lstrip().lower().startswith(start):
+            raise InputError(f"{path} is {description}.")
+    for (offset, mark), description in _MARKED.items():
+        if data.startswith(mark, offset):
             raise InputError(f"{path} is {description}.")
     form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
     if form not in (None, "protobuf"):
@@ -66,6 +84,11 @@ def _parse(path: Path) -> onnx.ModelProto:
         if data.startswith(b"\x08"):
             raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
         raise InputError(f"{path} is not an ONNX model.") from error
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size >= MAX_FILE_BYTES:
+        raise InputError(f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data.")
 
 
 def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights | None = None) -> Model:
@@ -87,7 +110,7 @@ def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights 
         missing = graph.captures[0]
         user = graph.consumers[missing][0] if missing in graph.consumers else "The model's output list"
         raise InputError(f"{user} reads {missing!r}, which no node, weight or input provides.")
-    return Model(name, path, replace(graph, inputs=tuple(map(Signature.of, proto.graph.input))), skeleton, stored.files)
+    return Model(name, path, replace(graph, inputs=tuple(map(Signature.of, proto.graph.input))), skeleton, stored)
 
 
 def _skeleton(proto: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> onnx.ModelProto:

@@ -1,8 +1,9 @@
-"""Stored tensors as read-only arrays: inline, sparse, or memory-mapped from external data."""
+"""Stored tensors as read-only arrays: inline, sparse, or from external data."""
 
 import math
 import mmap
 import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +14,38 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxscope.errors import InputError
 from onnxscope.model.limits import excess
+from onnxscope.model.snapshot import snapshot
 
 _PACKED_BITS = {"INT2": 2, "UINT2": 2, "INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
+_READ_BYTES = 256 << 20
+"""So much of a model's external data is read as it opens. The rest is mapped."""
+
+
+def stored_tensors(model: onnx.ModelProto) -> Iterator[TensorProto]:
+    """Its weights and its attributes' tensors, at every depth."""
+    parts = (attribute for function in model.functions for node in function.node for attribute in node.attribute)
+    defaults = (attribute for function in model.functions for attribute in function.attribute_proto)
+    return (tensor for tensor in _within([model.graph], [*parts, *defaults]) if tensor.data_type)
+
+
+def _within(graphs: Iterable[onnx.GraphProto], attributes: Iterable[onnx.AttributeProto] = ()) -> Iterator[TensorProto]:
+    for graph in graphs:
+        yield from graph.initializer
+        yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
+        yield from _within((), (attribute for node in graph.node for attribute in node.attribute))
+    for attribute in attributes:
+        yield from (attribute.t, attribute.sparse_tensor.values, attribute.sparse_tensor.indices, *attribute.tensors)
+        yield from _within([attribute.g, *attribute.graphs])
 
 
 class Weights:
-    """Decodes the tensors of the model at `path`, mapping each external data file once."""
+    """Decodes the tensors of the model at `path`, taking each external data file once."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._maps: dict[str, mmap.mmap | bytes] = {}
         self._unpacked = 0
+        self._room = _READ_BYTES
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -84,13 +106,11 @@ class Weights:
     def _map(self, location: str) -> mmap.mmap | bytes:
         if location not in self._maps:
             try:
-                with self._locate(location).open("rb") as file:
-                    empty = not file.seek(0, 2)
-                    self._maps[location] = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._maps[location] = data = snapshot(self._locate(location), self._room)
             except OSError as error:
-                raise InputError(
-                    f"Cannot read external data file {location!r}: {error.strerror}. It belongs beside the model."
-                ) from error
+                advice = " It belongs beside the model." * isinstance(error, FileNotFoundError)
+                raise InputError(f"Cannot read external data file {location!r}: {error.strerror}.{advice}") from error
+            self._room -= len(data) if len(data) <= self._room else 0
         return self._maps[location]
 
     def _locate(self, location: str) -> Path:

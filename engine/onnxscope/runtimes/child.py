@@ -7,7 +7,6 @@ import json
 import math
 import os
 import queue
-import shlex
 import signal
 import subprocess
 import sys
@@ -25,8 +24,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnxscope import waiting
+from onnxscope import text, waiting
 from onnxscope.errors import DeviceError, InputError
+from onnxscope.model.weights import stored_tensors
 from onnxscope.runtimes import wire
 from onnxscope.runtimes.interface import OWN, Facts, Feeds, Kernel, Options
 
@@ -241,13 +241,14 @@ class Child:
         """Puts it at the start of the arena, or in a file if it must."""
         assert self._process
         self._process.arena.end, self._process.placed = 0, []
-        if sum(_nbytes(tensor) for tensor in model.graph.initializer) < _INLINE_BYTES:
+        if sum(map(_nbytes, stored_tensors(model))) < _INLINE_BYTES:
             yield self._process.arena.put(np.frombuffer(model.SerializeToString(), np.uint8))
             return
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             moved = onnx.ModelProto()
             moved.CopyFrom(model)
-            onnx.save_model(moved, path := str(Path(folder) / "model.onnx"), save_as_external_data=True)
+            path = str(Path(folder) / "model.onnx")
+            onnx.save_model(moved, path, save_as_external_data=True, convert_attribute=True)
             yield path
 
     @contextmanager
@@ -302,7 +303,7 @@ class Child:
         package = module.partition(".")[0]
         if package not in (*_EXTRAS, "onnx", "onnxruntime"):
             return f"Install it for {self._python or sys.executable}, or name another interpreter with python=PATH."
-        line = shlex.join([self._python or sys.executable, "-m", "pip", "install", package.replace("_", "-")])
+        line = text.command([self._python or sys.executable, "-m", "pip", "install", package.replace("_", "-")])
         extra = (
             f'`pip install ".[{_EXTRAS[package]}]"` in the clone, or ' * (not self._python)
             if package in _EXTRAS

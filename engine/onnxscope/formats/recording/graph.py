@@ -1,7 +1,7 @@
 """The model without its large weights. The values that the lanes used are among the recording's tensors."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from onnxscope.model import Model
 from onnxscope.model.load import build
-from onnxscope.model.weights import Weights
+from onnxscope.model.weights import Weights, stored_tensors
 from onnxscope.tensors import Array
 
 _INLINE = 256
@@ -27,12 +27,11 @@ def hollow(model: Model) -> bytes:
     for name, array in model.graph.weights.items():
         if name not in inline:
             graph.initializer.append(_shell(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape))
-    weights = Weights(model.path)
-    for tensor in _tensors([graph], (node for function in proto.functions for node in function.node)):
+    for tensor in stored_tensors(proto):
         if math.prod(tensor.dims) > _INLINE:
             tensor.CopyFrom(_shell(tensor.name, tensor.data_type, tensor.dims))
         elif tensor.external_data:
-            tensor.CopyFrom(numpy_helper.from_array(weights.dense(tensor), tensor.name))
+            tensor.CopyFrom(numpy_helper.from_array(model.stored.dense(tensor), tensor.name))
     return proto.SerializeToString()
 
 
@@ -59,13 +58,3 @@ def _blank(element_type: int, dims: Iterable[int]) -> Array:
 
 def _shell(name: str, element_type: int, dims: Iterable[int]) -> TensorProto:
     return TensorProto(name=name, data_type=element_type, dims=dims, data_location=TensorProto.EXTERNAL)
-
-
-def _tensors(graphs: Iterable[onnx.GraphProto], nodes: Iterable[onnx.NodeProto] = ()) -> Iterator[TensorProto]:
-    for graph in graphs:
-        yield from graph.initializer
-        yield from (part for sparse in graph.sparse_initializer for part in (sparse.values, sparse.indices))
-        yield from _tensors((), graph.node)
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        yield from (attribute.t, attribute.sparse_tensor.values, attribute.sparse_tensor.indices, *attribute.tensors)
-        yield from _tensors([attribute.g, *attribute.graphs])
