@@ -19,6 +19,7 @@ from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.worker import describe
+from onnxscope_app.gui.shell import recovery
 from onnxscope_app.gui.shell.actions import CONTROLS
 from onnxscope_app.gui.shell.garbage import Collector
 from onnxscope_app.gui.shell.settings import Settings
@@ -39,7 +40,14 @@ def launch(job: Job, *, run: bool = False, select: str | None = None, screenshot
     heartbeat = QTimer(interval=_SIGNAL_MS)
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start()
-    with _settings(private=screenshot is not None) as settings, opened(job, settings) as window:
+    with (
+        _settings(private=screenshot is not None) as settings,
+        recovery.keeping(settings) as folder,
+        opened(job, settings) as window,
+    ):
+        if folder:
+            recovery.follow(window, folder)
+        recovery.offer(window)
         script = _Script(window, run, select, screenshot)
         application.exec()
     return script.status
@@ -126,7 +134,7 @@ class _Script(QObject):
         if not self._screenshot:
             self._window.report(title, error)
         elif not self.status:
-            print(f"onnxscope: {describe(error)}", file=sys.stderr)
+            print(f"onnxscope: {text.visible(describe(error))}", file=sys.stderr)
             self.status = 2 if isinstance(error, InputError) else 3
 
     def _shoot_when_idle(self) -> None:

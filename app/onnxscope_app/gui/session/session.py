@@ -70,10 +70,15 @@ class Session(Mirror):
     def verdict_due(self) -> bool:
         return self.position.finished and self.compares and not self.report and not self.activity
 
-    def open(self, job: Job) -> None:
+    def open(self, job: Job, then: Callable[[], None] = lambda: None) -> None:
         """If the file cannot be read, the model that was open stays."""
+
+        def show(model: Model) -> None:
+            self._open(job, model)
+            then()
+
         self.pause()
-        self.perform(Load(job), partial(self._open, job))
+        self.perform(Load(job), show)
 
     def close(self) -> None:
         self._open(self.job, None)

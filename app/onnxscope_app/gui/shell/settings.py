@@ -26,6 +26,10 @@ class Settings:
         self._store = QSettings(str(path), ini) if path else QSettings(ini, user, "onnxscope", "window")
 
     @property
+    def folder(self) -> Path:
+        return Path(self._store.fileName()).parent
+
+    @property
     def theme(self) -> Theme:
         return THEMES.get(str(self._store.value("theme")), DARK)
 

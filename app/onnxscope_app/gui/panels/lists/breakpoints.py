@@ -1,6 +1,8 @@
 """The user's breakpoints. They outlive a restart, and those on nodes follow their names into a reloaded file."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from typing import Any
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShortcut
@@ -13,6 +15,9 @@ from onnxscope_app.gui.panels.lists.table import Column, Table, beside
 from onnxscope_app.gui.session.selection import Selection
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.widgets import Chip
+
+Listed = tuple[Sequence[Any], bool]
+"""A breakpoint's recipe, and whether it is on."""
 
 
 class BreakpointsPanel(QWidget):
@@ -43,6 +48,19 @@ class BreakpointsPanel(QWidget):
     @property
     def armed(self) -> list[Breakpoint]:
         return [point for point, enabled in self._enabled.items() if enabled]
+
+    @property
+    def listed(self) -> list[Listed]:
+        return [(point.recipe, enabled) for point, enabled in self._enabled.items()]
+
+    def restore(self, listed: Iterable[Listed]) -> None:
+        """Without those on nodes that the model no longer has."""
+        kept = {}
+        if model := self._session.model:
+            for recipe, enabled in listed:
+                with suppress(InputError):
+                    kept[breakpoints.remake(recipe, model)] = enabled
+        self._set(kept)
 
     def add(self, point: Breakpoint) -> None:
         self._set(self._enabled | {point: True})
