@@ -6,6 +6,7 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+from onnxscope.backends.gpu import context
 from onnxscope.backends.gpu.device import Device
 
 POISON = 0x7FC0DEAD
@@ -13,11 +14,14 @@ POISON = 0x7FC0DEAD
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests that need the large real models")
+    parser.addoption("--without-opengl", action="store_true", help="skip each test at the point that it needs OpenGL")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if config.getoption("--without-opengl"):
+        context._headless = lambda: pytest.skip("it needs OpenGL 4.3")
 
 
 def pytest_collection_modifyitems(config, items):

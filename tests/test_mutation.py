@@ -11,4 +11,4 @@ def test_damaged_files_end_in_a_result_or_a_clear_error():
     assert ended.returncode == 0, ended.stdout + ended.stderr
     counts = {label: int(count) for label, count in re.findall(r"(.+): (\d+)", ended.stdout)}
     assert sum(counts.values()) == 300
-    assert len(counts) == 6, "each kind of file must give both results and errors"
+    assert len(counts) == 10, "each kind of file must give both results and errors"

@@ -36,6 +36,12 @@ class Job:
     node_tolerance: float | None = None
     model_b: str | None = None
     """A second model for lane B."""
+    sample_name: str = field(default="", compare=False, kw_only=True)
+    """Its path within the folder of samples that it is from."""
+    skipped: str = field(default="", compare=False, kw_only=True)
+    """A note on the files of that folder that are in no sample."""
+    lane_named: bool = field(default=True, compare=False, kw_only=True)
+    """The user chose the lane under test, so no other may stand in for it."""
     sample: int = 0
     """Which one to run, where `inputs_file` is a folder of samples."""
 
@@ -79,15 +85,16 @@ class Job:
         from onnxscope.inputs.options import Source
 
         if self.inputs_file:
-            return Source.parse(self.inputs_file).path.name
+            return self.sample_name or Source.parse(self.inputs_file).path.name
         return "given inputs" if self.inputs else f"seed {self.seed}"
 
     def samples(self, model: Model) -> list[Job]:
         """A job for each sample where `inputs_file` is a folder of samples; otherwise this one."""
         from onnxscope.inputs.files import find_samples
 
-        paths = find_samples(model, self.inputs_file) if self.inputs_file else []
-        return [replace(self, inputs_file=path) for path in paths] or [self]
+        paths, skipped = find_samples(model, self.inputs_file) if self.inputs_file else ({}, "")
+        whole = replace(self, skipped=self.skipped or skipped)
+        return [replace(whole, inputs_file=path, sample_name=name) for name, path in paths.items()] or [whole]
 
     def feeds(self, model: Model) -> Feeds:
         from onnxscope.inputs import prepare, read_inputs
@@ -98,6 +105,7 @@ class Job:
         chosen = samples[place := min(self.sample, len(samples) - 1)]
         which = f"number {place + 1:,}" if place else "the first"
         remarks = [f"Used {chosen.label}, {which} of {len(samples):,} samples in {self.label}."] if samples[1:] else []
+        remarks += filter(None, [chosen.skipped])
         given = read_inputs(model, chosen.inputs_file, self.inputs, self.dims, remarks.append)
         feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
         return replace(feeds, remarks=tuple(remarks))

@@ -15,6 +15,7 @@ from onnxscope import trail, waiting
 from onnxscope.backends.cpu import reference
 from tests.support.control import node
 from tests.support.graphs import model_of, one_node, ramp
+from tests.support.runtimes import parsed
 
 PATIENCE = 30
 """Seconds. What is interrupted here would take many minutes."""
@@ -99,6 +100,19 @@ def test_ctrl_c_is_heard_inside_onnxruntime(tmp_path):
     os.kill(process.pid, signal.SIGINT)
     status, said = end(process)
     assert status == 130 and said.endswith("interrupted.\n") and "running NonMaxSuppression#0" in said
+
+
+def test_ctrl_c_ends_an_endless_loop_in_a_whole_model(tmp_path):
+    body = "b (int64 i, bool c, float v) => (bool d, float w) { d = Equal(v, v) w = Neg(v) }"
+    loop = f'(float x) => (float y) {{ y = Loop<body = {body}>("", go, x) }}'
+    onnx.save(parsed(loop, go=True), tmp_path / "model.onnx")
+    setup = "from onnxscope import waiting; tell = waiting.tell\n"
+    setup += "waiting.tell = lambda x: tell(x) or 'to run' in x and print(flush=True)"
+    process = start(setup, "run model.onnx --on ort-fused", tmp_path)
+    process.stdout.readline()
+    os.kill(process.pid, signal.SIGINT)
+    status, said = end(process)
+    assert status == 130 and "waiting for ort-fused to run the whole model" in said
 
 
 def test_cancel_ends_a_long_node_and_the_run_can_go_on(monkeypatch):

@@ -1,7 +1,6 @@
 import base64
 import io
 import json
-import mmap
 import wave
 
 import ml_dtypes
@@ -56,17 +55,26 @@ def test_every_format_gives_the_same_input(name, data, tmp_path):
     assert_same(fed(f'"{tmp_path / name}"', ["batch", 2, 3]), X)
 
 
-def test_safetensors_are_mapped_and_keep_bfloat16(tmp_path):
+def test_safetensors_keep_bfloat16_and_outlive_their_file(tmp_path):
     header = '{"__metadata__":{"a":"b"},"w":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}'
     (tmp_path / "w.safetensors").write_bytes(safetensors(header, b"\x80\x3f\x20\xc0"))
     array = read_arrays(tmp_path / "w.safetensors")["w"]
+    (tmp_path / "w.safetensors").write_bytes(b"")
     assert (array.dtype, array.tolist()) == (ml_dtypes.bfloat16, [1, -2.5])
-    assert isinstance(array.base.base.obj, mmap.mmap)
 
 
 def test_bfloat16_survives_np_save(tmp_path):
     np.save(tmp_path / "x.npy", X.astype(ml_dtypes.bfloat16))
     assert fed(tmp_path / "x.npy", [1, 2, 3], TensorProto.BFLOAT16).tolist() == X.tolist()
+    np.savez(tmp_path / "in.npz", x=X.astype(ml_dtypes.bfloat16))
+    assert_same(given(ONE, tmp_path / "in.npz").values["x"], X)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.int4])
+def test_a_type_that_np_save_loses_is_refused_with_a_remedy(dtype, tmp_path):
+    np.save(tmp_path / "x.npy", X.astype(dtype))
+    with pytest.raises(InputError, match="Save it as float32"):
+        given(ONE, tmp_path / "x.npy")
 
 
 @pytest.mark.parametrize("lazy", ["LazyArray", "LazyNumpyArray"])
@@ -204,7 +212,7 @@ def test_stereo_is_mixed_unless_the_model_has_two_channels(tmp_path):
         ("x.wav", wav(np.uint8([1, 2]), 7, 8), "compressed"),
         ("x.png", b"<html>", "not a complete image"),
         ("x.bin", b"12345", "ends within a value"),
-        ("x.pt", b"PK", "not a kind of file"),
+        ("x.pt", b"PK", r"not a kind of file.*\.npz.*\.png.*\.wav"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -3,7 +3,8 @@ import pytest
 from onnx import TensorProto
 
 from onnxscope import InputError
-from tests.support.feeding import fed
+from onnxscope_app.job import Job
+from tests.support.feeding import fed, taking
 from tests.support.graphs import assert_same, ramp
 
 GRID = np.float32([[1234.5, -2, 0.25], [4, 5e-3, 6]])
@@ -98,6 +99,54 @@ def test_what_is_ambiguous_asks_for_an_option(table, content, shape, message, op
 def test_bad_tables_say_where(table, content, message):
     with pytest.raises(InputError, match=message):
         table(content)
+
+
+PEOPLE = taking(
+    age=(TensorProto.INT64, ["n", 1]), town=(TensorProto.STRING, ["n", 1]), height=(TensorProto.FLOAT, ["n"])
+)
+
+
+def people(tmp_path, content, options=""):
+    (tmp_path / "people.csv").write_bytes(content.encode())
+    values = Job("model.onnx", inputs_file=f"{tmp_path}/people.csv{options}").feeds(PEOPLE).values
+    return {name: value.tolist() for name, value in values.items()}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'age,town,height\n31,"Bonn, Süd",1.5\n7,Rye,0.25\n',
+        "\ufeffSurvey; by age\r\n\r\nHeight;id;Town;AGE;\r\n1,5;a;Bonn, Süd;31;\r\n;;;;\r\n0,25;b;Rye;7;\r\n",
+        ',town,note,age,height\n0,"Bonn, Süd","two\nlines",31,1.5\n1,Rye,,7,.25',
+        "# age\theight\ttown\n31\t1.5\tBonn, Süd\n# checked\n7\t2.5e-1\tRye",
+    ],
+)
+def test_columns_go_to_the_inputs_of_their_names(content, tmp_path):
+    assert people(tmp_path, content) == {"age": [[31], [7]], "town": [["Bonn, Süd"], ["Rye"]], "height": [1.5, 0.25]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("age,town,hieght\n1,a,2", "exactly one column named 'height'"),
+        ("age,town,height,age\n1,a,2,3", "exactly one column named 'age'"),
+        ("age,town,height\n1,a,2,5", "line 2, has 4 values under 3 names"),
+        ("age,town,height\n1,a,\n", "line 2: a cell is empty"),
+        ("age;town;height\n1;a;1.500", "1.500 could be"),
+        ("age,town,height\n", "no rows"),
+        ("1,2,3", "Name its columns after them"),
+    ],
+)
+def test_named_columns_that_do_not_fit_say_why(content, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        people(tmp_path, content)
+
+
+def test_one_input_takes_its_column_unless_the_whole_table_makes_it(table):
+    assert table("id,x\n1,5\n2,6", ["n", 1]).tolist() == [[5], [6]]
+    assert table("x,y\n1,5\n2,6", ["n", 2]).tolist() == [[1, 5], [2, 6]]
+    assert table("x,y,z\n1,2,3", ["n"]).tolist() == table("x,y,z\n1,2,3", [3]).tolist() == [1, 2, 3]
+    assert table("label,x\n1,Good\n0,Bad", ["n"], TensorProto.STRING).tolist() == ["Good", "Bad"]
 
 
 def test_large_ids_stay_exact_and_lines_of_text_stay_text(table):

@@ -85,10 +85,11 @@ def main():
     parser.add_argument("--cases", type=int, default=300)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--conformance", action="store_true")
+    parser.add_argument("--only", metavar="KIND", help="such as model, input or reply")
     parser.add_argument("--keep", type=Path)
     options, counts = parser.parse_args(), Counter()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(options.keep or folder):
-        corpus = Corpus(Path(), options.conformance)
+        corpus = Corpus(Path(), options.conformance, options.only)
         for seed, kind, line, outcome, detail in outcomes(corpus, range(options.first, options.first + options.cases)):
             counts[kind, outcome] += 1
             if outcome not in FINE:

@@ -1,7 +1,8 @@
-"""Seeded damage to valid models, input files and recordings, each as a command line to try."""
+"""Seeded damage to valid models, input files, recordings, lane specs and replies, each as a command line to try."""
 
 import io
 import json
+import os
 import zipfile
 from pathlib import Path
 
@@ -18,6 +19,32 @@ from tests.support.graphs import model_of, ramp
 INTEGERS = [0, 1, -1, 2, -2, 3, 5, 7, 16, 25, -100, 2**32 + 1, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -1.0, 0.5, 3.0, 1e-30, 1e12, -3e38, float("inf"), float("nan")]
 WORDS = ["", "x", "y", "Add", "Loop", "If", "Constant", "Reshape", "axis", "body", "../up", "<b>\x1b\n", "é\0"]
+LANES = [
+    "gpu-fp16",
+    "file:dump.npz",
+    "ort:CPU,optimisation=basic,disable=ConstantFolding+GeluFusion,timeout=30",
+    "ort-fused:CPU,session.disable_prepacking=1",
+    "py-fused:garbling.py,precision=f16,timeout=2.5",
+]
+GARBLING = """
+from onnxscope.runtimes import wire
+
+def prepare(model, reply=None, **_):
+    def garbled(pipe, message):
+        wire.send = send
+        pipe.write(b"\\x1e" + open(reply, "rb").read().replace(b"\\n", b"") + b"\\n")
+        pipe.flush()
+
+    def run(inputs):
+        wire.send = garbled if reply else send
+        return [-inputs[0]]
+
+    return type("Prepared", (), {"run": run})
+
+send = wire.send
+"""
+"""A runtime that computes Neg, and answers each run with the file that its option `reply` names."""
+REPLY = ["done", [[{"shape": [1, 3, 4, 4], "type": "<f4", "at": 0}], 192, 1e-5]]
 PICTURE = ramp(1, 3, 4, 4)
 
 
@@ -175,10 +202,13 @@ def damage_recording(data, random):
 
 
 class Corpus:
-    def __init__(self, folder: Path, conformance=False):
+    def __init__(self, folder: Path, conformance=False, only=None):
+        self.kinds = {only: 1} if only else {"model": 60, "input": 20, "recording": 20, "lane": 6, "reply": 2}
         self.own, self.others = models(conformance)
         self.inputs = input_files()
         onnx.save(model_of([node("Neg", ["x"], ["y"])], {"x": PICTURE}, ["y"]), folder / "sound.onnx")
+        np.savez(folder / "dump.npz", x=PICTURE, y=-PICTURE)
+        (folder / "garbling.py").write_text(GARBLING)
         self.recordings = []
         for model, feeds in (control.looping(), control.deciding()):
             stepper = recordings.finished(model, feeds, b="numpy")
@@ -188,7 +218,15 @@ class Corpus:
 
     def case(self, random):
         """A kind, a file's name and contents, and a command line that reads it."""
-        kind = random.choices(["model", "input", "recording"], [6, 2, 2])[0]
+        kind = random.choices(list(self.kinds), self.kinds.values())[0]
+        if kind == "lane":
+            spec = "".join(os.fsdecode(damage_bytes(random.choice(LANES).encode(), random)).replace("\0", "").split())
+            return kind, "case.txt", os.fsencode(spec), f"compare sound.onnx -b{spec or ','} --json out.json"
+        if kind == "reply":
+            data = random.choice([damage_json, damage_json, damage_bytes])(json.dumps(REPLY).encode(), random)
+            lane = f"{random.choice(['py', 'py-fused'])}:garbling.py,reply=case.json"
+            command = random.choice(["run sound.onnx --on", "profile sound.onnx --on", "compare sound.onnx -b"])
+            return kind, "case.json", data, f"{command} {lane}"
         if kind == "input":
             suffix = random.choice(list(self.inputs))
             data = damage_bytes(self.inputs[suffix], random)

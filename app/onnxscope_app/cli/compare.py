@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from onnxscope.errors import InputError
-from onnxscope_app.cli import options, samples, sharing
+from onnxscope_app.cli import defaults, options, samples, sharing
 from onnxscope_app.job import Job
 
 _STATUS = {"match": 0, "mismatch": 1, "inconclusive": 4}
@@ -35,7 +35,7 @@ def command(
     job.protect(model, json, html, trace, record)
     files = sharing.Sharing(html, trace, record, record_limit)
     files.check(job, recorded=model.recorded)
-    job, spread = samples.worst(job, model)
+    job, spread = samples.worst(defaults.workable(job, model), model)
     with ExitStack() as stack:
         with terminal.progress(len(model.nodes)) as advance:
             stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").run(model)))

@@ -16,7 +16,7 @@ from onnxscope_app.cli.window import has_display
 _PACKAGES = "onnx", "numpy", "moderngl", "PySide6"
 _GL_ADVICE = {
     "linux": "Install your GPU's driver, or Mesa: `sudo apt-get install libegl1 libgl1 libgl1-mesa-dri`.",
-    "darwin": "macOS stops at OpenGL 4.1. Everything but the gpu backends works: try `-b numpy`.",
+    "darwin": "macOS stops at OpenGL 4.1. Everything but the gpu backends works: try `-b ort:CoreML`.",
 }
 _QT_ADVICE = (
     "On Debian or Ubuntu: `sudo apt-get install libegl1 libgl1 libdbus-1-3 libfontconfig1 libglib2.0-0 "

@@ -1,6 +1,5 @@
 """`onnxscope extract`."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +12,7 @@ import typer
 from onnxscope import text
 from onnxscope.errors import InputError
 from onnxscope.lanes.spec import CPU, LaneSpec
-from onnxscope_app.cli import options
+from onnxscope_app.cli import defaults, options
 from onnxscope_app.job import Job
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def command(
     job = replace(job, a=LaneSpec.parse(on or job.a))
     if node is None and (to or iteration):
         raise InputError("--to and --iteration go with --node.")
-    feeds = job.feeds(model)
+    feeds, job = job.feeds(model), job if node else defaults.workable(job, model)
     with terminal.progress(len(model.nodes)) as advance:
         make = partial(_chosen, job, model, node, to or node, iteration) if node else partial(_blamed, job, model)
         case = write_case(partial(make, advance), folder)
@@ -64,7 +63,7 @@ def command(
         terminal.say(f"… and {len(rows) - _ROWS:,} more")
     given = ["--inputs", str(folder / DATA_SET)] if case.inputs else []
     given += [] if node else ["-b", str(job.b)] if job.a == CPU else ["-a", str(job.a), "-b", str(job.b)]
-    terminal.say("To run it: ", (shlex.join(["onnxscope", "compare", str(folder / "model.onnx"), *given]), "cyan"))
+    terminal.say("To run it: ", (text.command(["onnxscope", "compare", str(folder / "model.onnx"), *given]), "cyan"))
     if any(node.is_random for node in case.nodes):
         terminal.say(("It draws random numbers, so another run will not give these outputs.", "yellow"))
     for note in feeds.notes:

@@ -36,6 +36,8 @@ def command(
     with terminal.progress(len(model.nodes)) as advance:
         fix = write_fix(model, inputs, output.expanduser(), tolerance, advance)
     _show(fix, output)
+    if samples[0].skipped:
+        terminal.say((samples[0].skipped, "dim"))
     raise typer.Exit(1 if fix.failure else 0)
 
 

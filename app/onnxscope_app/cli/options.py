@@ -9,11 +9,12 @@ from typer import Argument, Option
 
 from onnxscope.errors import InputError
 from onnxscope.lanes.registry import CHOICES
-from onnxscope.lanes.spec import LaneSpec, default_b
+from onnxscope.lanes.spec import GPU, LaneSpec, default_b
 from onnxscope_app import endings
 from onnxscope_app.job import DEMO, Job
 
-_LANE_B = "The lane under test: the same choices, or none. By default gpu, or cpu with MODEL_B."
+_LANE = f"{CHOICES}. By default gpu, or cpu without OpenGL 4.3."
+_LANE_B = "The lane under test: the same choices, or none. By default gpu; ort-fused without it; cpu with MODEL_B."
 _MODEL = Argument(metavar="MODEL", help=f"An .onnx file, or `{DEMO}` for the built-in model.", show_default=False)
 _INPUTS = "Inputs by name (.npz, .safetensors, .json, a folder), a folder of samples, or the only input's file."
 _INPUT = (
@@ -33,8 +34,8 @@ def model_or_demo(model: Annotated[str, _MODEL] = DEMO) -> Fields:
     return {"model": model}
 
 
-def one_lane(on: Annotated[str, Option("--on", metavar="BACKEND", help=f"{CHOICES}.")] = "gpu") -> Fields:
-    return {"a": LaneSpec.parse(on), "b": None}
+def one_lane(on: Annotated[str | None, Option("--on", metavar="BACKEND", help=_LANE)] = None) -> Fields:
+    return {"a": LaneSpec.parse(on or GPU), "b": None, "lane_named": bool(on)}
 
 
 def two_lanes(
@@ -51,7 +52,7 @@ def two_lanes(
     ] = None,
 ) -> Fields:
     tested = None if b == "none" else LaneSpec.parse(b or default_b(twin=bool(model_b)))
-    lanes = {"a": LaneSpec.parse(a), "b": tested, "model_b": model_b}
+    lanes = {"a": LaneSpec.parse(a), "b": tested, "model_b": model_b, "lane_named": bool(b)}
     return {**lanes, "tolerance": tolerance, "node_tolerance": node_tolerance}
 
 

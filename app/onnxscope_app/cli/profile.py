@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onnxscope import text
-from onnxscope_app.cli import options, sharing
+from onnxscope_app.cli import defaults, options, sharing
 from onnxscope_app.job import Job
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def command(
 
     model = job.load()
     job.protect(model, json, trace)
-    feeds = job.feeds(model)
+    feeds, job = job.feeds(model), defaults.workable(job, model)
     with terminal.progress(len(model.nodes)) as advance, closing((lane := job.lane(model, feeds)).backend):
         result = profile(lane, warmup, repeats, advance)
     _show(result)

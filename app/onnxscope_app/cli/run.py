@@ -8,7 +8,7 @@ import typer
 
 from onnxscope import text
 from onnxscope.errors import InputError
-from onnxscope_app.cli import options
+from onnxscope_app.cli import defaults, options
 from onnxscope_app.job import Job
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def command(
     model = job.load()
     job.protect(model, save)
     feeds = job.feeds(model)
+    job = job if strict else defaults.workable(job, model)
     timings: list[Timing] = []
     fallbacks: Counter[str] = Counter()
     with ExitStack() as stack:

@@ -1,7 +1,6 @@
 """Printing. A model's names are never read as markup, and cannot send control codes to the terminal."""
 
 import io
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +12,9 @@ from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from onnxscope import text
 from onnxscope.waiting import watching
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
 _PATIENCE = 1.0
 """Seconds before a progress bar appears."""
 _LOG_EVERY = 10.0
@@ -25,7 +24,7 @@ Styled = tuple[str, str]
 
 
 def plain(words: str, style: str = "") -> Text:
-    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], words), style)
+    return Text(text.visible(words), style)
 
 
 def say(*parts: str | Styled, indent: int = 0) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from onnxscope import text
 from onnxscope.errors import DeviceError
 from onnxscope_app.cli import options
 from onnxscope_app.job import Job
@@ -25,7 +26,8 @@ def command(
     if not has_display():
         if not (model := job.load()).recorded:  # a bad file is the more useful thing to hear of
             job.feeds(model)
-        raise DeviceError(f"There is no display for the window. Without one, use `onnxscope compare {job.model}`.")
+        line = text.command(["onnxscope", "compare", job.model])
+        raise DeviceError(f"There is no display for the window. Without one, use `{line}`.")
     try:
         from onnxscope_app.gui.launch import launch
     except ImportError as error:

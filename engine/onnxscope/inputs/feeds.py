@@ -101,7 +101,8 @@ def _cast(name: str, array: Array, dtype: DType) -> Array:
     if array.dtype == dtype:
         return array
     if array.dtype.type is np.void or array.dtype.kind in "mM" or (is_numeric(dtype) and not is_numeric(array.dtype)):
-        raise InputError(f"{name!r} must be {dtype}, but is {array.dtype}.")
+        advice = " Save it as float32: numpy does not keep this type." * (array.dtype.type is np.void)
+        raise InputError(f"{name!r} must be {dtype}, but is {array.dtype}.{advice}")
     with np.errstate(all="ignore"):
         cast = array.astype(dtype)
         # Rounding to a float type is what users expect. Overflowing it, or changing an integer, is not.

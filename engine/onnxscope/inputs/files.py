@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,14 @@ Reader = Callable[[Path, Signature, Mapping[str, Any], Note], Any]
 
 _SHAPELESS: dict[str, tuple[Reader, Collection[str]]] = {
     **dict.fromkeys(images.SUFFIXES, (images.read_image, images.OPTIONS)),
-    **dict.fromkeys((".csv", ".tsv", ".txt"), (tables.read_table, tables.OPTIONS)),
+    **dict.fromkeys(tables.SUFFIXES, (tables.read_table, tables.OPTIONS)),
     **dict.fromkeys((".bin", ".raw", ".dat"), (binary.read_raw, ("shape", "dtype"))),
     ".wav": (binary.read_sound, ("shape",)),
 }
 """Files that are read for one input, whose type and shape say how, each with the options that it takes."""
 
 SUFFIXES = (*stored.READERS, *_SHAPELESS)
+_KINDS = f"{' '.join(SUFFIXES)}, or any other picture that Pillow opens"
 
 
 def _unheard(remark: str) -> None:
@@ -58,7 +60,7 @@ def read_inputs(
         return values
     source, wanted = Source.parse(file), [name for name in required if name not in named]
     if os.path.isdir(source.path):  # noqa: PTH112  (Path.is_dir may raise)
-        files = folders.input_files(source.path, signatures, required, SUFFIXES)
+        files = folders.input_files(source.path, signatures, required, _readable)
         pictures = {path for path in files.values() if path.suffix.lower() in images.SUFFIXES}
         source.settings(images.OPTIONS if pictures else ())
         return values | {
@@ -66,9 +68,15 @@ def read_inputs(
             for name, path in files.items()
             if name not in named
         }
-    if source.path.suffix.lower() in _SHAPELESS:
+    if (kind := _kind(source.path)) in tables.SUFFIXES and wanted[1:]:
+        columns = [signatures[name] for name in wanted]
+        if found := tables.read_columns(source.path, columns, source.settings(tables.OPTIONS), note):
+            return values | found
+    if kind in _SHAPELESS:
         name = _only(wanted, source)
         return values | {name: _read_file(source, signatures[name], note)}
+    if source.exists and kind not in SUFFIXES:
+        raise InputError(f"{source.path} is not a kind of file that can be an input: {_KINDS}.")
     return _match(_stored(source), signatures.keys(), wanted, source, note) | values
 
 
@@ -87,25 +95,42 @@ def read_arrays(path: Path) -> dict[str, Array]:
     return stored.READERS[suffix](path)
 
 
-def find_samples(model: Model, folder: Path) -> list[Path]:
-    """What to pass to `read_inputs` for each sample, where this is a folder of samples; otherwise nothing."""
+def find_samples(model: Model, folder: Path) -> tuple[dict[str, Path], str]:
+    """For a folder of samples, what to pass to `read_inputs` for each by name; and a note on the files not used."""
     source, names = Source.parse(folder), [signature.name for signature in model.graph.inputs]
-    return [replace(source, path=path).spelled for path in folders.samples(source.path, names, SUFFIXES)]
+    found, skipped = (
+        {path.relative_to(source.path).as_posix(): replace(source, path=path).spelled for path in paths}
+        for paths in folders.samples(source.path, names, _readable)
+    )
+    return found, f"Skipped in {source.path.name or 'the folder'}: {text.some(skipped, 20)}." if skipped else ""
 
 
 def files_at(path: Path) -> list[Path]:
     """The file itself, or all in a folder that are of a kind that can be read."""
     if not os.path.isdir(path):  # noqa: PTH112  (Path.is_dir may raise)
         return [path]
-    return [file for file in path.glob("**/*") if file.suffix.lower() in SUFFIXES]
+    return [file for file in path.glob("**/*") if _readable(file)]
 
 
 def options_of(path: Path) -> Collection[str]:
     """Those that may follow its name. A folder takes those of its first file that takes any."""
     with suppress(OSError):
-        files = sorted(path.iterdir()) if path.is_dir() else [path]
-        return next((_SHAPELESS[kind][1] for file in files if (kind := file.suffix.lower()) in _SHAPELESS), ())
+        files = chain(sorted(path.iterdir()), path.glob("*/*")) if path.is_dir() else [path]
+        return next((_SHAPELESS[kind][1] for file in files if (kind := _kind(file)) in _SHAPELESS), ())
     return ()
+
+
+def _kind(path: Path) -> str:
+    """Its suffix, or for a picture with an unusual one, that of any picture."""
+    if (suffix := path.suffix.lower()) in SUFFIXES or not os.path.isfile(path):  # noqa: PTH113  (Path.is_file may raise)
+        return suffix
+    from onnxscope.inputs.pictures import is_picture
+
+    return images.SUFFIXES[0] if is_picture(path) else suffix
+
+
+def _readable(path: Path) -> bool:
+    return _kind(path) in SUFFIXES
 
 
 def _sized(signature: Signature, dims: Mapping[str, int]) -> Signature:
@@ -117,7 +142,7 @@ def _sized(signature: Signature, dims: Mapping[str, int]) -> Signature:
 
 def _read_named(words: str, signature: Signature, note: Note) -> Any:
     source = Source.parse(words)
-    if source.path.suffix.lower() in SUFFIXES:
+    if _readable(source.path):
         return _read_file(source, signature, note)
     if signature.dtype is None and words.startswith(("{", "null")):  # a map, or an empty optional
         with stored.reading(Path(words), "JSON"):
@@ -128,12 +153,12 @@ def _read_named(words: str, signature: Signature, note: Note) -> Any:
         raise InputError(f"Cannot open {missing[0]}: there is no such file.")
     raise InputError(
         f"The value for {signature.name!r} must be a literal such as 0.5 or [1, 2], or a file "
-        f"({' '.join(SUFFIXES)}), but is {words!r}."
+        f"({_KINDS}), but is {words!r}."
     )
 
 
 def _read_file(source: Source, signature: Signature, note: Note) -> Any:
-    if (suffix := source.path.suffix.lower()) in _SHAPELESS:
+    if (suffix := _kind(source.path)) in _SHAPELESS:
         read, options = _SHAPELESS[suffix]
         settings = source.settings(options)
         return read(source.path, replace(signature, shape=settings.get("shape", signature.shape)), settings, note)
@@ -167,8 +192,9 @@ def _match(
 
 def _only(wanted: list[str], source: Source) -> str:
     if len(wanted) != 1:
+        table = " Name its columns after them, or say" if _kind(source.path) in tables.SUFFIXES else " Say"
         raise InputError(
-            f"{source.path} holds one unnamed array, but the model's inputs are: {', '.join(wanted) or 'none'}. "
-            f"Say which it is with {text.control(f'--input NAME={source.spelled}')}."
+            f"{source.path} holds one unnamed array, but the model's inputs are: {', '.join(wanted) or 'none'}."
+            f"{table} which it is with {text.control(f'--input NAME={source.spelled}')}."
         )
     return wanted[0]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from onnxscope import text
@@ -29,25 +29,49 @@ def read_folder(folder: Path) -> dict[str, Array]:
     return arrays
 
 
-def samples(folder: Path, inputs: Collection[str], suffixes: Collection[str]) -> list[Path]:
-    """What `folder` holds, where it is a folder of samples; otherwise nothing."""
-    entries = _listing(folder, "*") if os.path.isdir(folder) else []  # noqa: PTH112  (Path.is_dir may raise)
-    if sets := [entry for entry in entries if re.fullmatch(r"test_data_set_\d+", entry.name) and entry.is_dir()]:
-        return sets
-    files = [entry for entry in entries if entry.suffix.lower() in suffixes and entry.is_file()]
-    if any(file.suffix.lower() == ".pb" or _input_named(file, folder, inputs) for file in files):
-        return []
-    return [file for file in files if file.suffix.lower() not in _NOTES] or files
+def samples(folder: Path, inputs: Collection[str], readable: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
+    """The samples in a folder and below it, and the files that are part of none. One sample's own folder has none."""
+    found: list[Path] = []
+    skipped: list[Path] = []
+    seen: set[Path] = set()
+
+    def visit(place: Path) -> None:
+        seen.add(place.resolve())  # A link may lead back up.
+        entries = _listing(place, "*")
+        sets = [entry for entry in entries if re.fullmatch(r"test_data_set_\d+", entry.name) and entry.is_dir()]
+        if own := set(sets or _named_for(place, inputs, readable)):
+            found.extend(sets or [place] * (place != folder))
+            skipped.extend(entry for entry in entries if not any(path.is_relative_to(entry) for path in own))
+            return
+        for entry in entries:
+            if not entry.is_dir():
+                (found if entry.is_file() and readable(entry) else skipped).append(entry)
+            elif entry.resolve() not in seen:
+                visit(entry)
+
+    if os.path.isdir(folder):  # noqa: PTH112  (Path.is_dir may raise)
+        with stored.reading(folder, "folder"):
+            visit(folder)
+    kept = [path for path in found if path.suffix.lower() not in _NOTES] or found
+    return kept, [path for path in (*skipped, *sorted({*found} - {*kept})) if path.suffix != ".onnx"]
 
 
-def input_files(folder: Path, inputs: Collection[str], order: list[str], suffixes: Collection[str]) -> dict[str, Path]:
+def _named_for(folder: Path, inputs: Collection[str], readable: Callable[[Path], bool]) -> Iterator[Path]:
+    """The files that make it one sample."""
+    for path in _listing(folder, "**/*" if any("/" in name for name in inputs) else "*"):
+        numbered = path.suffix.lower() == ".pb" and path.parent == folder
+        if (numbered or _input_named(path, folder, inputs)) and path.is_file() and readable(path):
+            yield path
+
+
+def input_files(
+    folder: Path, inputs: Collection[str], order: list[str], readable: Callable[[Path], bool]
+) -> dict[str, Path]:
     """One sample's file for each input: named after it, holding its name, or numbered as in a `test_data_set`."""
     found: dict[str, Path] = {}
-    for path in _listing(folder, "**/*"):
-        if (suffix := path.suffix.lower()) not in suffixes or not path.is_file():
-            continue
+    for path in _named_for(folder, inputs, readable):
         name = _input_named(path, folder, inputs)
-        if suffix == ".pb" and path.parent == folder and not path.stem.startswith("output_"):
+        if path.suffix.lower() == ".pb" and path.parent == folder and not path.stem.startswith("output_"):
             (own,), place = stored.read_proto(path), re.fullmatch(r"input_(\d+)", path.stem)
             name = own if own in inputs else name
             if place and not name:
@@ -71,5 +95,5 @@ def _input_named(path: Path, folder: Path, inputs: Collection[str]) -> str | Non
 def _listing(folder: Path, pattern: str) -> list[Path]:
     """With 2 before 10, and without hidden files, such as the ._ twins that macOS leaves."""
     with stored.reading(folder, "folder"):
-        shown = [path for path in folder.glob(pattern) if not path.name.startswith(".")]
+        shown = [path for path in folder.glob(pattern) if not path.name.startswith(".") and path.name != "__MACOSX"]
     return sorted(shown, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.as_posix()))

@@ -15,7 +15,8 @@ from onnxscope.model.limits import MAX_PIXELS
 from onnxscope.tensors import Array
 
 OPTIONS = ("preset", "size", "fit", "filter", "layout", "order", "scale", "mean", "std", "shape")
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".jfif", ".avif")
+"""The usual ones. A file with another is a picture if Pillow opens it."""
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _CLASSIFIER_SIDE = 224

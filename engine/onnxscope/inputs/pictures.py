@@ -13,19 +13,25 @@ from onnxscope.errors import InputError
 from onnxscope.inputs.stored import reading
 from onnxscope.model.limits import MAX_PIXELS
 
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-"""Pillow hands some others to outside programs."""
+_REFUSED = ("EPS", "IPTC", "WMF", "BUFR", "GRIB", "HDF5", "MPEG")
+"""Pillow knows these, but hands them to outside programs or cannot decode them."""
 _BORDER = 114
+
+
+def is_picture(path: Path) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+            return file.format not in _REFUSED
+    except Exception as error:  # Each of its readers has a look at the file, and fails in its own way.
+        return isinstance(error, Image.DecompressionBombError)
 
 
 def open_picture(path: Path, mode: str) -> tuple[Image.Image, int]:
     """The upright picture, and its value for white: 0 if it holds measurements, which are not scaled."""
     try:
-        with (
-            reading(path, "image"),
-            warnings.catch_warnings(action="ignore"),
-            Image.open(path, formats=_FORMATS) as file,
-        ):
+        with reading(path, "image"), warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+            if file.format in _REFUSED:
+                raise InputError(f"{path} is in the {file.format} format, which is not read. Save it as PNG.")
             _limit(*file.size, str(path))
             image = ImageOps.exif_transpose(file)
             assert image

@@ -3,8 +3,6 @@
 import base64
 import io
 import json
-import math
-import mmap
 import struct
 import zipfile
 import zlib
@@ -53,6 +51,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
         if "Object arrays" in str(error):
             raise InputError(f"{path} holds Python objects, which are never unpickled. Save plain arrays.") from error
+        if "descr is not a valid dtype" in str(error):
+            raise InputError(f"{path} has a type that numpy cannot read back. Save it as float32.") from error
         raise InputError(f"{path} is not a complete {kind} file. Save or copy it again.") from error
 
 
@@ -70,22 +70,21 @@ def read_proto(path: Path) -> dict[str, Array]:
 
 
 def read_safetensors(path: Path) -> dict[str, Array]:
-    with reading(path, "safetensors"), path.open("rb") as file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        start = 8 + int.from_bytes(data[:8], "little")
-        if start > len(data):
-            raise EOFError
-        arrays = {}
-        for name, entry in json.loads(data[8:start]).items():
-            if name != "__metadata__":
-                if entry["dtype"] not in _SAFETENSORS_TYPES:
-                    raise InputError(f"{path} holds {name!r} as {entry['dtype']}, a type that cannot be read.")
-                dtype, (first, end) = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]]), entry["data_offsets"]
-                count = math.prod(map(int, entry["shape"]))
-                if not 0 <= first <= end == first + count * dtype.itemsize:
-                    raise ValueError("offsets and shape disagree")
-                arrays[name] = np.frombuffer(data, dtype, count, start + first).reshape(entry["shape"])
-        return arrays
+    """The library's numpy loader lacks the types that numpy lacks."""
+    from safetensors import SafetensorError, deserialize
+
+    with reading(path, "safetensors"):
+        try:
+            tensors = dict(sorted(deserialize(path.read_bytes())))
+        except SafetensorError as error:
+            raise ValueError from error
+        for name, entry in tensors.items():
+            if entry["dtype"] not in _SAFETENSORS_TYPES:
+                raise InputError(f"{path} holds {name!r} as {entry['dtype']}. Save it as float32 or as integers.")
+        return {
+            name: np.frombuffer(entry["data"], _SAFETENSORS_TYPES[entry["dtype"]]).reshape(entry["shape"])
+            for name, entry in tensors.items()
+        }
 
 
 def read_json(path: Path) -> dict[str, Array]:
@@ -115,7 +114,13 @@ def _numpy(file: IO[bytes], path: Path) -> dict[str, Array]:
     arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise InputError(f"{path} is a zip archive of other things than numpy arrays.")
-    return {name: array.astype(array.dtype.newbyteorder("="), copy=False) for name, array in arrays.items()}
+    return {name: _native(array) for name, array in arrays.items()}
+
+
+def _native(array: Array) -> Array:
+    """numpy saves bfloat16 as two bytes of no type, and no other number in that way."""
+    array = array.view(ml_dtypes.bfloat16) if array.dtype == "V2" else array
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _runner(runs: dict[str, Any], path: Path) -> Any:

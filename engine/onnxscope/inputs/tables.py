@@ -1,9 +1,12 @@
 """Numbers as text: CSV and its kin as spreadsheets and scripts write them, and literals as people type them."""
 
 import csv
+import io
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from onnxscope.inputs.stored import reading
 from onnxscope.model import Signature
 from onnxscope.tensors import Array, is_float
 
+SUFFIXES = (".csv", ".tsv", ".txt")
 OPTIONS = ("shape", "skip", "decimal")
 
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": "", "\ufeff": ""})
@@ -23,21 +27,22 @@ _PLAIN |= {0xFF00 + code: chr(0x20 + code) for code in range(1, 0x5F)}  # the fu
 _COMMENT = re.compile(r"\s*(#+ |#$|```)")
 _FAILED = re.compile(r"#+$|#\S+[!?]$|#?n/a$")
 """What a spreadsheet writes for a value that it lacks. It is no column's name."""
-_WORDS = {"true": 1, "false": 0, **{sign + w: float(sign + w) for sign in ("", "+", "-") for w in ("nan", "inf")}}
-_WORDS |= {"infinity": _WORDS["inf"], "-infinity": _WORDS["-inf"]}
+_TRUTHS = {"true": 1, "false": 0}
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-_NUMBERS = {
-    name: re.compile(rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?([{group} '’]\d\d\d)+)([{mark}]\d*)?(e[-+]?\d+)?", re.ASCII)
-    for name, (mark, group) in _MARKS.items()
-}
+"""The decimal mark, and the one between thousands."""
+_THOUSANDS = {name: re.compile(rf"[-+]?[1-9]\d?\d?([{group} '’]\d\d\d)+") for name, (_, group) in _MARKS.items()}
+_DELIMITERS = ",;\t| "
+_HEADING_LINES = 100
 
 Rows = dict[int, list[str]]
 """Cells, by the number of their line."""
 
 
 def read_table(path: Path, signature: Signature, settings: Mapping[str, Any], note: Callable[[str], None]) -> Any:
-    with reading(path, "text"):
-        content = path.read_text(encoding="utf-8-sig")
+    content = _text(path)
+    lines_of_text = signature.dtype == object and path.suffix.lower() == ".txt"
+    if _is_column(signature) and not lines_of_text and (named := _columns(content, [signature], settings, path, note)):
+        return named[signature.name]
     if signature.dtype == object:
         if not (strings := [line for line in content.split("\n") if line.strip()]):
             raise InputError(f"{path} has no text.")
@@ -45,6 +50,13 @@ def read_table(path: Path, signature: Signature, settings: Mapping[str, Any], no
     if content.lstrip().startswith("["):
         return _nested(content, str(path))
     return _table(content, signature, settings, str(path), note)
+
+
+def read_columns(
+    path: Path, signatures: Sequence[Signature], settings: Mapping[str, Any], note: Callable[[str], None]
+) -> dict[str, Array]:
+    """For a model that takes each column as an input of its own. Empty if no column is named after one."""
+    return _columns(_text(path), signatures, settings, path, note)
 
 
 def literal(words: str, signature: Signature) -> Any:
@@ -68,6 +80,94 @@ def literal(words: str, signature: Signature) -> Any:
         other = whole + part if len(part) == 3 and whole != "0" else f"{whole}.{part}"
         raise InputError(f"{origin}, {words}, could be one number or two. Write {other} or [{whole}, {part}].")
     return _table(words, signature, {}, origin, lambda _: None)
+
+
+def _text(path: Path) -> str:
+    with reading(path, "text"):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def _is_column(signature: Signature) -> bool:
+    return signature.shape is not None and all(dim == 1 for dim in signature.shape[1:])
+
+
+def _columns(
+    content: str, signatures: Sequence[Signature], settings: Mapping[str, Any], path: Path, note: Callable[[str], None]
+) -> dict[str, Array]:
+    names, texts = [each.name for each in signatures], {each.name for each in signatures if each.dtype == object}
+    lines = content.split("\n")
+    start, delimiter, header = _header(lines, names, settings.get("skip", 0), spaces=not texts)
+    if not header:
+        return {}
+    reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = {start + reader.line_num: cells for cells in reader if "".join(cells).strip(" \t\x1a")}  # noqa: B035
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table: {error}.") from error
+    for number, cells in list(rows.items()):
+        if len(cells) != len(header) and _COMMENT.match(delimiter.join(cells)):
+            del rows[number]
+        elif len(cells) != len(header) and len(_trimmed(cells)) != len(_trimmed(header)):
+            if not names[1:]:  # What looked like its name is a word in a title, or its first string.
+                return {}
+            raise InputError(f"{path}, line {number}, has {text.count(len(cells), 'value')} under {len(header)} names.")
+    places = {name: _places(name, header) for name in names}
+    if odd := [name for name in names if len(places[name]) != 1]:
+        raise InputError(
+            f"{path}, line {start}, needs exactly one column named {odd[0]!r}. "
+            f"Rename a column, or give that input with {text.control('--input NAME=FILE_OR_VALUE')}."
+        )
+    if not names[1:] and not texts and not _picks_a_column(signatures[0], len(rows), len(_trimmed(header))):
+        return {}
+    if not rows:
+        raise InputError(f"{path} has no rows below its column names.")
+    numeric = [name for name in names if name not in texts]
+    chosen = {
+        n: [row[places[name][0]].translate(_PLAIN).strip().lower() for name in numeric] for n, row in rows.items()
+    }
+    numbers = _numbers(chosen, settings.get("decimal"), delimiter, str(path))
+    columns = {name: np.array(numbers[i :: len(numeric)]) for i, name in enumerate(numeric)}
+    columns |= {name: np.array([row[places[name][0]] for row in rows.values()], object) for name in texts}
+    unused = [cell for i, cell in enumerate(header) if cell and [i] not in places.values()]
+    others = f" Not used: {text.some(unused)}." if unused else ""
+    note(f"{path.name}: {text.count(len(rows), 'row')}, with the columns taken by name.{others}")
+    return {each.name: _as_column(columns[each.name], each, settings, path) for each in signatures}
+
+
+def _picks_a_column(signature: Signature, rows: int, columns: int) -> bool:
+    """Not where the whole table makes the input, as one row under `x,y,z` does for a vector named x."""
+    first, *others = signature.shape or (1,)
+    return columns > 1 and (first == rows if isinstance(first, int) else rows > 1 or bool(others))
+
+
+def _header(lines: list[str], names: list[str], skip: int, *, spaces: bool) -> tuple[int, str, list[str]]:
+    """The number, the delimiter and the cells of the first line that has the most of these names."""
+    best, most = (0, "", list[str]()), 0
+    for delimiter in _DELIMITERS if spaces else _DELIMITERS.strip(" "):
+        for number, line in enumerate(lines[skip : skip + _HEADING_LINES], skip + 1):
+            if any(name.casefold() in line.casefold() for name in names):
+                with suppress(csv.Error):
+                    reader = csv.reader([line.removeprefix("# ")], delimiter=delimiter, skipinitialspace=True)
+                    cells = [cell.translate(_PLAIN).strip() for cell in next(reader, [])]
+                    if (found := sum(bool(_places(name, cells)) for name in names)) > most:
+                        best, most = (number, delimiter, cells), found
+    return best
+
+
+def _places(name: str, header: list[str]) -> list[int]:
+    exact = [i for i, cell in enumerate(header) if cell == name]
+    return exact or [i for i, cell in enumerate(header) if cell.casefold() == name.casefold()]
+
+
+def _as_column(values: Array, signature: Signature, settings: Mapping[str, Any], path: Path) -> Array:
+    if "shape" in settings:
+        return arrange(values, replace(signature, shape=settings["shape"]), str(path))
+    if signature.shape is not None and not _is_column(signature):
+        raise InputError(
+            f"{path} has one value of {signature.name!r} in each row, but that input is {signature}. "
+            f"After the file's name add its shape, as in ,shape=1x{values.size}."
+        )
+    return values.reshape(-1, *[1] * len((signature.shape or ())[1:]))
 
 
 def _nested(content: str, origin: str) -> Any:
@@ -133,7 +233,11 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    cells = [cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))]
+    cells = next(csv.reader([line.strip(" ")], delimiter=delimiter, skipinitialspace=True))
+    return _trimmed([cell.strip() for cell in cells])
+
+
+def _trimmed(cells: list[str]) -> list[str]:
     return cells[:1] + [cell for i, cell in enumerate(cells[1:], 1) if cell or any(cells[i:])]
 
 
@@ -173,6 +277,17 @@ def _could_be_one_number(lines: list[str], signature: Signature) -> bool:
 
 
 def _grid(rows: Rows, stated: str | None, delimiter: str, origin: str) -> Array:
+    numbers = _numbers(rows, stated, delimiter, origin)
+    first, width = min(rows), len(rows[min(rows)])
+    for number, row in rows.items():
+        if len(row) != width:
+            raise InputError(
+                f"{origin}, line {number}, has {text.count(len(row), 'value')}, but line {first} has {width}."
+            )
+    return np.array(numbers).reshape(len(rows), width)
+
+
+def _numbers(rows: Rows, stated: str | None, delimiter: str, origin: str) -> list[int | float | None]:
     """One decimal mark serves the whole table."""
     cells = [(number, cell) for number, row in rows.items() for cell in row]
     european = delimiter == ";" or any("," in cell for _, cell in cells)
@@ -187,21 +302,17 @@ def _grid(rows: Rows, stated: str | None, delimiter: str, origin: str) -> Array:
                 f"{origin}, line {number}: {cell} could be {value} or {other}. "
                 "After the file's name add ,decimal=point or ,decimal=comma."
             )
-    first, width = min(rows), len(rows[min(rows)])
-    for number, row in rows.items():
-        if len(row) != width:
-            raise InputError(
-                f"{origin}, line {number}, has {text.count(len(row), 'value')}, but line {first} has {width}."
-            )
-    return np.array(readings[0]).reshape(len(rows), width)
+    return readings[0]
 
 
 def _number(cell: str, decimal: str) -> int | float | None:
     """Whole numbers stay whole, since a float would round a large id."""
-    if cell in _WORDS:
-        return _WORDS[cell]
-    if not _NUMBERS[decimal].fullmatch(cell):
-        return None
     mark, group = _MARKS[decimal]
-    plain = re.sub(f"[{group} '’]", "", cell).replace(mark, ".")
-    return int(plain) if re.fullmatch(r"[-+]?\d{1,20}", plain) else float(plain)
+    if thousands := _THOUSANDS[decimal].fullmatch(whole := re.split(f"[{mark}e]", cell)[0]):
+        cell = re.sub(r"[^-\d]", "", thousands[0]) + cell[len(whole) :]
+    if group in cell or "_" in cell:
+        return None
+    try:
+        return int(cell) if cell.lstrip("+-").isdecimal() and len(cell) < 22 else float(cell.replace(mark, "."))
+    except ValueError:
+        return _TRUTHS.get(cell)

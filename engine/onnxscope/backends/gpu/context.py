@@ -66,5 +66,6 @@ def _create(**settings: Any) -> moderngl.Context:
         return moderngl.create_context(**settings)
     except Exception as error:  # glcontext raises plain Exception
         raise DeviceError(
-            f"OpenGL 4.3 is not available ({error}), so the gpu backends cannot run. See `onnxscope doctor`."
+            f"OpenGL 4.3 is not available ({error}), so the gpu backends cannot run. Use the lane cpu or ort-fused, "
+            "or a provider of onnxruntime's such as ort:CoreML or ort:WebGPU. `onnxscope doctor` lists them."
         ) from error

@@ -71,7 +71,7 @@ def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     with writing(path) as file:
-        file.write(page.encode(errors="replace"))
+        file.write(text.visible(page, keep="\n\t").encode(errors="replace"))
 
 
 def _worst_output(record: StepRecord) -> heatmaps.Key | None:
