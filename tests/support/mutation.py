@@ -203,7 +203,7 @@ def damage_recording(data, random):
 
 class Corpus:
     def __init__(self, folder: Path, conformance=False, only=None):
-        self.kinds = {only: 1} if only else {"model": 60, "input": 20, "recording": 20, "lane": 6, "reply": 2}
+        self.kinds = {only: 1} if only else {"model": 60, "input": 20, "recording": 20, "lane": 6, "reply": 4}
         self.own, self.others = models(conformance)
         self.inputs = input_files()
         onnx.save(model_of([node("Neg", ["x"], ["y"])], {"x": PICTURE}, ["y"]), folder / "sound.onnx")
