@@ -110,6 +110,18 @@ class Job:
         feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
         return replace(feeds, remarks=tuple(remarks))
 
+    def all_feeds(self, model: Model) -> dict[str, Feeds]:
+        """Those of each sample, by its label."""
+        from onnxscope import waiting
+        from onnxscope.analysis.samples import naming
+
+        samples, found = self.samples(model), {}
+        for sample in samples:
+            waiting.tell("reading the samples")
+            with naming(sample.label if samples[1:] else ""):
+                found[sample.label] = sample.feeds(model)
+        return found
+
     def lane(self, model: Model, feeds: Feeds) -> Lane:
         """Lane A by itself, keeping no past tensors unless a budget is given."""
         from onnxscope.lanes import budget

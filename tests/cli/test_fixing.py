@@ -7,8 +7,10 @@ import onnx
 import pytest
 
 import onnxscope
+from onnxscope import text
 from onnxscope.analysis.half.convert import to_half
 from onnxscope_resources import demo
+from tests.support import quantised
 from tests.support.control import node
 from tests.support.graphs import model_of, typed
 
@@ -121,3 +123,55 @@ def test_the_command_that_extract_prints_reproduces_the_overflow(cli):
     assert cli(line)[0] == 0
     status, out, _ = cli(f"{line} -b gpu-fp16")
     assert status == 1 and f"Blame: {demo.FAULT} overflows" in out and "Generated" not in out
+
+
+@pytest.fixture
+def twins(tmp_path):
+    model, samples = quantised.encoder()
+    quantised.save(tmp_path, model, quantised.quantised(model, samples, "dynamic"), samples)
+    return model, samples
+
+
+def test_fix_quant_writes_what_it_reports_and_lists_the_nodes(cli, twins, tmp_path):
+    status, out, _ = cli("fix-quant model.onnx twin.onnx -o out.onnx --inputs samples")
+    model, samples = twins
+    assert status == 0 and out.startswith("fixed") and "3 unseen samples" in out and "may do worse" not in out
+    assert f"to {text.error(quantised.error(model, tmp_path / 'out.onnx', samples[2::3]))} (" in out
+    assert "/narrow: " in out and "Outliers in channel 5" in out and "in integers" in out and "latency" in out
+    assert "/narrow" in json.loads(out.partition("quantiser")[2].partition(": ")[2])
+    assert cli("compare model.onnx out.onnx --inputs samples")[0] == 0
+    assert "needs no change" in cli("fix-quant model.onnx out.onnx -o again.onnx --inputs samples")[1]
+
+
+def test_fix_quant_warns_of_few_and_generated_samples_and_keeps_to_a_size(cli, twins, tmp_path):
+    status, out, _ = cli("fix-quant model.onnx twin.onnx -o out.onnx --max-size 14kB")
+    assert status == 0 and "only generated" in out and "others may do worse" in out
+    assert (tmp_path / "twin.onnx").stat().st_size < (tmp_path / "out.onnx").stat().st_size <= 14 << 10
+
+
+def test_no_quantised_fix_exits_1_with_the_best_and_writes_nothing(cli, twins, tmp_path):
+    status, out, _ = cli("fix-quant model.onnx twin.onnx -o out.onnx --inputs samples --tolerance 1e-4")
+    assert status == 1 and out.startswith("no fix: The best that was reached is 0.") and "Nothing was written" in out
+    assert not (tmp_path / "out.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model.onnx twin.onnx -o twin.onnx", "which this run reads"),
+        ("model.onnx twin.onnx -o model.onnx", "which this run reads"),
+        ("twin.onnx model.onnx -o out.onnx", "original first"),
+        ("model.onnx model.onnx -o out.onnx", "is not quantised"),
+        ("model.onnx lost.onnx -o out.onnx", "Cannot open lost.onnx"),
+        ("demo twin.onnx -o out.onnx", "model A's input"),
+        ("model.onnx twin.onnx -o out.onnx --max-size 1kB", "cannot make it smaller"),
+        ("model.onnx twin.onnx -o out.onnx --max-size big", "not a size"),
+        ("model.onnx twin.onnx -o out.onnx --max-size 1MB --tolerance 0.1", "not both"),
+        ("model.onnx twin.onnx -o out.onnx --tolerance -1", "from 0 up"),
+    ],
+)
+def test_bad_requests_to_fix_quant_change_nothing(cli, twins, tmp_path, line, message):
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.onnx")}
+    status, _, err = cli(f"fix-quant {line}")
+    assert status == 2 and message in err
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.onnx")} == before

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import onnxscope
-from onnxscope_app.cli import compare, doctor, extract, fix_fp16, profile, run, window
+from onnxscope_app.cli import compare, doctor, extract, fix_fp16, fix_quant, profile, run, window
 from onnxscope_app.endings import INTERRUPTED
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.command("compare")(compare.command)
 app.command("run")(run.command)
 app.command("profile")(profile.command)
 app.command("fix-fp16")(fix_fp16.command)
+app.command("fix-quant")(fix_quant.command)
 app.command("extract")(extract.command)
 app.command("doctor")(doctor.command)
 

@@ -23,21 +23,16 @@ def command(
     tolerance: Annotated[float, typer.Option(metavar="X", help="Relative error allowed in the outputs.")] = 1e-2,
 ) -> None:
     """Write a float16 model, with what float16 breaks kept in float32."""
-    from onnxscope.analysis.samples import naming
     from onnxscope.formats.models import write_fix
     from onnxscope_app.cli import terminal
 
     model = job.load()
     job.protect(model, output.expanduser())
-    samples, inputs = job.samples(model), {}
-    for sample in samples:
-        with naming(sample.label if samples[1:] else ""):
-            inputs[sample.label] = sample.feeds(model)
     with terminal.progress(len(model.nodes)) as advance:
-        fix = write_fix(model, inputs, output.expanduser(), tolerance, advance)
+        fix = write_fix(model, job.all_feeds(model), output.expanduser(), tolerance, advance)
     _show(fix, output)
-    if samples[0].skipped:
-        terminal.say((samples[0].skipped, "dim"))
+    if skipped := job.samples(model)[0].skipped:
+        terminal.say((skipped, "dim"))
     raise typer.Exit(1 if fix.failure else 0)
 
 

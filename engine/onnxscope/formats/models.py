@@ -1,4 +1,4 @@
-"""The models that onnxscope writes: a half-precision fix, and a test case."""
+"""The models that onnxscope writes: a fix, and a test case."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -29,7 +29,7 @@ def write_fix(
     progress: Progress = lambda _: None,
 ) -> Fix:
     """Finds and verifies a fix. It is written unless its `failure` says why it is none."""
-    check(path, _data_file(path))
+    check_model_path(path)
     fix = find_fix(model, inputs, tolerance, progress)
     if not fix.failure:
         write_model(fix.proto, path)
@@ -55,6 +55,11 @@ def write_case(make: Callable[[], Case], folder: Path) -> Case:
                     file.write(encode(value, name).SerializeToString())
         write_model(case.proto, model)
     return case
+
+
+def check_model_path(path: Path) -> None:
+    """Refuses what `write_model` would. Call it before the search for a fix."""
+    check(path, _data_file(path))
 
 
 def write_model(proto: onnx.ModelProto, path: Path) -> None:

@@ -1,7 +1,7 @@
 """The whole answer in one place: the outputs, the culprits with their causes and remedies, and the coverage."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QUrl
@@ -37,20 +37,21 @@ def fails_in_half(session: Session) -> bool:
 
 
 class VerdictPanel(QWidget):
-    def __init__(self, session: Session, selection: Selection, fix: QAction, case: QAction, inputs: QAction) -> None:
+    def __init__(self, session: Session, selection: Selection, actions: Mapping[str, QAction]) -> None:
         super().__init__()
         self._session, self._selection = session, selection
         self.page = QTextBrowser(openLinks=False)
         self.setMinimumHeight(60)
         self.page.anchorClicked.connect(self._go)
-        self.switch, self.fix, self.inputs = Chip("", self._switch), Chip(fix), Chip(inputs)
+        self.switch = Chip("", self._switch)
+        self.fix, self.mend, self.inputs = (Chip(actions[name]) for name in ("fix", "mend", "inputs"))
         self.case = Chip("Reproducer…", self._go_to_blame)
-        self.case.clicked.connect(case.trigger)
+        self.case.clicked.connect(actions["case"].trigger)
         self.deployed = Chip("Show as deployed", self._deploy)
         self.copy = Chip("Copy", lambda: copy(self.text))
         buttons, layout = QVBoxLayout(), QHBoxLayout(self)
         buttons.setSpacing(4)
-        for button in (self.switch, self.deployed, self.fix, self.inputs, self.case, self.copy):
+        for button in (self.switch, self.deployed, self.fix, self.mend, self.inputs, self.case, self.copy):
             buttons.addWidget(button)
         buttons.addStretch()
         layout.setContentsMargins(8, 0, 10, 0)
@@ -84,6 +85,7 @@ class VerdictPanel(QWidget):
             self.switch: self._cured,
             self.deployed: self._only_whole,
             self.fix: fails_in_half(session),
+            self.mend: report and report.verdict == "mismatch" and report.ranking and not session.recorded,
             self.inputs: report and report.verdict == "inconclusive" and not session.recorded,
             self.case: report and report.blamed and not session.recorded,
             self.copy: report,

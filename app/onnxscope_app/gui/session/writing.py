@@ -5,10 +5,11 @@ from pathlib import Path
 
 from onnxscope import text
 from onnxscope.analysis.extract import Case, extract
+from onnxscope.analysis.repair.quant.result import Point, QuantFix
 from onnxscope.analysis.report import Report
-from onnxscope.analysis.samples import naming
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.schema import View
+from onnxscope.inputs import Feeds
 from onnxscope.model import Node
 from onnxscope_app.gui.session.requests import Engine, RunCommand
 from onnxscope_app.job import Job
@@ -96,15 +97,46 @@ class WriteFix(RunCommand[str]):
     def perform(self, engine: Engine) -> str:
         from onnxscope.formats.models import write_fix
 
-        model, inputs = engine.stepper.model, {}
-        samples = self.job.samples(model)
-        for sample in samples:
-            engine.progress("Reading the samples")
-            with naming(sample.label if samples[1:] else ""):
-                inputs[sample.label] = sample.feeds(model) if samples[1:] else engine.run.feeds
-        fix = write_fix(model, inputs, self.path, self.job.tolerance, engine.progress)
+        fix = write_fix(
+            engine.stepper.model, _samples(engine, self.job), self.path, self.job.tolerance, engine.progress
+        )
         if fix.failure:
             raise InputError(f"{fix.failure}\n\nNothing was written.")
         changes = {"Kept in fp32": [node.name for node in fix.recipe.kept], "Clamped": [*fix.recipe.clamped]}
         lists = (f"{title}: {text.some(names, _NAMED)}." for title, names in changes.items() if names)
         return "\n\n".join([f"Wrote {self.path}.", fix.headline, *lists, *fix.warnings])
+
+
+@dataclass(frozen=True)
+class FindRepair(RunCommand[QuantFix]):
+    caption, failure = "Mending the quantised model", "Cannot mend the model"
+    job: Job
+    tolerance: float | None
+    max_size: int | None
+
+    def perform(self, engine: Engine) -> QuantFix:
+        from onnxscope.analysis.repair.quant.fix import find_quant_fix
+
+        assert self.job.model_b
+        given = engine.stepper.model, Job(self.job.model_b).load(), _samples(engine, self.job)
+        return find_quant_fix(*given, self.tolerance, self.max_size, engine.progress, curve=True)
+
+
+@dataclass(frozen=True)
+class WriteRepair(RunCommand[str]):
+    caption, failure = "Writing the model", "Cannot write the model"
+    fix: QuantFix
+    point: Point
+    path: Path
+
+    def perform(self, engine: Engine) -> str:
+        from onnxscope.formats.models import write_model
+
+        write_model(self.point.draft.proto(), self.path)
+        return f"Wrote {self.path}.\n\n{self.fix.summary(self.point)}"
+
+
+def _samples(engine: Engine, job: Job) -> dict[str, Feeds]:
+    """All of a folder's, or else the inputs that the run has."""
+    model = engine.stepper.model
+    return job.all_feeds(model) if job.samples(model)[1:] else {job.label: engine.run.feeds}

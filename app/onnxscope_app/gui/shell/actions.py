@@ -106,6 +106,12 @@ COMMANDS = {
         lambda w: _live(w) and w.selection.node,
     ),
     "fix": Command("Write an &fp16 model that works…", lambda w: w.exports.fix(), enabled=_live, short="Fix fp16…"),
+    "mend": Command(
+        "&Mend the quantised model…",
+        lambda w: w.exports.repair(),
+        enabled=lambda w: _live(w) and w.session.job.model_b,
+        short="Fix quantisation…",
+    ),
     "notes": Command("Read the n&otes", lambda w: w.show_notes(), enabled=lambda w: w.session.notes, short="Notes"),
     "outliers": Command(
         "Show the &largest value of the node's input",

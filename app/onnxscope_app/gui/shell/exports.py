@@ -1,4 +1,4 @@
-"""Asks where to write a half-precision fix, a reproducer, a recording, a report or a trace, and says how it went."""
+"""Asks where to write a fix, a reproducer, a recording, a report or a trace, and says how it went."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QMessageBox, QWidget
 
+from onnxscope.analysis.repair.quant.result import Point, QuantFix
 from onnxscope.debugger import Run
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.container import SUFFIX
@@ -20,7 +21,8 @@ from onnxscope_app.gui.dialogs.limits import RecordingDialog
 from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.requests import Command
 from onnxscope_app.gui.session.session import Session
-from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteTrace, WriteTried
+from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteRepair, WriteTrace, WriteTried
+from onnxscope_app.gui.shell.repair import RepairDialog
 
 
 class Exports:
@@ -34,6 +36,16 @@ class Exports:
 
     def tried(self) -> None:
         self._ask("Write the tried nodes as a model", "ONNX models", "-tried.onnx", WriteTried)
+
+    def repair(self) -> None:
+        def write(fix: QuantFix, point: Point) -> None:
+            def command(path: Path) -> WriteRepair:
+                dialog.accept()
+                return WriteRepair(fix, point, path)
+
+            self._ask("Write the mended model", "ONNX models", "-mended.onnx", command, dialog)
+
+        (dialog := RepairDialog(self._window, self._session, write)).open()
 
     def reproducer(self, node: Node | None, step: int | None, last: Node | None = None) -> None:
         if node:
@@ -58,7 +70,9 @@ class Exports:
     def trace(self) -> None:
         self._ask("Export a trace", "Chrome traces", "-trace.json", WriteTrace)
 
-    def _ask(self, title: str, kind: str, ending: str, command: Callable[[Path], Command[str]]) -> None:
+    def _ask(
+        self, title: str, kind: str, ending: str, command: Callable[[Path], Command[str]], parent: QWidget | None = None
+    ) -> None:
         """Suggests the model's name with `ending`."""
         session = self._session
         model, suffix = session.model, ending.rpartition(".")[2]
@@ -70,14 +84,16 @@ class Exports:
             else:
                 self._write(command(Path(name)))
 
-        choose_file(self._window, title, f"{kind} (*.{suffix})", chosen, Path(model.name).stem + ending, suffix=suffix)
+        choose_file(
+            parent or self._window, title, f"{kind} (*.{suffix})", chosen, Path(model.name).stem + ending, suffix=suffix
+        )
 
     def _write(self, command: Command[str]) -> None:
         self._session.perform(command, partial(self._announce, command))
 
     def _announce(self, command: Command[str], message: str) -> None:
         box = tell(self._window, "Written", message, QMessageBox.Icon.Information)
-        if isinstance(command, WriteFix | WriteTried):
+        if isinstance(command, WriteFix | WriteRepair | WriteTried):
             # On the CPU: `gpu-fp16` would round the very nodes that the fix keeps in float32.
             job = replace(self._session.job, b=CPU, model_b=str(command.path))
             compare = box.addButton("Compare with it", QMessageBox.ButtonRole.AcceptRole)

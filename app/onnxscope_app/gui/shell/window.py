@@ -86,7 +86,7 @@ class Window(QMainWindow):
         chips = ("fp32", "as_a", "attribute"), ("follow", "edit", "save")
         self.inspector = Inspector(session, selection, [[commands[name] for name in line] for line in chips])
         self.path, self.layers = PathPanel(session), LayersPanel(session)
-        self.verdict = VerdictPanel(session, selection, commands["fix"], commands["case"], commands["inputs"])
+        self.verdict = VerdictPanel(session, selection, commands)
         self.suspects = SuspectsPanel(session, selection)
         self.breakpoints = BreakpointsPanel(session, selection)
         self.stack = StackPanel(session, selection)
@@ -275,6 +275,7 @@ class Window(QMainWindow):
                 "trace",
                 "case",
                 "fix",
+                "mend",
                 "tried",
                 "|",
                 "quit",

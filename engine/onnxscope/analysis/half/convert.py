@@ -95,7 +95,7 @@ class _Target:
 _Scope = MutableMapping[str, _Tensor]
 
 
-class _Names:
+class Names:
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = dict.fromkeys(taken, 0)
 
@@ -112,8 +112,8 @@ class _Writer:
     def __init__(self, model: Model, halves: Halving, clamp: Clamps) -> None:
         self._halves = halves
         self._clamp = clamp
-        self._nodes = _Names()
-        self._tensors = _Names(
+        self._nodes = Names()
+        self._tensors = Names(
             name
             for graph in model.graphs
             for name in (*graph.producers, *graph.weights, *(value.name for value in graph.inputs))

@@ -1,6 +1,6 @@
 """Finds a mixed-precision form of a model whose outputs are within tolerance, and proves it by running it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -10,14 +10,14 @@ import onnx
 from onnxscope import text
 from onnxscope.analysis.half.convert import rewrite
 from onnxscope.analysis.half.plan import Halving, plan
-from onnxscope.analysis.half.search import BOUND, Recipe, Sample, Search
-from onnxscope.analysis.half.trials import Runner
-from onnxscope.analysis.samples import naming
+from onnxscope.analysis.half.search import BOUND, Recipe, Search
+from onnxscope.analysis.repair.samples import Progress, Runner, Sample, doubts
+from onnxscope.analysis.repair.validity import objections
 from onnxscope.debugger.stepper import check_tolerance
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.model import Model, load
-from onnxscope.tensors import Difference, Precision, summarise
+from onnxscope.tensors import Difference, Precision
 from onnxscope.tensors.difference import worst
 
 _MARGINS = 0.8, 0.4, 0.1
@@ -63,7 +63,7 @@ def find_fix(
     model: Model,
     inputs: Mapping[str, Feeds],
     tolerance: float | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = lambda _: None,
 ) -> Fix:
     """`inputs` has each sample by its name. `progress` is called after every node, and may raise to cancel."""
     tolerance = Precision.FP16.tolerance if tolerance is None else tolerance
@@ -74,17 +74,15 @@ def find_fix(
     if not halves:
         raise InputError(f"{model.name} has no float32 node that could be float16.")
     with closing(Runner(progress)) as runner:
-        samples = []
-        for label, feeds in inputs.items():
-            with naming(label if len(inputs) > 1 else ""):
-                samples.append(Sample(label, feeds, runner.judge(model, feeds, tolerance)))
+        precisions = {output.name: Precision.FP16 for output in model.graph.outputs}
+        samples = runner.samples(model, inputs, precisions, tolerance)
         plain = None
         for recipe in _recipes(model, halves, samples, tolerance, progress):
             remaining = {node: halved for node, halved in halves.items() if node not in recipe.kept}
             proto = rewrite(model, remaining, dict.fromkeys(recipe.clamped, BOUND))
             converted = load(proto)
             doing = "Verifying the converted model" if plain else "Trying a plain cast"
-            errors = {s.label: runner.error(converted, s.feeds, s.judge, doing) for s in samples}
+            errors = {s.label: runner.error(converted, s, doing) for s in samples}
             error = worst(errors.values(), tolerance)
             plain = plain or error
             half, single = (_weight_bytes(converted, dtype) for dtype in (np.float16, np.float32))
@@ -98,16 +96,13 @@ def find_fix(
         failure = f"{aim}, {len(recipe.kept):,} of {text.count(len(halves), 'node')}{share} would stay in fp32."
     elif not error.within(tolerance):
         failure = f"The closest model, with {text.count(len(recipe.kept), 'node')} in fp32, is still off: {error}."
-    warnings = tuple(_warnings(model, samples))
-    if (invalid := _invalid(converted)) and _invalid(model):
-        warnings += (f"onnx.checker rejects this model, as it does the original: {invalid}",)
-    elif invalid:
-        failure = f"onnx.checker rejects the converted model: {invalid}"
-    return Fix(recipe, tolerance, plain, errors, len(halves), half, half + single, failure, warnings, proto)
+    invalid, remarks = objections(model, converted)
+    warnings = *doubts(model, samples), *remarks
+    return Fix(recipe, tolerance, plain, errors, len(halves), half, half + single, invalid or failure, warnings, proto)
 
 
 def _recipes(
-    model: Model, halves: Halving, samples: list[Sample], tolerance: float, progress: Callable[[str], None]
+    model: Model, halves: Halving, samples: list[Sample], tolerance: float, progress: Progress
 ) -> Iterator[Recipe]:
     """The plain cast, and then ever more careful ones."""
     tried = [Recipe()]
@@ -122,25 +117,3 @@ def _recipes(
 
 def _weight_bytes(model: Model, dtype: type) -> int:
     return sum(array.nbytes for graph in model.graphs for array in graph.constants.values() if array.dtype == dtype)
-
-
-def _invalid(model: Model) -> str:
-    try:
-        onnx.checker.check_model(model.skeleton, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        return " ".join(str(error).split())[:200]
-    return ""
-
-
-def _warnings(model: Model, samples: list[Sample]) -> Iterator[str]:
-    generated = dict.fromkeys(name for sample in samples for name in sample.feeds.generated or ())
-    if generated:
-        yield (
-            f"The values of {', '.join(generated)} were only generated, and real ones may overflow where these do not. "
-            f"Give real samples with {text.control('--inputs')}."
-        )
-    for sample in samples:
-        found = (summarise(value).statistics for value in sample.judge.expected.values())
-        if any(statistics and statistics.nans for statistics in found):
-            yield f"{model.name} gives NaN in fp32 too{f' on {sample.label}' if samples[1:] else ''}."
-            break

@@ -1,6 +1,6 @@
 """Chooses the constants to clamp and the nodes to keep, by simulated conversions."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,10 +8,9 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.half.convert import constants
 from onnxscope.analysis.half.plan import Halving
-from onnxscope.analysis.half.trials import STANDS_FOR_INFINITY, Harm, Simulator
-from onnxscope.analysis.subsets import smallest
-from onnxscope.analysis.verdict.judge import Judge
-from onnxscope.inputs import Feeds
+from onnxscope.analysis.half.simulator import STANDS_FOR_INFINITY, Harm, Simulator
+from onnxscope.analysis.repair.samples import Progress, Sample
+from onnxscope.analysis.repair.trials import Trials
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Difference, Precision
 from onnxscope.tensors.dtypes import HALF_MAX
@@ -26,13 +25,6 @@ Measure = Node | str
 
 
 @dataclass(frozen=True)
-class Sample:
-    label: str
-    feeds: Feeds
-    judge: Judge
-
-
-@dataclass(frozen=True)
 class Recipe:
     kept: Mapping[Node, str] = field(default_factory=dict)
     """The nodes that stay in float32, each with what float16 does to it, if that is more than rounding."""
@@ -41,21 +33,12 @@ class Recipe:
 
 
 class Search:
-    def __init__(
-        self,
-        model: Model,
-        halves: Halving,
-        samples: Sequence[Sample],
-        progress: Callable[[str], None],
-    ) -> None:
+    def __init__(self, model: Model, halves: Halving, samples: Sequence[Sample], progress: Progress) -> None:
         self.simulator = Simulator(model, halves, progress)
         self._model = model
         self._nodes = list(halves)
-        self._samples = samples
-        self._errors: dict[tuple[int, frozenset[Measure]], Difference] = {}
+        self._trials = Trials[Measure](samples, self._attempt)
         self._harms: dict[int, Harm] = {}
-        self._hard: list[int] = []
-        """The samples that some choice has failed on. Only these take part in the search; the rest check it."""
         self._masks: dict[str, float] = {}
         self._sizes: dict[str, int] = {}
         for name, array in constants(model):
@@ -68,12 +51,7 @@ class Search:
         """One whose outputs are within `bound` on every sample. At worst it keeps every node."""
         clamps = self._safe_clamps(bound)
         self._survey(clamps)
-        chosen: Collection[Measure] = self._overflowing()
-        while (failed := self._first_failure(chosen, bound)) is not None:
-            self._hard.insert(0, self._hard.pop(self._hard.index(failed)) if failed in self._hard else failed)
-            chosen = self._choose(clamps, bound)
-            if not self._passes(chosen, bound):
-                break
+        chosen = self._trials.settle(self._overflowing(), lambda: self._choose(clamps, bound), bound)
         kept = {node: self._reason(node) for node in self._nodes if node in chosen}
         return Recipe(kept, {name: value for name, value in self._masks.items() if name in chosen})
 
@@ -82,16 +60,9 @@ class Search:
         for stage in self._stages():
             # The costliest come first, where pruning begins; a clamp costs nothing at run time.
             optional: list[Measure] = [*(node for node in stage if node not in required), *clamps]
-            if self._passes([*required, *optional], bound):
-                break
-        else:
-            return self._nodes
-        limit = len(self._errors) + _PRUNING * len(self._hard)
-
-        def holds(measures: Collection[Measure]) -> bool:
-            return len(self._errors) < limit and self._passes([*required, *measures], bound)
-
-        return {*required, *(() if holds(()) else smallest(optional, holds))}
+            if self._trials.passes([*required, *optional], bound):
+                return self._trials.prune(required, optional, bound, _PRUNING)
+        return self._nodes
 
     def _stages(self) -> Iterator[list[Node]]:
         """Ever larger sets: none, those that float16 harms, all without weights, then more and more with weights."""
@@ -110,7 +81,7 @@ class Search:
         """Those that change next to nothing while every node is still in float32."""
 
         def safe(names: Collection[str]) -> bool:
-            return not names or self._first_failure([*self._nodes, *names], bound / 10) is None
+            return not names or not self._trials.first_failure([*self._nodes, *names], bound / 10)
 
         return list(self._masks) if safe(self._masks) else [name for name in self._masks if safe([name])]
 
@@ -118,23 +89,14 @@ class Search:
         if not self._harms:
             self._configure(clamps)
             self.simulator.harms = self._harms
-            for sample in self._samples:
+            for sample in self._trials.samples:
                 self.simulator.outputs(self._model, sample.feeds, "Looking for what float16 harms")
             self.simulator.harms = None
 
-    def _first_failure(self, measures: Collection[Measure], bound: float) -> int | None:
-        return next((i for i in range(len(self._samples)) if not self._error(i, measures).within(bound)), None)
-
-    def _passes(self, measures: Collection[Measure], bound: float) -> bool:
-        return all(self._error(index, measures).within(bound) for index in self._hard)
-
-    def _error(self, index: int, measures: Collection[Measure]) -> Difference:
-        key, sample = (index, frozenset(measures)), self._samples[index]
-        if key not in self._errors:
-            self._configure(measures)
-            doing = f"Trial {len(self._errors) + 1}, keeping {text.count(len(self.simulator.keep), 'node')}"
-            self._errors[key] = self.simulator.error(self._model, sample.feeds, sample.judge, doing)
-        return self._errors[key]
+    def _attempt(self, measures: Collection[Measure], sample: Sample) -> Difference:
+        self._configure(measures)
+        doing = f"Trial {len(self._trials) + 1}, keeping {text.count(len(self.simulator.keep), 'node')}"
+        return self.simulator.error(self._model, sample, doing)
 
     def _configure(self, measures: Collection[Measure]) -> None:
         self.simulator.keep = {measure.id for measure in measures if isinstance(measure, Node)}

@@ -12,7 +12,7 @@ from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.debugger import Run, Stepper, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.history import History, Slot
-from onnxscope.model import Node
+from onnxscope.model import Graph, Node
 from onnxscope.operators.table import Trait, operator
 from onnxscope.tensors import Array, is_float, parts, to_host
 from onnxscope.tensors.difference import MASK_LEVEL
@@ -36,14 +36,19 @@ _DEPTH = 8
 _KEPT_BYTES = 64 << 20
 
 
-def keeping(stepper: Run) -> Iterator[StepRecord]:
-    """Runs to the end, and holds on to what the outputs' scales are read from. That saves running lane A again."""
-    graph, room = stepper.model.graph, _KEPT_BYTES
+def near_outputs(graph: Graph) -> set[Node]:
+    """The nodes whose results the outputs' scales are read from."""
     near, names = set[Node](), {output.name for output in graph.outputs}
     for _ in range(_DEPTH + 1):
         nodes = {node for name in names if (node := graph.producers.get(name)) and not node.static} - near
         near |= nodes
         names = {name for node in nodes for name in node.inputs}
+    return near
+
+
+def keeping(stepper: Run) -> Iterator[StepRecord]:
+    """Runs to the end, and holds on to what the outputs' scales are read from. That saves running lane A again."""
+    near, room = near_outputs(stepper.model.graph), _KEPT_BYTES
     for record in stepper.finish():
         if record.node in near and record.a and isinstance(stepper, Stepper):
             for slot in filter(None, stepper.tasks(record.index)["a"].outputs):

@@ -1,20 +1,16 @@
-"""Runs a model node by node on the CPU: as it is, as if it were converted, or watching what float16 would do."""
+"""Runs a model node by node on the CPU, as if it were converted, or watching what float16 would do."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis.half.convert import Clamps, clamped, constants
 from onnxscope.analysis.half.plan import Halved, Halving
-from onnxscope.analysis.verdict.judge import Judge
-from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.analysis.repair.samples import Progress, Runner
 from onnxscope.backends.protocol import Result
 from onnxscope.errors import NodeError
-from onnxscope.inputs import Feeds
-from onnxscope.lanes.history import History
-from onnxscope.lanes.lane import Lane
 from onnxscope.model import Model, Node
 from onnxscope.tensors import Array, Difference, Precision, Value, difference
 from onnxscope.tensors.difference import worst
@@ -34,44 +30,10 @@ class Harm:
     """It makes or reads a value that does not fit, which is never safe, whether or not the outputs show it."""
 
 
-class Runner(CpuBackend):
-    """The nth random node of a run gets the same numbers, whichever form of the model it is in."""
-
-    def __init__(self, progress: Callable[[str], None]) -> None:
-        super().__init__()
-        self._progress = progress
-        self._seed = 0
-
-    def outputs(self, model: Model, feeds: Feeds, doing: str) -> dict[str, Value]:
-        self._seed = feeds.seed
-        return Lane(model, self, feeds, History(0)).results(lambda *_: self._progress(doing))
-
-    def judge(self, model: Model, feeds: Feeds, tolerance: float) -> Judge:
-        """Holds other forms of the model to this one, as `compare` would."""
-        self._seed, lane = feeds.seed, Lane(model, self, feeds, History(0))
-        lane.run(observe=lambda *_: self._progress("Running in fp32"))
-        return Judge(lane, dict.fromkeys(lane.outputs, Precision.FP16), tolerance)
-
-    def error(self, model: Model, feeds: Feeds, judge: Judge, doing: str) -> Difference:
-        """That of the worst output, which can be held to a tighter bound than the judge's."""
-        try:
-            outputs = self.outputs(model, feeds, doing)
-        except NodeError as error:
-            return Difference(1.0, incomparable=str(error).rstrip("."))
-        gap = judge.worst(outputs)
-        return gap if gap.part else replace(gap, tolerance=None)
-
-    def run(self, node: Node, inputs: Sequence[Value]) -> Result:
-        if node.is_random:
-            self._seed += 1
-            node = replace(node, attributes={**node.attributes, "seed": self._seed})
-        return super().run(node, inputs)
-
-
 class Simulator(Runner):
     """Rounds what a conversion would store in float16. A trial then costs one run, and no new copy of the weights."""
 
-    def __init__(self, model: Model, halves: Halving, progress: Callable[[str], None]) -> None:
+    def __init__(self, model: Model, halves: Halving, progress: Progress) -> None:
         super().__init__(progress)
         self.keep: Collection[int] = ()
         self.clamp: Clamps = {}
