@@ -107,7 +107,7 @@ def _smooths(op: Op) -> bool:
 def describe(site: Site, mend: Mend) -> str:
     weights = [op.weight.coded for op in site.weighted if op.weight]
     if mend.weights is Weights.FLOAT:
-        return "float" if site.products else "float weights"
+        return "float" if site.products else "float weights" if weights else "no quantisation of its result"
     bits = 8 if not weights or mend.weights is Weights.WIDER else weights[0].grid.bits
     per_channel = f"a scale for each {'channel' if site.products else 'row'}"
     words = []

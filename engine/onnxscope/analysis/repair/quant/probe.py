@@ -47,7 +47,7 @@ class Probe:
     def __init__(
         self, lifted: Lifted, sites: Sequence[Site], feeds: Sequence[Mapping[str, Value]], progress: Progress
     ) -> None:
-        """All of `feeds` calibrate, and the first few are probed."""
+        """The first few of `feeds` are probed. Of many, they do not calibrate, so that clipping counts as harm."""
         self._lifted, self._progress = lifted, progress
         self.calibration, self.arithmetic = Calibration(sites), Arithmetic(lifted, sites)
         self._silence = {_noise(name): np.zeros((), site.dtype) for site in sites for name in site.outputs}
@@ -61,15 +61,17 @@ class Probe:
         outputs = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys([*fetched, *self._results.values()])]
         self._session = _Noisy(lifted, self.calibration, sites).draft(inputs, outputs).session()
         self._samples: list[tuple[Mapping[str, Value], Tensors]] = []
-        held = 0
+        held, apart = 0, len(feeds) >= _MOST
         for number, values in enumerate(feeds):
             progress("Calibrating")
             tensors = {**lifted.constants, **values, **self._session.run(fetched, {**values, **self._silence})}
-            self.calibration.add(tensors)
             self.arithmetic.add(tensors)
             held += sum(getattr(tensors[name], "nbytes", 0) for name in kept if name not in given)
-            if not number or (number < _MOST and held < _BYTES and self.arithmetic.total < 1.1 * _MULTIPLICATIONS):
+            fits = number < _MOST and held < _BYTES and self.arithmetic.total < 1.1 * _MULTIPLICATIONS
+            if probed := not number or (fits and not (apart and 3 * number >= len(feeds))):
                 self._samples.append((values, {name: tensors[name] for name in kept}))
+            if not (probed and apart):
+                self.calibration.add(tensors)
 
     @property
     def exact(self) -> Tensors:
