@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -43,7 +44,15 @@ class Job:
     lane_named: bool = field(default=True, compare=False, kw_only=True)
     """The user chose the lane under test, so no other may stand in for it."""
     sample: int = 0
-    """Which one to run, where `inputs_file` is a folder of samples."""
+    """Which one to run, where `inputs_file` is a folder of samples or `prompt` a file."""
+    prompt: str | None = None
+    """Text, or `@FILE`."""
+    prompt_number: int = 0
+    """Which of a file's prompts it is, from 1."""
+    tokenizer: Path | None = None
+    frames: int | None = None
+    carry: Mapping[str, str] = field(default_factory=dict)
+    """For each output that is a state, the input that takes it."""
 
     def load(self) -> Model:
         from onnxscope.formats.recording.container import is_recording
@@ -59,6 +68,7 @@ class Job:
     def files(self, model: Model) -> list[Path]:
         """All that a run of `model` may read."""
         from onnxscope.errors import InputError
+        from onnxscope.inputs import states, tokens
         from onnxscope.inputs.files import files_at
         from onnxscope.inputs.options import Source
 
@@ -68,6 +78,9 @@ class Job:
         paths = [Path(name).expanduser() for name in (*models, *lanes)]
         paths += [Source.parse(words).path for words in (self.inputs_file, *inputs) if words]
         paths += model.data_files
+        config = model.path and model.path.with_name(states.CONFIG)
+        texts = self.tokenizer or tokens.find(model), tokens.prompt_file(self.prompt or ""), config
+        paths += [path for path in texts if path and path.exists()]
         with suppress(InputError):  # the run itself says why a second model does not load
             paths += Job(self.model_b).load().data_files if self.model_b else ()
         return [file for path in paths for file in files_at(path)]
@@ -83,21 +96,34 @@ class Job:
     def label(self) -> str:
         """Tells one sample from another."""
         from onnxscope.inputs.options import Source
+        from onnxscope.inputs.tokens import prompt_file
 
+        if self.prompt is not None and (self.prompt_number or not self.inputs_file):
+            quoted = f"“{textwrap.shorten(self.prompt.removeprefix('@'), 40, placeholder='…')}”"
+            file = prompt_file(self.prompt)
+            return file.name if file else f"prompt {self.prompt_number}, {quoted}" if self.prompt_number else quoted
         if self.inputs_file:
             return self.sample_name or Source.parse(self.inputs_file).path.name
         return "given inputs" if self.inputs else f"seed {self.seed}"
 
     def samples(self, model: Model) -> list[Job]:
-        """A job for each sample where `inputs_file` is a folder of samples; otherwise this one."""
+        """A job for each sample in a folder of samples or a file of prompts; otherwise this one."""
+        from onnxscope.errors import InputError
         from onnxscope.inputs.files import find_samples
+        from onnxscope.inputs.tokens import prompt_file, read_prompts
 
         paths, skipped = find_samples(model, self.inputs_file) if self.inputs_file else ({}, "")
         whole = replace(self, skipped=self.skipped or skipped)
-        return [replace(whole, inputs_file=path, sample_name=name) for name, path in paths.items()] or [whole]
+        if not (self.prompt and prompt_file(self.prompt)):
+            return [replace(whole, inputs_file=path, sample_name=name) for name, path in paths.items()] or [whole]
+        if paths:
+            raise InputError("Samples come either from a folder or from a file of prompts, not from both.")
+        lines = (f"@{line}" if line.startswith("@") else line for line in read_prompts(self.prompt))
+        return [replace(self, prompt=line, prompt_number=number) for number, line in enumerate(lines, 1)]
 
     def feeds(self, model: Model) -> Feeds:
         from onnxscope.inputs import prepare, read_inputs
+        from onnxscope.inputs.tokens import read_prompts
         from onnxscope_resources import demo
 
         model.require_weights()
@@ -107,8 +133,17 @@ class Job:
         remarks = [f"Used {chosen.label}, {which} of {len(samples):,} samples in {self.label}."] if samples[1:] else []
         remarks += filter(None, [chosen.skipped])
         given = read_inputs(model, chosen.inputs_file, self.inputs, self.dims, remarks.append)
-        feeds = prepare(model, {**demo.inputs(), **given} if self.model == DEMO else given, self.dims, self.seed)
-        return replace(feeds, remarks=tuple(remarks))
+        feeds = prepare(
+            model,
+            {**demo.inputs(), **given} if self.model == DEMO else given,
+            self.dims,
+            self.seed,
+            prompt=None if chosen.prompt is None else read_prompts(chosen.prompt)[0],
+            tokenizer=self.tokenizer,
+            frames=self.frames,
+            carry=self.carry,
+        )
+        return replace(feeds, remarks=(*remarks, *feeds.remarks))
 
     def all_feeds(self, model: Model) -> dict[str, Feeds]:
         """Those of each sample, by its label."""
@@ -131,7 +166,8 @@ class Job:
 
     def run(self, model: Model) -> Run:
         """A recording plays as it was made, and any other model is computed."""
-        if model.recorded and not (self.inputs_file or self.inputs or self.dims or self.model_b):
+        fed = self.inputs_file or self.inputs or self.dims or self.prompt or self.frames or self.carry
+        if model.recorded and not (fed or self.model_b):
             from onnxscope.formats.recording.load import Recording
             from onnxscope.formats.recording.playback import Playback
 

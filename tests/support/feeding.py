@@ -33,7 +33,11 @@ def wav(samples, encoding, bits, channels=1, extensible=False):
     """With an odd-sized chunk before the samples, as editors leave."""
     width = channels * bits // 8
     form = struct.pack("<HHIIHH", 0xFFFE if extensible else encoding, channels, 8000, 8000 * width, width, bits)
-    form += struct.pack("<HHIH14x", 22, bits, 0, encoding) if extensible else b""
+    form += (
+        struct.pack("<HHIH", 22, bits, 0, encoding) + bytes.fromhex("000000001000800000aa00389b71")
+        if extensible
+        else b""
+    )
     chunks = {b"fmt ": form, b"LIST": b"odd", b"data": np.asarray(samples).tobytes()}
     body = b"".join(name + struct.pack("<I", len(data)) + data + bytes(len(data) % 2) for name, data in chunks.items())
     return b"RIFF" + struct.pack("<I", len(body) + 4) + b"WAVE" + body

@@ -18,9 +18,12 @@ _LANE_B = "The lane under test: the same choices, or none. By default gpu; ort-f
 _MODEL = Argument(metavar="MODEL", help=f"An .onnx file, or `{DEMO}` for the built-in model.", show_default=False)
 _INPUTS = "Inputs by name (.npz, .safetensors, .json, a folder), a folder of samples, or the only input's file."
 _INPUT = (
-    "One input: a literal, or an array, table, image, WAV or raw file. Options follow its name, as in "
-    "photo.jpg,imagenet or photo.jpg,bgr,nhwc,size=480x640,scale=1/255,mean=0.5,std=0.5 or data.bin,shape=2x8."
+    "One input: a literal, or an array, table, image, sound or raw file. Options follow its name, as in "
+    "photo.jpg,imagenet or photo.jpg,bgr,nhwc,size=480x640,scale=1/255,mean=0.5,std=0.5 or data.bin,shape=2x8 or "
+    "speech.wav,rate=16000,chunk=512."
 )
+_PROMPT = "Text for a language model. @FILE is a sample for each line."
+_TOKENIZER = "By default the tokenizer.json beside or above the model."
 
 Fields = dict[str, Any]
 Command = Callable[..., None]
@@ -59,6 +62,8 @@ def two_lanes(
 def running(
     inputs: Annotated[Path | None, Option(metavar="FILE", help=_INPUTS)] = None,
     input: Annotated[list[str] | None, Option(metavar="NAME=FILE_OR_VALUE", help=_INPUT)] = None,
+    prompt: Annotated[str | None, Option(metavar="TEXT|@FILE", help=_PROMPT)] = None,
+    tokenizer: Annotated[Path | None, Option(metavar="FILE", help=_TOKENIZER)] = None,
     dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="The size of a symbolic dimension.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="For generated inputs and random operators.")] = 0,
     memory: Annotated[str | None, Option(metavar="SIZE", help="Budget for past tensors, such as 512MB.")] = None,
@@ -70,6 +75,8 @@ def running(
     return {
         "inputs_file": inputs,
         "inputs": _assignments("--input", input, "image=photo.npy"),
+        "prompt": prompt,
+        "tokenizer": tokenizer and tokenizer.expanduser(),
         "dims": {name: int(size) for name, size in dims.items()},
         "seed": seed,
         "memory": memory,

@@ -1,22 +1,29 @@
 """Checks the given inputs against the model, and generates the rest."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onnxscope import text
 from onnxscope.errors import InputError
-from onnxscope.inputs import generate
+from onnxscope.inputs import generate, roles, series, states, tokens
+from onnxscope.inputs.series import Decoder, Series
 from onnxscope.inputs.shapes import with_unit_axes
-from onnxscope.model import Model, Signature
+from onnxscope.inputs.sound import Sound
+from onnxscope.inputs.tokens import Vocabulary
+from onnxscope.model import Graph, Model, Node, Signature
 from onnxscope.tensors import Array, DType, Value, is_float, is_numeric
 
 
 @dataclass(frozen=True)
 class Feeds:
     values: Mapping[str, Value]
+    """Of the first frame, where there are several."""
     seed: int = 0
     """For the generated inputs, and for the model's random operators."""
     generated: Mapping[str, str] | None = None
@@ -25,23 +32,53 @@ class Feeds:
     """The symbolic dimensions that nothing fixed, with the sizes chosen."""
     remarks: tuple[str, ...] = ()
     """What was chosen in reading the given inputs."""
+    series: Series | None = None
+    vocabulary: Vocabulary | None = None
+    rates: Mapping[str, int] = field(default_factory=dict)
+    """Of the inputs that are sound, in hertz."""
 
     @property
     def notes(self) -> list[str]:
         notes = list(self.remarks)
         if self.generated:
-            made = "; ".join(f"{name}: {description}" for name, description in self.generated.items())
-            notes.append(f"Generated from seed {self.seed}: {made}.")
+            notes.append(f"Generated from seed {self.seed}: {_listed(self.generated)}.")
         if self.assumed:
             sizes = ", ".join(f"{name}={size}" for name, size in self.assumed.items())
             notes.append(f"Assumed {sizes}; change with {text.control('--dim NAME=N')}.")
         return notes
 
+    def guessed_for(self, graph: Graph, node: Node) -> str:
+        """A sentence for a node that has failed, if generated inputs reach it."""
+        needed = set[str]()
+        for each in reversed(graph.nodes):
+            within = (inner for body in each.bodies.values() for inner in body.walk())
+            if each is node or node in within or not needed.isdisjoint(each.outputs):
+                needed.update(each.reads)
+        guessed = {name: how for name, how in (self.generated or {}).items() if name in needed}
+        advice = "Give real ones with --input NAME=FILE_OR_VALUE, or their sizes with --dim NAME=N."
+        return f"It depends on inputs that were guessed: {_listed(guessed)}. {advice}" if guessed else ""
+
+
+def _listed(generated: Mapping[str, str]) -> str:
+    """Those that are alike go together, as a decoder has a hundred."""
+    alike: dict[str, list[str]] = {}
+    for name, description in generated.items():
+        alike.setdefault(description, []).append(name)
+    return "; ".join(f"{text.some(names)}: {description}" for description, names in alike.items())
+
 
 def prepare(
-    model: Model, given: Mapping[str, Any] | None = None, dims: Mapping[str, int] | None = None, seed: int = 0
+    model: Model,
+    given: Mapping[str, Any] | None = None,
+    dims: Mapping[str, int] | None = None,
+    seed: int = 0,
+    *,
+    prompt: str | None = None,
+    tokenizer: Path | None = None,
+    frames: int | None = None,
+    carry: Mapping[str, str] | None = None,
 ) -> Feeds:
-    given, dims, graph = given or {}, dict(dims or {}), model.graph
+    given, dims, carry, graph = dict(given or {}), dict(dims or {}), dict(carry or {}), model.graph
     signatures = {signature.name: signature for signature in graph.inputs}
     required = [signature for signature in graph.inputs if signature.name not in graph.weights]
     if unknown := given.keys() - signatures.keys():
@@ -50,24 +87,110 @@ def prepare(
     symbols = dict.fromkeys(name for signature in required for name in generate.symbols(signature) if name)
     if unknown := dims.keys() - symbols.keys():
         raise InputError(f"{model.name} has no dimension {min(unknown)!r}. It has: {', '.join(symbols) or 'none'}.")
+    states.check(model, carry)
 
+    config = states.Config.of(model)
+    caches, likely = states.caches(graph, config), states.proposed(graph)
+    decoder = Decoder.of(graph, config, cached=bool(caches or carry))
+    ids = decoder.ids if decoder else roles.ids(graph, required)
+    vocabulary = _vocabulary(model, tokenizer, needed=prompt is not None) if ids or tokenizer else None
+    remarks = []
+    if prompt is not None:
+        left = [generate.sized(signature, dims) for signature in required if signature.name not in given]
+        encoded, remark = tokens.encode(model, prompt, vocabulary, left)
+        given, remarks = given | encoded, [remark]
+    rates = {name: value.rate for name, value in given.items() if isinstance(value, Sound)}
+    kept = {*caches.values(), *likely.values(), *carry.values(), *states.initial_states(graph)}
+    setting = generate.Setting(model, config, ids, set(caches.values()), kept, next(iter(rates.values()), None))
+    chunks = {name: cut for name, value in given.items() if (cut := _chunks(signatures[name], value, frames))}
+    count = series.length(frames, [len(cut) for cut in chunks.values()])
+
+    given |= {name: cut[0] for name, cut in chunks.items()}
+    values, sizes, fills = _take(signatures, given, dims, ids)
+    missing = [signature for signature in required if signature.name not in given]
+    assumed = generate.choose_sizes(setting, [*missing, *fills], sizes)
+    sizes, generated = sizes | assumed, {}
+    for signature, number in fills.items():
+        values[signature.name] = convert(signature, generate.filled(signature, sizes, number))
+    for signature in missing:
+        values[signature.name], generated[signature.name] = generate.value(setting, signature, sizes, seed)
+    feeds = Feeds(values, seed, generated, assumed, tuple(filter(None, remarks)), None, vocabulary, rates)
+    if count == 1 and not (frames or chunks or (caches and decoder and prompt is not None)):
+        return replace(
+            feeds, remarks=(*feeds.remarks, *["Nothing is carried in one run: add --frames N."] * bool(carry))
+        )
+
+    carry = {output: name for output, name in caches.items() if name not in carry.values()} | carry
+    decoder = None if decoder and decoder.ids.name in (*chunks, *carry.values()) else decoder
+    streams: dict[str, Callable[[int], Value]] = {name: cut.__getitem__ for name, cut in chunks.items()}
+    if clash := streams.keys() & carry.values():
+        raise InputError(f"{min(clash)!r} cannot both come in chunks and take an output.")
+    if not decoder:
+        fresh = (signature for signature in missing if signature.name not in kept)
+        streams |= {each.name: partial(_generated, setting, each, sizes, seed) for each in fresh}
+    elif count > 1:
+        decoder.check(values)
+    if count > 1 and (
+        forgotten := [f"--carry {pair[0]}={pair[1]}" for pair in likely.items() if pair[1] not in carry.values()]
+    ):
+        advice = f"Every frame starts from the same state. To pass it on, add {' '.join(forgotten)}."
+        feeds = replace(feeds, remarks=(*feeds.remarks, advice))
+    return replace(feeds, series=Series(count, carry, streams, decoder, sum(setting.counts(sizes))))
+
+
+def _vocabulary(model: Model, named: Path | None, needed: bool) -> Vocabulary | None:
+    """One that was only found, and is wanted only for labels, must not stop the run."""
+    if named or needed:
+        return Vocabulary.read(path) if (path := named or tokens.find(model)) else None
+    with suppress(InputError):
+        return Vocabulary.read(path) if (path := tokens.find(model)) else None
+    return None
+
+
+def _generated(
+    setting: generate.Setting, signature: Signature, sizes: Mapping[str, int], seed: int, frame: int
+) -> Value:
+    return generate.value(setting, signature, sizes, seed, frame)[0]
+
+
+def _chunks(signature: Signature, value: Any, frames: int | None) -> list[Value]:
+    """An input's value in each frame: sound that is cut, or an array with an axis of frames in front."""
+    if isinstance(value, Sound):
+        return [convert(signature, chunk) for chunk in value.chunks] if value.cut else []
+    if frames and signature.shape is not None:
+        with suppress(TypeError, ValueError):  # It is one number, or else it is refused later.
+            if len(value) > 1 and np.ndim(value[0]) == len(signature.shape):
+                return [convert(signature, chunk) for chunk in value]
+    return []
+
+
+def _take(
+    signatures: Mapping[str, Signature], given: Mapping[str, Any], dims: Mapping[str, int], ids: Signature | None
+) -> tuple[dict[str, Value], dict[str, int], dict[Signature, Array]]:
+    """The values, the sizes that they fix, and the single numbers that are to fill an input."""
     values: dict[str, Value] = {}
-    sizes = dict(dims)
+    sizes, fills = dict(dims), {}
     for name, value in given.items():
-        values[name] = value = convert(signatures[name], value)
+        signature = signatures[name]
+        if (
+            signature.shape
+            and isinstance(value, int | float | np.number | np.bool_ | np.ndarray)
+            and not np.ndim(value)
+        ):
+            fills[signature] = np.asarray(value)
+            continue
+        values[name] = value = convert(signature, value)
         if isinstance(value, np.ndarray):
-            for symbol, size in zip(generate.symbols(signatures[name]), value.shape, strict=False):
+            for symbol, size in zip(generate.symbols(signature), value.shape, strict=False):
                 if symbol and dims.get(symbol, size) != size:
                     raise InputError(
                         f"Input {name!r} has {symbol}={size}, but {text.control('--dim')} says {dims[symbol]}."
                     )
                 sizes.setdefault(symbol, size)
-    missing = [signature for signature in required if signature.name not in given]
-    assumed = generate.choose_sizes(missing, sizes)
-    generated = {}
-    for signature in missing:
-        values[signature.name], generated[signature.name] = generate.value(graph, signature, sizes | assumed, seed)
-    return Feeds(values, seed, generated, assumed)
+    for signature in fills:
+        if signature is ids or with_unit_axes((), signature.shape or ()):  # It is one token, or a list of one.
+            sizes = dict.fromkeys(filter(None, generate.symbols(signature)), 1) | sizes
+    return values, sizes, fills
 
 
 def convert(signature: Signature, value: Any) -> Value:

@@ -13,7 +13,7 @@ from typing import Any
 
 from onnxscope import text
 from onnxscope.errors import InputError
-from onnxscope.inputs import binary, folders, generate, images, stored, tables
+from onnxscope.inputs import binary, folders, generate, images, sound, stored, tables
 from onnxscope.inputs.options import Source
 from onnxscope.model import Model, Signature
 from onnxscope.tensors import Array
@@ -25,7 +25,7 @@ _SHAPELESS: dict[str, tuple[Reader, Collection[str]]] = {
     **dict.fromkeys(images.SUFFIXES, (images.read_image, images.OPTIONS)),
     **dict.fromkeys(tables.SUFFIXES, (tables.read_table, tables.OPTIONS)),
     **dict.fromkeys((".bin", ".raw", ".dat"), (binary.read_raw, ("shape", "dtype"))),
-    ".wav": (binary.read_sound, ("shape",)),
+    **dict.fromkeys(sound.SUFFIXES, (sound.read_sound, sound.OPTIONS)),
 }
 """Files that are read for one input, whose type and shape say how, each with the options that it takes."""
 
@@ -49,7 +49,7 @@ def read_inputs(
     `note` is told what was chosen on the user's behalf.
     """
     named, graph = named or {}, model.graph
-    signatures = {signature.name: _sized(signature, dims or {}) for signature in graph.inputs}
+    signatures = {signature.name: generate.sized(signature, dims or {}) for signature in graph.inputs}
     required = [name for name in signatures if name not in graph.weights]
     if unknown := named.keys() - signatures.keys():
         raise InputError(
@@ -61,10 +61,12 @@ def read_inputs(
     source, wanted = Source.parse(file), [name for name in required if name not in named]
     if os.path.isdir(source.path):  # noqa: PTH112  (Path.is_dir may raise)
         files = folders.input_files(source.path, signatures, required, _readable)
-        pictures = {path for path in files.values() if path.suffix.lower() in images.SUFFIXES}
-        source.settings(images.OPTIONS if pictures else ())
+        kinds = (kind for kind in (images, sound) if any(f.suffix.lower() in kind.SUFFIXES for f in files.values()))
+        kind = next(kinds, None)
+        source.settings(kind.OPTIONS if kind else ())
+        meant = {path for path in files.values() if kind and path.suffix.lower() in kind.SUFFIXES}
         return values | {
-            name: _read_file(Source(path, source.options if path in pictures else ""), signatures[name], note)
+            name: _read_file(Source(path, source.options if path in meant else ""), signatures[name], note)
             for name, path in files.items()
             if name not in named
         }
@@ -131,13 +133,6 @@ def _kind(path: Path) -> str:
 
 def _readable(path: Path) -> bool:
     return _kind(path) in SUFFIXES
-
-
-def _sized(signature: Signature, dims: Mapping[str, int]) -> Signature:
-    if signature.shape is None:
-        return signature
-    symbols = zip(generate.symbols(signature), signature.shape, strict=True)
-    return replace(signature, shape=tuple(dims.get(symbol) or dim for symbol, dim in symbols))
 
 
 def _read_named(words: str, signature: Signature, note: Note) -> Any:

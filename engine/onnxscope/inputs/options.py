@@ -57,6 +57,19 @@ def _dims(words: str) -> tuple[int, ...]:
     return dims
 
 
+def _count(word: str) -> int:
+    (count,) = _dims(word)
+    return count
+
+
+def _rate(word: str) -> int:
+    """Below 1,000 it can only be kilohertz that lack their unit."""
+    hertz = _number(word.removesuffix("hz").removesuffix("k")) * (1000 if "k" in word else 1)
+    if not 1000 <= hertz <= 1e6:
+        raise ValueError(word)
+    return round(hertz)
+
+
 def _dtype(word: str) -> np.dtype[Any]:
     if not re.fullmatch(r"bool|(u?int|b?float)\d+|[<>][iuf]\d", word):
         raise ValueError(word)
@@ -71,6 +84,8 @@ _VALUES: dict[str, tuple[Callable[[str], Any], str]] = {
     "std": (_numbers, "0.229,0.224,0.225"),
     "dtype": (_dtype, "float16"),
     "skip": (int, "1"),
+    "rate": (_rate, "16000"),
+    "chunk": (_count, "512"),
 }
 EXAMPLES = {name: example for name, (_, example) in _VALUES.items()}
 
