@@ -115,7 +115,7 @@ class Debugger:
     @property
     def call_stack(self) -> list[str]:
         """The If, Loop, Scan and function calls around the step at the cursor, outermost first."""
-        return [str(frame) for frame in self._stepper.current.frames] if self._stepper.current else []
+        return [str(level) for level in self._stepper.current.stack] if self._stepper.current else []
 
     def step(self) -> NodeReport | None:
         """Runs the next node, with all of its body if it has one."""

@@ -58,7 +58,7 @@ def test_its_steps_and_its_verdict(playback):
     body = [*iteration("negate"), *iteration("add"), *iteration("add")]
     names = ["start", *body, "loop", "end", "amplify", "look up", "pair", "echo", "scores"]
     assert [record.node.name for record in playback.records] == names
-    assert list(map(str, playback.records[12].frames)) == ["loop iteration 1", "call function"]
+    assert list(map(str, playback.records[12].stack)) == ["loop iteration 1", "call function"]
     report, step = conclude(playback), playback.records[24]
     assert (report.verdict, report.blame, report.tolerance) == ("mismatch", ["amplify"], 1e-2)
     assert report.backends == {"a": "cpu", "b": "gpu-fp16"} and report.findings[0].step == step.index

@@ -127,7 +127,7 @@ def test_a_reader_that_knows_no_coverage_does_not_say_match(tmp_path):
 def test_the_format_has_a_place_for_every_field_of_the_records():
     """When this fails, add the field to schema.py with a default, and to encode.py and decode.py."""
     stored = {
-        StepRecord: "index node frames a b precision tolerance local accumulated differences incoming note edited",
+        StepRecord: "index node stack a b precision tolerance local accumulated differences incoming note edited",
         LaneRecord: "execution outputs new_nan new_inf",
         Execution: "placement timing reason shaders",
         Timing: "kernel compile transfer",

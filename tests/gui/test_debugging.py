@@ -140,7 +140,7 @@ def test_the_call_stack_lists_each_iteration(open_window):
     user.open_tab("Call stack")
     stack = user.window.stack
     user.press("F11", "F11", "F11")
-    assert cells(stack.frames) == [["loop iteration 1"], ["the main graph"]]
+    assert cells(stack.levels) == [["loop iteration 1"], ["the main graph"]]
     assert [row[1:4] for row in cells(stack.steps)] == [["iteration 0", "2", "2"], ["iteration 1", "4", "4"]]
     user.click_row(stack.steps, 0)
     assert "max 2 2" in user.details

@@ -53,7 +53,7 @@ def command(
             if execution.placement is Placement.FALLBACK:
                 fallbacks[f"{task.node.kind} ({execution.reason})"] += 1
             if archive and everything:
-                prefix = "".join(f"{frame}/" for frame in task.frames)
+                prefix = "".join(f"{level}/" for level in task.stack)
                 for name, slot in zip(task.node.outputs, task.outputs, strict=True):
                     if lane.has(name):
                         archive.add(prefix + name, to_host(lane.history.value(slot)))

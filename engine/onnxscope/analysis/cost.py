@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from onnxscope.debugger import StepRecord
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.model import Model, Node, Signature
 from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.operators.flops import Sizes, Unknown
@@ -39,8 +39,8 @@ class Costs:
         node, lane = record.node, record.a or record.b
         if lane is None:
             return Cost(None, None)
-        inputs = [self._find(name, record.frames) for name in node.inputs]
-        self._scope(record.frames).update(zip(node.outputs, lane.outputs, strict=True))
+        inputs = [self._find(name, record.stack) for name in node.inputs]
+        self._scope(record.stack).update(zip(node.outputs, lane.outputs, strict=True))
         if node.bodies or node.is_constant:  # The steps of a body count for themselves.
             return Cost(0, 0)
         written = [size_of(output) for output in lane.outputs if output]
@@ -55,20 +55,20 @@ class Costs:
             None if None in sizes else sum(filter(None, sizes)),
         )
 
-    def _find(self, name: str, frames: Frames) -> Known | None:
-        scope = self._scope(frames)
-        return scope.get(name) if name in scope or not frames else self._find(name, frames[:-1])
+    def _find(self, name: str, stack: Stack) -> Known | None:
+        scope = self._scope(stack)
+        return scope.get(name) if name in scope or not stack else self._find(name, stack[:-1])
 
-    def _scope(self, frames: Frames) -> dict[str, Known | None]:
-        if not frames:
+    def _scope(self, stack: Stack) -> dict[str, Known | None]:
+        if not stack:
             return self._main
-        owner, label = frames[-1].node, frames[-1].body
+        owner, label = stack[-1].node, stack[-1].body
         if (owner, label) not in self._bodies:
             body = owner.bodies[label]
             self._bodies[owner, label] = {**{value.name: value for value in body.inputs}, **body.weights}
         scope = self._bodies[owner, label]
         if label == "function":
-            arguments = (self._find(name, frames[:-1]) for name in owner.inputs if name)
+            arguments = (self._find(name, stack[:-1]) for name in owner.inputs if name)
             scope.update(zip((value.name for value in owner.bodies[label].inputs), arguments, strict=False))
         return scope
 

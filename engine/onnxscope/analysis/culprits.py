@@ -65,7 +65,7 @@ def _severity(step: StepRecord) -> tuple[bool, bool, float]:
 
 def _right_again(stepper: Stepper) -> set[str]:
     """The tensors that carry no error on, whatever came before them."""
-    steps = (step for step in stepper.records if step.differences and not step.frames)
+    steps = (step for step in stepper.records if step.differences and not step.stack)
     named = ((step, *pair) for step in steps for pair in zip(step.node.outputs, step.differences, strict=True))
     return {name for step, name, gap in named if gap and gap.within(step.tolerance * _ROUNDING)}
 
@@ -87,7 +87,7 @@ def _wrong_in_part(stepper: Stepper, progress: Progress) -> list[int]:
 
     def observe(task: Task, execution: Execution) -> None:
         progress("Looking at each node's parts")
-        if (step := steps.get(task.node)) and not task.frames and (call := stepper.tasks(step.index)[other].call):
+        if (step := steps.get(task.node)) and not task.stack and (call := stepper.tasks(step.index)[other].call):
             inputs, given = ([to_host(lane.history.value(s)) for s in slots] for slots in (task.inputs, task.outputs))
             with suppress(NodeError):
                 if any(gap.part for gap in judged_locally(step, inputs, to_host(list(call.run(inputs)[0])), given)):

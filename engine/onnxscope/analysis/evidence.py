@@ -36,7 +36,7 @@ def loss(stepper: Stepper, record: StepRecord) -> Finding | None:
 
 
 def _finding(stepper: Stepper, record: StepRecord, words: Words) -> Finding:
-    where = f" (in {record.frames[-1]})" if record.frames else ""
+    where = f" (in {record.stack[-1]})" if record.stack else ""
     cause = f"{record.node.name}{where} {words.cause}{_nan_trail(stepper, record)}"
     if changes := [each for each in stepper.overrides if record.node in each.nodes]:
         cause = " ".join([cause, *map(str, changes)])

@@ -130,7 +130,7 @@ def _capture(
             if task.node in inside and visits == visit:
                 slots: dict[str, Slot | None] = dict(zip(task.node.outputs, task.outputs, strict=True))
                 for name in task.node.reads:
-                    binding = lane.find(name, lane.done, task.frames)
+                    binding = lane.find(name, lane.done, task.stack)
                     slots[name] = binding.slot if binding else None
                 for name, slot in slots.items():
                     if slot and name in names:

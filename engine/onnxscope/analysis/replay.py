@@ -32,7 +32,7 @@ def harmful(
             return False
 
     # In a body, only a node's worst step is known.
-    cleared = [step for step in steps[:_MOST] if not step.frames and right([step])]
+    cleared = [step for step in steps[:_MOST] if not step.stack and right([step])]
     if len(cleared) == len(steps) or (cleared[1:] and not right(cleared)):
         return steps
     return [step for step in steps if not any(step is other for other in cleared)]

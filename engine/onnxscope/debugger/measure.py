@@ -57,7 +57,7 @@ class Measurer:
         precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         lanes = self._lane(a), self._lane(b)
-        record = partial(StepRecord, index, task.node, task.frames, *lanes, precision, tolerance, edited=edited)
+        record = partial(StepRecord, index, task.node, task.stack, *lanes, precision, tolerance, edited=edited)
         other = b[0] if b else failed
         if not (a and other):
             return record()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.backends import Execution, Placement
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, Precision, Summary
 
@@ -29,7 +29,7 @@ class LaneRecord:
 class StepRecord:
     index: int
     node: Node
-    frames: Frames
+    stack: Stack
     """The call stack, outermost first; empty in the main graph."""
     a: LaneRecord | None
     b: LaneRecord | None

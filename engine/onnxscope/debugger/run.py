@@ -11,7 +11,7 @@ from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.records import LaneName, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.matching import Matching
 from onnxscope.lanes.overrides import Override
@@ -88,12 +88,12 @@ class Run(ABC):
 
     def step_over(self) -> Motion:
         """One node at the current depth, with all the steps of its body."""
-        depth = len(self._frames(self.cursor))
-        return self._until(lambda record: len(record.frames) <= depth)
+        depth = len(self._stack(self.cursor))
+        return self._until(lambda record: len(record.stack) <= depth)
 
     def step_out(self) -> Motion:
-        depth = len(self._frames(self.cursor))
-        return self._until(lambda record: len(record.frames) < depth)
+        depth = len(self._stack(self.cursor))
+        return self._until(lambda record: len(record.stack) < depth)
 
     def run(self) -> Motion:
         return self._until(lambda record: False)
@@ -102,7 +102,7 @@ class Run(ABC):
         """Until the node's next step is done, or back to its last one if it has no more."""
         done = [record.index for record in self.records[: self.cursor] if record.node is node]
         if done:
-            outermost = next((frame.node for frame in self.records[done[-1]].frames), node)
+            outermost = next((level.node for level in self.records[done[-1]].stack), node)
             if any(record.node is outermost for record in self.records[done[-1] : self.cursor]):
                 return self.jump(done[-1] + 1)
         return self._until(lambda record: record.node is node)
@@ -119,9 +119,9 @@ class Run(ABC):
 
     def step_back(self) -> None:
         """Undoes a step over: the steps of a body go with their node's."""
-        depth = len(self._frames(self.cursor))
+        depth = len(self._stack(self.cursor))
         self.cursor, self.hit = max(self.cursor - 1, 0), None
-        while len(self._frames(self.cursor)) > depth:
+        while len(self._stack(self.cursor)) > depth:
             self.cursor -= 1
 
     # Values. `step` is the index of a record; by default, the one at the cursor.
@@ -150,8 +150,8 @@ class Run(ABC):
             if self.hit or arrived(record):
                 return
 
-    def _frames(self, cursor: int) -> Frames:
-        return self.records[cursor - 1].frames if cursor else ()
+    def _stack(self, cursor: int) -> Stack:
+        return self.records[cursor - 1].stack if cursor else ()
 
     def _require(self, lane: LaneName) -> None:
         if lane not in self.lanes:

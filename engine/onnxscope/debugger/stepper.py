@@ -153,7 +153,7 @@ class Stepper(Run):
             slot = self.lanes[lane].constant(array)
         else:
             slot = self.lanes[lane].replacement(name, array)
-        self.edits.append(Edit(lane, name, binding.frames, slot, description, self.lanes[lane].original(binding.slot)))
+        self.edits.append(Edit(lane, name, binding.stack, slot, description, self.lanes[lane].original(binding.slot)))
         return self._replay()
 
     def override(self, override: Override) -> Motion:
@@ -211,8 +211,8 @@ class Stepper(Run):
     def _due(self) -> dict[LaneName, Task]:
         """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
         tasks = {name: lane.pending for name, lane in self.lanes.items() if lane.pending}
-        if len({(task.node, task.frames) for task in tasks.values()}) > 1:
-            name = max(tasks, key=lambda name: len(tasks[name].frames))
+        if len({(task.node, task.stack) for task in tasks.values()}) > 1:
+            name = max(tasks, key=lambda name: len(tasks[name].stack))
             return {name: tasks[name]}
         return tasks
 
@@ -229,7 +229,7 @@ class Stepper(Run):
                 failure = str(error)
         if not ran:
             task = due["b"]
-            record = StepRecord(len(self.records), task.node, task.frames, None, None, self.precision, 0.0)
+            record = StepRecord(len(self.records), task.node, task.stack, None, None, self.precision, 0.0)
         else:
             record = self.measurer.record(len(self.records), ran.get("a"), ran.get("b"), due["b"] if failure else None)
         if self.edits and any(record.node in self.lanes[name].ways for name in due):
@@ -248,7 +248,7 @@ class Stepper(Run):
         try:
             move()
             # Inside a body that it does not have, lane B only borrows A's nodes, which is nothing to look at.
-            while name == "b" and (lane := self.lanes[name]).matching and lane.pending and lane.pending.frames:
+            while name == "b" and (lane := self.lanes[name]).matching and lane.pending and lane.pending.stack:
                 lane.execute()
                 lane.advance()
         except NodeError as error:
@@ -265,11 +265,11 @@ class Stepper(Run):
         self._require(lane)
         cursor = self.cursor if step is None else step + 1
         done = self._done[cursor - 1][lane] if cursor else 0
-        binding = self.lanes[lane].find(name, done, self._frames(cursor))
+        binding = self.lanes[lane].find(name, done, self._stack(cursor))
         producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
         if not (binding or producer):
             raise InputError(f"{self.model.name} has no tensor {name!r}.")
-        if lane == "b" and self.matching and ((binding and binding.frames) or not self.lanes[lane].has(name)):
+        if lane == "b" and self.matching and ((binding and binding.stack) or not self.lanes[lane].has(name)):
             raise InputError(f"Lane B has no tensor that matches {name!r}.")
         if not binding:
             raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet: it comes from {producer}.")

@@ -61,10 +61,10 @@ def read_inputs(
     source, wanted = Source.parse(file), [name for name in required if name not in named]
     if os.path.isdir(source.path):  # noqa: PTH112  (Path.is_dir may raise)
         files = folders.input_files(source.path, signatures, required, _readable)
-        kinds = (kind for kind in (images, sound) if any(f.suffix.lower() in kind.SUFFIXES for f in files.values()))
-        kind = next(kinds, None)
-        source.settings(kind.OPTIONS if kind else ())
-        meant = {path for path in files.values() if kind and path.suffix.lower() in kind.SUFFIXES}
+        found = {path.suffix.lower() for path in files.values()}
+        medium = next((each for each in (images, sound) if found.intersection(each.SUFFIXES)), None)
+        source.settings(medium.OPTIONS if medium else ())
+        meant = {path for path in files.values() if medium and path.suffix.lower() in medium.SUFFIXES}
         return values | {
             name: _read_file(Source(path, source.options if path in meant else ""), signatures[name], note)
             for name, path in files.items()

@@ -22,7 +22,7 @@ _GRACE = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Frame:
+class Level:
     """One level of the call stack."""
 
     node: Node
@@ -33,7 +33,7 @@ class Frame:
         return f"{self.node.name} {self.body if self.iteration is None else f'iteration {self.iteration}'}"
 
 
-Frames = tuple[Frame, ...]
+Stack = tuple[Level, ...]
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +41,7 @@ class Task:
     """One step of one lane. A node with a body has its step after those of the body."""
 
     node: Node
-    frames: Frames
+    stack: Stack
     inputs: tuple[Slot | None, ...]
     """The node's inputs, and then whatever else a second model reads for it."""
     outputs: tuple[Slot | None, ...]
@@ -79,16 +79,16 @@ class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
-    trips: dict[tuple[Node, Frames], int]
+    trips: dict[tuple[Node, Stack], int]
 
-    def trip_limit(self, loop: Node, frames: Frames) -> int | None: ...
+    def trip_limit(self, loop: Node, stack: Stack) -> int | None: ...
 
     def schedule(self, graph: Graph) -> Sequence[Entry]: ...
 
     def enters(self, node: Node) -> bool:
         """Whether it runs a node's bodies step by step."""
 
-    def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call: ...
+    def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call: ...
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         """The result of an operator that is no step of the model, computed and retained."""
@@ -97,7 +97,7 @@ class Machine(Protocol):
 
     def constant(self, array: Array) -> Slot: ...
 
-    def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
+    def bind(self, stack: Stack, name: str, slot: Slot) -> Slot:
         """Notes that `name` now means `slot`, and returns it or the user's replacement."""
 
 
@@ -107,14 +107,14 @@ Scope = Mapping[str, Slot]
 Outcome = tuple[list[Slot], str]
 
 
-def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: Scope) -> Walk[list[Slot]]:
+def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Scope) -> Walk[list[Slot]]:
     """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
     local: dict[str, Slot] = {}
     scope: Scope = ChainMap(local, dict(outer)) if outer else local
     history = lane.history
 
     def bind(name: str, slot: Slot) -> Slot:
-        local[name] = slot = lane.bind(frames, name, slot)
+        local[name] = slot = lane.bind(stack, name, slot)
         history.retain(slot)
         return slot
 
@@ -129,9 +129,9 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
             made: Sequence[Slot | None]
             if enter and lane.enters(node):
                 call = None
-                made, outcome = yield from enter(_Site(lane, node, frames, scope), *inputs[: len(node.inputs)])
+                made, outcome = yield from enter(_Site(lane, node, stack, scope), *inputs[: len(node.inputs)])
             else:
-                call = lane.call(node, frames, inputs)
+                call = lane.call(node, stack, inputs)
                 made, outcome = call.outputs, ""
             if len(made) == len(node.outputs) == 1 and made[0] and node.outputs[0]:  # The usual case, kept quick.
                 outputs: tuple[Slot | None, ...] = (bind(node.outputs[0], made[0]),)
@@ -142,7 +142,7 @@ def walk(lane: Machine, graph: Graph, frames: Frames, arguments: Scope, outer: S
                 _release(lane, made)
                 if len(outputs) < len(node.outputs):
                     raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
-            yield Task(node, frames, inputs, outputs, call, outcome)
+            yield Task(node, stack, inputs, outputs, call, outcome)
             for name in expiring:
                 if name in local:
                     history.release(local.pop(name))
@@ -160,7 +160,7 @@ class _Site:
 
     lane: Machine
     node: Node
-    frames: Frames
+    stack: Stack
     scope: Scope
 
     def run(self, body: str, arguments: Sequence[Slot | None], iteration: int | None = None) -> Walk[list[Slot]]:
@@ -169,7 +169,7 @@ class _Site:
             raise NodeError(f"{self.node} gives {len(arguments)} values to a body that takes {len(graph.inputs)}.")
         named = {parameter.name: slot for parameter, slot in zip(graph.inputs, arguments, strict=True) if slot}
         captured = {name: self.scope[name] for name in graph.captures}
-        return walk(self.lane, graph, (*self.frames, Frame(self.node, body, iteration)), named, captured)
+        return walk(self.lane, graph, (*self.stack, Level(self.node, body, iteration)), named, captured)
 
     def body(self, name: str) -> Graph:
         if name not in self.node.bodies:
@@ -182,7 +182,7 @@ class _Site:
             raise NodeError(f"{self.node} needs a single value for its condition or trip count.")
         return array.item()
 
-    def stack(self, items: Sequence[Slot], output: int, axis: int = 0) -> Slot:
+    def join(self, items: Sequence[Slot], output: int, axis: int = 0) -> Slot:
         """Joins the values that the body's `output` had along a new axis, and releases them."""
         if not items:
             declared = self.body("body").outputs[output]
@@ -224,7 +224,7 @@ def _loop(
     while (trips is None or len(rows) < trips) and site.scalar(state[0]):
         if len(rows) == MAX_TRIPS:
             raise NodeError(f"{site.node} has not ended after {MAX_TRIPS:,} iterations, which is the limit.")
-        if (usual := lane.trip_limit(site.node, site.frames)) is not None and len(rows) >= 2 * usual + _GRACE:
+        if (usual := lane.trip_limit(site.node, site.stack)) is not None and len(rows) >= 2 * usual + _GRACE:
             raise NodeError(
                 f"{site.node} ends after {text.count(usual, 'iteration')} in lane A, but its condition is still "
                 f"true after {len(rows):,} in lane B, {STOPPED}"
@@ -233,10 +233,10 @@ def _loop(
         _release(lane, state)
         state = results[:carried]
         rows.append(results[carried:])
-    lane.trips[site.node, site.frames] = len(rows)
+    lane.trips[site.node, site.stack] = len(rows)
     lane.history.release(state[0])
     scanned = range(carried, len(site.body("body").outputs))
-    stacks = [site.stack([row[output - carried] for row in rows], output) for output in scanned]
+    stacks = [site.join([row[output - carried] for row in rows], output) for output in scanned]
     return [*state[1:], *stacks], text.count(len(rows), "iteration")
 
 
@@ -259,7 +259,7 @@ def _scan(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
         items = [site.lane.helper("Gather", [tensor, site.lane.literal(row)]) for tensor in tensors]
         rows.append((yield from _scan_once(site, items, row * _length(site, items[-1], 0)))[0])
         _release(site.lane, items)
-    return [site.stack(column, i) for i, column in enumerate(zip(*rows, strict=True))], f"a batch of {len(rows)}"
+    return [site.join(column, i) for i, column in enumerate(zip(*rows, strict=True))], f"a batch of {len(rows)}"
 
 
 def _scan_once(site: _Site, inputs: list[Slot], first_iteration: int) -> Walk[Outcome]:
@@ -290,7 +290,7 @@ def _scan_once(site: _Site, inputs: list[Slot], first_iteration: int) -> Walk[Ou
         rows.append(results[carried:])
     for i in range(len(site.body("body").outputs) - carried):
         column = [row[i] for row in (reversed(rows) if setting("scan_output_directions", i) else rows)]
-        state.append(site.stack(column, carried + i, setting("scan_output_axes", i)))
+        state.append(site.join(column, carried + i, setting("scan_output_axes", i)))
     return state, text.count(length, "iteration")
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from onnxscope.backends import Backend, Execution, Placement
 from onnxscope.errors import FallbackError, InputError
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Entry, Frames, Task, Walk, schedule, walk
+from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from onnxscope.lanes.deployment import Deployment
 
 Context = Mapping[Node, tuple[str, ...]]
-Trips = dict[tuple[Node, Frames], int]
+Trips = dict[tuple[Node, Stack], int]
 Observer = Callable[[Task, Execution], None]
 
 
@@ -36,7 +36,7 @@ class Edit:
 
     lane: str
     name: str
-    frames: Frames
+    stack: Stack
     """The iteration or call in which the name is replaced."""
     slot: Slot
     description: str
@@ -49,7 +49,7 @@ class Binding:
     """From the lane's task number `since` on, a name stands for `slot`."""
 
     since: int
-    frames: Frames
+    stack: Stack
     slot: Slot
 
 
@@ -217,10 +217,10 @@ class Lane:
         if isinstance(self.backend, PartialBackend) and self.backend.inner:
             self.backend.inner.followed = trips
 
-    def trip_limit(self, loop: Node, frames: Frames) -> int | None:
+    def trip_limit(self, loop: Node, stack: Stack) -> int | None:
         """How many iterations the lane that this one follows took there, or at most if this runs another model."""
         if any(self.model.nodes.get(node.id) is node for node, _ in itertools.islice(self.followed, 1)):
-            return self.followed.get((loop, frames))
+            return self.followed.get((loop, stack))
         return max(self.followed.values(), default=None)
 
     def enters(self, node: Node) -> bool:
@@ -232,12 +232,12 @@ class Lane:
             self._schedules[graph] = schedule(graph, self.context)
         return self._schedules[graph]
 
-    def find(self, name: str, done: int, frames: Frames) -> Binding | None:
-        """What a name meant after `done` tasks: in the innermost of `frames` that has it, or else most recently."""
-        return resolve(self._bindings.get(name, ()), done, frames)
+    def find(self, name: str, done: int, stack: Stack) -> Binding | None:
+        """What a name meant after `done` tasks: in the innermost of `stack` that has it, or else most recently."""
+        return resolve(self._bindings.get(name, ()), done, stack)
 
-    def call(self, node: Node, frames: Frames, inputs: tuple[Slot | None, ...]) -> Call:
-        key = node, () if node.is_constant else frames
+    def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call:
+        key = node, () if node.is_constant else stack
         call = self._calls.get(key)
         if call is None or call.inputs != inputs:
             owner, ran = self._repairs.get(node, self), node
@@ -246,7 +246,7 @@ class Lane:
             if owner is not self:
                 inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
             if node.is_random and not (owner.matching and owner.covers(node)):
-                ran = self._seeded(node, frames, ran)
+                ran = self._seeded(node, stack, ran)
             backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
             call = self._calls[key] = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
             if way and way.wide:
@@ -275,12 +275,12 @@ class Lane:
             self._constants[id(array)] = Slot(self.backend.hold(array, constant=True), constant=array)
         return self._constants[id(array)]
 
-    def bind(self, frames: Frames, name: str, slot: Slot) -> Slot:
+    def bind(self, stack: Stack, name: str, slot: Slot) -> Slot:
         for edit in self.edits:
-            if edit.name == name and edit.frames == frames:
+            if edit.name == name and edit.stack == stack:
                 slot = edit.slot
-        graph = frames[-1].node.bodies[frames[-1].body] if frames else self._graph
-        self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), frames, slot))
+        graph = stack[-1].node.bodies[stack[-1].body] if stack else self._graph
+        self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), stack, slot))
         return slot
 
     def original(self, slot: Slot) -> Array | None:
@@ -312,13 +312,13 @@ class Lane:
         rounded = [position for position in wide if owner is self and position not in node.sizing_inputs]
         return Altered(owner.backend, rounded, way.shaders if way else {})
 
-    def _seeded(self, node: Node, frames: Frames, ran: Node) -> Node:
+    def _seeded(self, node: Node, stack: Stack, ran: Node) -> Node:
         """`ran` with a seed of its own for this place of `node` in the run, which both lanes arrive at."""
-        if "seed" in ran.attributes and not frames:
+        if "seed" in ran.attributes and not stack:
             return ran
         # Its rank among the random nodes, unlike its id, is the same in a converted model.
         rank = self.model.random_nodes.index(node)
-        place = ran.attributes.get("seed", self.feeds.seed), rank, [frame.iteration for frame in frames]
+        place = ran.attributes.get("seed", self.feeds.seed), rank, [level.iteration for level in stack]
         return replace(ran, attributes={**ran.attributes, "seed": zlib.crc32(repr(place).encode())})
 
     def _resume(self) -> None:

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 
 
 class Scoped(Protocol):
@@ -12,20 +12,20 @@ class Scoped(Protocol):
     def since(self) -> int: ...
 
     @property
-    def frames(self) -> Frames: ...
+    def stack(self) -> Stack: ...
 
 
 Meaning = TypeVar("Meaning", bound=Scoped)
 
 
-def resolve(meanings: Sequence[Meaning], done: int, frames: Frames) -> Meaning | None:
-    """Of those known after `done` steps, oldest first: in the innermost of `frames` that has one, or else the last."""
+def resolve(meanings: Sequence[Meaning], done: int, stack: Stack) -> Meaning | None:
+    """Of those known after `done` steps, oldest first: in the innermost of `stack` that has one, or else the last."""
     known = bisect_right(meanings, done, key=lambda meaning: meaning.since)
     best = None
     for meaning in (meanings[position] for position in reversed(range(known))):
-        if meaning.frames == frames:
+        if meaning.stack == stack:
             return meaning
-        depth = len(meaning.frames)
-        if meaning.frames == frames[:depth] and (best is None or depth > len(best.frames)):
+        depth = len(meaning.stack)
+        if meaning.stack == stack[:depth] and (best is None or depth > len(best.stack)):
             best = meaning
     return best or (meanings[known - 1] if known else None)

@@ -133,7 +133,7 @@ def test_it_goes_through_every_iteration_of_a_loop(monkeypatch):
     with closing(finished(*looped())) as stepper:
         path = follow(stepper, "y", (2, 1))
     assert names(path) == ["y", "all", "each", "twice", "twice", "twice", "start"]
-    assert [hop.record.frames[0].iteration for hop in path.hops[3:6]] == [2, 1, 0]
+    assert [hop.record.stack[0].iteration for hop in path.hops[3:6]] == [2, 1, 0]
 
 
 def test_it_passes_a_loop_that_a_second_model_runs_whole():

@@ -91,7 +91,7 @@ class Mirror(QObject):
     def finding_at(self, record: StepRecord) -> Finding | None:
         """Every node of a finding has it, in the iteration that it is about."""
         mine = (each for each in self.findings if record.node in each.nodes)
-        return next((each for each in mine if self.records[each.step].frames == record.frames), None)
+        return next((each for each in mine if self.records[each.step].stack == record.stack), None)
 
     def nearest_step(self, node: Node) -> int | None:
         """Its last step up to the cursor, or else its first beyond."""

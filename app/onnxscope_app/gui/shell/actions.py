@@ -60,7 +60,7 @@ def _behind(window: Window) -> object:
 
 
 def _inside(window: Window) -> object:
-    return _ahead(window) and window.session.current and window.session.current.frames
+    return _ahead(window) and window.session.current and window.session.current.stack
 
 
 def _break_on(text: str, point: Breakpoint) -> Command:

@@ -60,9 +60,9 @@ class Whole:
             return
         if self.unchecked:
             yield f"{self.who} did not run the whole model: {self.unchecked}. Choose one that has all its operators."
-        elif self._lane.can.reruns and (inner := next((step for step in self.draws if step.frames), None)):
+        elif self._lane.can.reruns and (inner := next((step for step in self.draws if step.stack), None)):
             yield (
-                f"{inner.frames[0].node} was compared only node by node, as {inner.node} in it draws random numbers. "
+                f"{inner.stack[0].node} was compared only node by node, as {inner.node} in it draws random numbers. "
                 "Make those an input."
             )
 

@@ -76,5 +76,5 @@ def maker(run: Run, name: str, step: int | None) -> StepRecord | None:
     """The step that made what the name means at `step`, by default at the cursor. None for an input or a weight."""
     done = run.records[: run.cursor if step is None else step + 1]
     made = [record for record in reversed(done) if name in record.node.outputs]
-    around = (record for record in made if record.frames == done[-1].frames[: len(record.frames)])
+    around = (record for record in made if record.stack == done[-1].stack[: len(record.stack)])
     return next(around, made[0] if made else None)

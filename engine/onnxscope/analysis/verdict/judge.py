@@ -118,7 +118,7 @@ def precisions(stepper: Stepper, lanes: Precision | None = None) -> dict[str, Pr
     inside = base
     for record in stepper.records:
         inside = inside.lower(stepper.own_precision(record) if lanes else record.precision)
-        if not record.frames:
+        if not record.stack:
             node = record.node
             read = () if node.kind in SHAPE_OPS else (*node.reads, *context.get(node, ()))
             lowest = reduce(Precision.lower, (found[name] for name in read if name in found), inside)

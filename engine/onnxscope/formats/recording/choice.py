@@ -9,7 +9,7 @@ from onnxscope.analysis.report import Report
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.schema import View
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.model import Graph
 from onnxscope.tensors import Difference, Summary
 
@@ -24,7 +24,7 @@ class Held:
     """What one name stands for in one run of one graph."""
 
     name: str
-    frames: Frames
+    stack: Stack
     since: int
     step: int
     """A step at which the name means this tensor; −1 is before the first."""
@@ -47,7 +47,7 @@ class Held:
 def inventory(stepper: Stepper, progress: Callable[[str], None]) -> list[Held]:
     """In the order in which they come to be."""
     found = []
-    for name, frames, since, step, weight, lanes in _names(stepper):
+    for name, stack, since, step, weight, lanes in _names(stepper):
         progress("Listing the tensors")
         summaries = {}
         for lane in lanes:
@@ -55,7 +55,7 @@ def inventory(stepper: Stepper, progress: Callable[[str], None]) -> list[Held]:
                 summaries[lane] = stepper.summary(name, lane, step)
         if summaries:
             gap = stepper.difference(name, step) if len(summaries) == 2 else None
-            found.append(Held(name, frames, since, step, weight, summaries, gap))
+            found.append(Held(name, stack, since, step, weight, summaries, gap))
     return sorted(found, key=lambda held: held.since)
 
 
@@ -71,20 +71,20 @@ def choose(
     suspects = [record.index for record in records if record.suspect]
 
     ends = (signature.name for signature in (*graph.inputs, *graph.outputs))
-    wanted: dict[tuple[str, Frames], int] = {(name, ()): 0 for name in ends if name not in graph.weights}
+    wanted: dict[tuple[str, Stack], int] = {(name, ()): 0 for name in ends if name not in graph.weights}
     if view:
-        frames = () if view.tensor_step is None else records[view.tensor_step].frames
-        wanted |= {(view.tensor, frames[:depth]): -1 for depth in range(len(frames) + 1)}
+        stack = () if view.tensor_step is None else records[view.tensor_step].stack
+        wanted |= {(view.tensor, stack[:depth]): -1 for depth in range(len(stack) + 1)}
     selected = [view.step] if view and view.step is not None else []
     for rank, step in enumerate([*selected, *blamed, *suspects], 1):
         record = records[step]
         for name in (*record.node.outputs, *record.node.reads):
-            for depth in range(len(record.frames) + 1):
-                wanted.setdefault((name, record.frames[:depth]), rank)
+            for depth in range(len(record.stack) + 1):
+                wanted.setdefault((name, record.stack[:depth]), rank)
     centre = next(iter([*blamed, *suspects]), 0)
 
     def urgency(held: Held) -> tuple[float, bool, bool, int]:
-        rank = wanted.get((held.name, held.frames), math.inf)
+        rank = wanted.get((held.name, held.stack), math.inf)
         return rank, sum(held.sizes or ()) > _SMALL, held.weight, abs(held.since - centre)
 
     chosen = set()
@@ -95,22 +95,22 @@ def choose(
     return chosen, limit
 
 
-def _names(stepper: Stepper) -> Iterator[tuple[str, Frames, int, int, bool, list[LaneName]]]:
+def _names(stepper: Stepper) -> Iterator[tuple[str, Stack, int, int, bool, list[LaneName]]]:
     def given(graph: Graph) -> dict[str, bool]:
         return dict.fromkeys((value.name for value in graph.inputs), False) | dict.fromkeys(graph.weights, True)
 
     for name, weight in given(stepper.model.graph).items():
         yield name, (), 0, -1, weight, list(stepper.lanes)
-    entered: dict[Frames, int] = {}
-    listed: set[Frames] = {()}
+    entered: dict[Stack, int] = {}
+    listed: set[Stack] = {()}
     for record in stepper.records:
-        frames, lanes = record.frames, list(record.lanes)
-        for depth in range(len(frames)):
-            entered.setdefault(frames[: depth + 1], record.index)
+        stack, lanes = record.stack, list(record.lanes)
+        for depth in range(len(stack)):
+            entered.setdefault(stack[: depth + 1], record.index)
         # A body's names are read at a step of its own, where no deeper body can hide them.
-        if frames not in listed:
-            listed.add(frames)
-            for name, weight in given(frames[-1].node.bodies[frames[-1].body]).items():
-                yield name, frames, entered[frames], record.index, weight, lanes
+        if stack not in listed:
+            listed.add(stack)
+            for name, weight in given(stack[-1].node.bodies[stack[-1].body]).items():
+                yield name, stack, entered[stack], record.index, weight, lanes
         for name in filter(None, record.node.outputs):
-            yield name, frames, record.index + 1, record.index, record.node.is_constant, lanes
+            yield name, stack, record.index + 1, record.index, record.node.is_constant, lanes

@@ -13,7 +13,7 @@ from onnxscope.analysis.verdict.coverage import Coverage
 from onnxscope.backends import Execution, Placement, Timing
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.formats.recording import encode, schema
-from onnxscope.lanes.flow import Frame, Frames
+from onnxscope.lanes.flow import Level, Stack
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Statistics, Summary
 from onnxscope.tensors.difference import Part
@@ -33,7 +33,7 @@ def step(index: int, document: schema.Document, model: Model) -> StepRecord:
     return StepRecord(
         index=index,
         node=node,
-        frames=frames(entry.stack, model),
+        stack=stack(entry.stack, model),
         a=lanes.get("a"),
         b=lanes.get("b"),
         precision=PRECISIONS[entry.precision],
@@ -83,9 +83,9 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
     )
 
 
-def frames(stack: Sequence[schema.Frame], model: Model) -> Frames:
-    found = tuple(Frame(model.nodes[frame.node], frame.body, frame.iteration) for frame in stack)
-    if any(frame.body not in frame.node.bodies for frame in found):
+def stack(levels: Sequence[schema.Frame], model: Model) -> Stack:
+    found = tuple(Level(model.nodes[level.node], level.body, level.iteration) for level in levels)
+    if any(level.body not in level.node.bodies for level in found):
         raise ValueError("a call stack names a body that its node lacks")
     return found
 

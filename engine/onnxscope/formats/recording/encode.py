@@ -11,7 +11,7 @@ from onnxscope.analysis.samples import Outcome
 from onnxscope.analysis.verdict.coverage import Coverage
 from onnxscope.debugger import LaneRecord, StepRecord
 from onnxscope.formats.recording import schema
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.tensors import Difference, Precision, Statistics, Summary
 
 PRECISIONS: dict[Precision, schema.Precision] = {
@@ -30,7 +30,7 @@ def step(record: StepRecord, shaders: dict[str, int]) -> schema.Step:
         lanes={name: _run(lane, shaders) for name, lane in record.lanes.items()},
         precision=PRECISIONS[record.precision],
         tolerance=record.tolerance,
-        stack=stack(record.frames),
+        stack=stack(record.stack),
         local=difference(record.local) if record.local else None,
         accumulated=difference(record.accumulated) if record.accumulated else None,
         incoming=difference(record.incoming) if record.incoming else None,
@@ -62,8 +62,8 @@ def report(found: Report) -> schema.Report:
     )
 
 
-def stack(frames: Frames) -> list[schema.Frame]:
-    return [schema.Frame(node=frame.node.id, body=frame.body, iteration=frame.iteration) for frame in frames]
+def stack(levels: Stack) -> list[schema.Frame]:
+    return [schema.Frame(node=level.node.id, body=level.body, iteration=level.iteration) for level in levels]
 
 
 def summary(found: Summary) -> schema.Summary:

@@ -12,17 +12,17 @@ from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.formats.recording import container, decode, graph, schema, values
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Frames
+from onnxscope.lanes.flow import Stack
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Summary
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Stored:
-    """From `since` steps on, a name stands for this in `frames`."""
+    """From `since` steps on, a name stands for this in `stack`."""
 
     since: int
-    frames: Frames
+    stack: Stack
     summaries: Mapping[LaneName, Summary]
     data: Mapping[LaneName, schema.Data | None]
     difference: Difference | None
@@ -90,7 +90,7 @@ def _stored(entry: schema.Tensor, model: Model) -> Stored:
     decode.check_worst(entry.difference, [side.summary for side in entry.lanes.values()])
     return Stored(
         entry.since,
-        decode.frames(entry.stack, model),
+        decode.stack(entry.stack, model),
         {lane: decode.summary(side.summary) for lane, side in entry.lanes.items()},
         {lane: side.data for lane, side in entry.lanes.items()},
         decode.difference(entry.difference) if entry.difference else None,

@@ -101,8 +101,8 @@ class Playback(Run):
         if (name, lane) not in self.recording.tensors:
             raise InputError(f"This recording has no tensor {name!r} in lane {lane.upper()}.")
         cursor = self.cursor if step is None else step + 1
-        frames = self.recording.records[cursor - 1].frames if cursor else ()
-        if stored := resolve(self.recording.tensors[name, lane], cursor, frames):
+        stack = self.recording.records[cursor - 1].stack if cursor else ()
+        if stored := resolve(self.recording.tensors[name, lane], cursor, stack):
             return stored
         raise InputError(f"Lane {lane.upper()} has not computed {name!r} yet.")
 

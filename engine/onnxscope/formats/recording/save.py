@@ -141,7 +141,7 @@ def _store_tensors(
         }
         gap = encode.difference(held.difference) if held.difference else None
         return schema.Tensor(
-            name=held.name, since=held.since, lanes=sides, stack=encode.stack(held.frames), difference=gap
+            name=held.name, since=held.since, lanes=sides, stack=encode.stack(held.stack), difference=gap
         )
 
     return list(map(entry, tensors))

@@ -61,7 +61,7 @@ def probe(model: Model, feeds: Feeds, followed: Trips | None = None) -> tuple[di
 
     def observe(task: Task, execution: Execution) -> None:
         for name, slot in zip(task.node.outputs, task.outputs, strict=True):
-            if slot and not task.frames:
+            if slot and not task.stack:
                 note(name, slot.value)
 
     for name, value in {**model.graph.weights, **feeds.values}.items():

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from functools import partial
 
 from onnxscope.debugger import LaneName, StepRecord
-from onnxscope.lanes.flow import Frame
+from onnxscope.lanes.flow import Level
 from onnxscope_app.gui.panels.lists.table import Column, LazyPanel, Table, beside
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.selection import Selection
@@ -16,8 +16,8 @@ class StackPanel(LazyPanel):
         super().__init__()
         self._run = run
         self._selection = selection
-        self.frames = Table[Frame | None](
-            [Column("Inside", lambda frame: str(frame or "the main graph"))],
+        self.levels = Table[Level | None](
+            [Column("Inside", lambda level: str(level or "the main graph"))],
             "Step into an If, a Loop, a Scan or a function with F11.",
         )
         self.steps = Table[StepRecord](
@@ -32,32 +32,32 @@ class StackPanel(LazyPanel):
             "The selected node's value in each iteration is listed here once it has run.",
         )
         layout = beside(self.steps)
-        layout.insertWidget(0, self.frames)
-        self.frames.setFixedWidth(280)
+        layout.insertWidget(0, self.levels)
+        self.levels.setFixedWidth(280)
         self.setLayout(layout)
-        self.frames.chosen.connect(self._go_to_frame)
+        self.levels.chosen.connect(self._go_to_level)
         self.steps.chosen.connect(lambda row: selection.choose_step(self.steps.rows[row].index))
         for signal in (selection.changed, run.started, run.stopped, run.recomputed):
             signal.connect(self.refresh)
 
     def fill(self) -> None:
         run, node, record = self._run, self._selection.node, self._selection.record
-        self.frames.show_rows([*reversed(record.frames), None] if record else [])
+        self.levels.show_rows([*reversed(record.stack), None] if record else [])
         steps = run.log.steps_of(node).tolist() if node else ()
         self.steps.show_rows([run.records[step] for step in steps])
         if record:
             self.steps.highlight(bisect_left(steps, record.index))
 
-    def _go_to_frame(self, row: int) -> None:
+    def _go_to_level(self, row: int) -> None:
         """To the node that owns the body. Its own step follows those of the body, if it has run."""
-        if (frame := self.frames.rows[row]) and self._selection.step is not None:
-            steps = self._run.log.steps_of(frame.node).tolist()
+        if (level := self.levels.rows[row]) and self._selection.step is not None:
+            steps = self._run.log.steps_of(level.node).tolist()
             later = steps[bisect_left(steps, self._selection.step) :]
-            self._selection.choose(frame.node, later[0] if later else None)
+            self._selection.choose(level.node, later[0] if later else None)
 
 
 def _place(record: StepRecord) -> str:
-    places = (frame.body if frame.iteration is None else f"iteration {frame.iteration}" for frame in record.frames)
+    places = (level.body if level.iteration is None else f"iteration {level.iteration}" for level in record.stack)
     return " › ".join(places) or "the main graph"
 
 

@@ -75,7 +75,7 @@ class TimelinePanel(QWidget):
             lines = ["Scroll to zoom, and drag to pan."]
             if (step := self.chart.step_at(QPointF(event.pos()))) is not None and step < len(self._run.records):
                 record = self._run.records[step]
-                lines = [f"Step {step + 1:,}: {record.node}", *map(str, record.frames), *describe(record)]
+                lines = [f"Step {step + 1:,}: {record.node}", *map(str, record.stack), *describe(record)]
             QToolTip.showText(event.globalPos(), tooltip("\n".join(lines)), self)
             return True
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() in _ARROWS:
