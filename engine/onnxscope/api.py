@@ -8,13 +8,14 @@ import warnings
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from onnxscope.analysis.nodes import NodeReport
-from onnxscope.analysis.report import Report, conclude
-from onnxscope.analysis.verdict.scales import keeping
+from onnxscope.analysis.report import Report, conclude, finish
 from onnxscope.backends.gpu.caller import preserving_context
 from onnxscope.debugger import LaneName, Stepper, breakpoints
 from onnxscope.debugger.run import Motion
@@ -49,13 +50,16 @@ def compare(
     model_b: ModelSource | None = None,
     tolerance: float | None = None,
     node_tolerance: float | None = None,
+    prompt: str | None = None,
+    tokenizer: str | PathLike[str] | None = None,
+    frames: int | None = None,
+    carry: Mapping[str, str] | None = None,
 ) -> Report:
     """Runs both lanes to the end, holding only live tensors. The report has `.verdict`, `.blame` and `.nodes`."""
-    with Debugger(
-        model, inputs, a, b, 0, model_b=model_b, tolerance=tolerance, node_tolerance=node_tolerance
-    ) as debugger:
-        debugger._follow(keeping(debugger._stepper))
-        return debugger.report()
+    lanes: dict[str, Any] = {"model_b": model_b, "tolerance": tolerance, "node_tolerance": node_tolerance}
+    series: dict[str, Any] = {"prompt": prompt, "tokenizer": tokenizer, "frames": frames, "carry": carry}
+    with Debugger(model, inputs, a, b, 0, **lanes, **series) as debugger, preserving_context():
+        return finish(debugger._stepper)
 
 
 class Sources(dict[str, Array]):
@@ -80,9 +84,14 @@ class Debugger:
         model_b: ModelSource | None = None,
         tolerance: float | None = None,
         node_tolerance: float | None = None,
+        prompt: str | None = None,
+        tokenizer: str | PathLike[str] | None = None,
+        frames: int | None = None,
+        carry: Mapping[str, str] | None = None,
     ) -> None:
+        vocabulary = None if tokenizer is None else Path(tokenizer).expanduser()
         self._open: Stepper | None = Stepper(
-            *_open(model, inputs),
+            *_open(model, inputs, prompt=prompt, tokenizer=vocabulary, frames=frames, carry=carry),
             a,
             default_b(twin=model_b is not None) if b == DEFAULT else b,
             model_b=None if model_b is None else load(model_b),
@@ -111,6 +120,11 @@ class Debugger:
     @property
     def finished(self) -> bool:
         return self._stepper.finished
+
+    @property
+    def frame(self) -> int:
+        """Which run of a series the step at the cursor is in, counted from 0."""
+        return self._stepper.current.frame if self._stepper.current else 0
 
     @property
     def call_stack(self) -> list[str]:
@@ -229,13 +243,13 @@ class Debugger:
         return NodeReport((self._stepper.current,)) if self._stepper.current else None
 
 
-def _open(model: ModelSource, inputs: Inputs) -> tuple[Model, Feeds]:
+def _open(model: ModelSource, inputs: Inputs, **series: Any) -> tuple[Model, Feeds]:
     if not isinstance(inputs, Mapping | None):
         raise InputError(f"The inputs must be a dict of arrays by name, not a {type(inputs).__name__}.")
     loaded = load(model)
-    feeds = prepare(loaded, inputs)
+    feeds = prepare(loaded, inputs, **series)
     if inputs and feeds.generated:
-        warnings.warn(f"Not every input was given. {feeds.notes[0]}", stacklevel=4)
+        warnings.warn(f"Not every input was given. {feeds.notes[len(feeds.remarks)]}", stacklevel=4)
     return loaded, feeds
 
 

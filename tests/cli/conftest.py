@@ -9,9 +9,9 @@ def cli(capsys, tmp_path, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
         monkeypatch.delenv(name, raising=False)
 
-    def call(line):
+    def call(line, *more):
         with pytest.raises(SystemExit) as end:
-            main(line.split())
+            main([*line.split(), *more])
         return end.value.code, *capsys.readouterr()
 
     return call

@@ -127,12 +127,12 @@ def test_a_reader_that_knows_no_coverage_does_not_say_match(tmp_path):
 def test_the_format_has_a_place_for_every_field_of_the_records():
     """When this fails, add the field to schema.py with a default, and to encode.py and decode.py."""
     stored = {
-        StepRecord: "index node stack a b precision tolerance local accumulated differences incoming note edited",
+        StepRecord: "index node stack a b precision tolerance local accumulated differences incoming note edited frame",
         LaneRecord: "execution outputs new_nan new_inf",
         Execution: "placement timing reason shaders",
         Timing: "kernel compile transfer",
         Report: "model backends devices tolerance outputs nodes findings amplified outside_cause harmless notes "
-        "confirmed ranking unmatched samples coverage meanings",
+        "confirmed ranking unmatched samples coverage meanings frames texts",
         Summary: "description dtype shape statistics",
         Statistics: " ".join(["count", *schema.Statistics.__struct_fields__]),
         Difference: " ".join(schema.Difference.__struct_fields__),

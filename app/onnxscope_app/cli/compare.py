@@ -24,8 +24,7 @@ def command(
     record_limit: sharing.RecordLimit = "256MB",
 ) -> None:
     """Run a model on two lanes, and say which node is to blame."""
-    from onnxscope.analysis.report import conclude
-    from onnxscope.analysis.verdict.scales import keeping
+    from onnxscope.analysis.report import finish
     from onnxscope.formats.json import write_report
     from onnxscope_app.cli import terminal, verdict
 
@@ -39,9 +38,7 @@ def command(
     with ExitStack() as stack:
         with terminal.progress(len(model.nodes)) as advance:
             stepper = stack.enter_context(closing(replace(job, memory=job.memory or "0").run(model)))
-            for _ in keeping(stepper):
-                advance("Comparing")
-            report = conclude(stepper, advance)
+            report = finish(stepper, advance)
         report = report.among(spread) if spread else report
         verdict.show(report)
         if json:

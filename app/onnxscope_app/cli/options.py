@@ -23,6 +23,8 @@ _INPUT = (
     "speech.wav,rate=16000,chunk=512."
 )
 _PROMPT = "Text for a language model. @FILE is a sample for each line."
+_FRAMES = "Run the model this many times in a row: a token or a chunk of sound in each."
+_CARRY = "An output that feeds an input in the next frame. Key-value caches are paired without it."
 _TOKENIZER = "By default the tokenizer.json beside or above the model."
 
 Fields = dict[str, Any]
@@ -64,6 +66,8 @@ def running(
     input: Annotated[list[str] | None, Option(metavar="NAME=FILE_OR_VALUE", help=_INPUT)] = None,
     prompt: Annotated[str | None, Option(metavar="TEXT|@FILE", help=_PROMPT)] = None,
     tokenizer: Annotated[Path | None, Option(metavar="FILE", help=_TOKENIZER)] = None,
+    frames: Annotated[int | None, Option(metavar="N", min=1, help=_FRAMES)] = None,
+    carry: Annotated[list[str] | None, Option(metavar="OUTPUT=INPUT", help=_CARRY)] = None,
     dim: Annotated[list[str] | None, Option(metavar="NAME=N", help="The size of a symbolic dimension.")] = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="For generated inputs and random operators.")] = 0,
     memory: Annotated[str | None, Option(metavar="SIZE", help="Budget for past tensors, such as 512MB.")] = None,
@@ -77,6 +81,8 @@ def running(
         "inputs": _assignments("--input", input, "image=photo.npy"),
         "prompt": prompt,
         "tokenizer": tokenizer and tokenizer.expanduser(),
+        "frames": frames,
+        "carry": _assignments("--carry", carry, "state_out=state_in"),
         "dims": {name: int(size) for name, size in dims.items()},
         "seed": seed,
         "memory": memory,

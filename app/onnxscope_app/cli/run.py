@@ -29,6 +29,7 @@ def command(
     """Run a model on one backend."""
     from collections import Counter
 
+    from onnxscope.analysis.frames import tokens
     from onnxscope.backends import Placement, Timing
     from onnxscope.formats.files import writing_npz
     from onnxscope.tensors import summarise, to_host
@@ -53,7 +54,7 @@ def command(
             if execution.placement is Placement.FALLBACK:
                 fallbacks[f"{task.node.kind} ({execution.reason})"] += 1
             if archive and everything:
-                prefix = "".join(f"{level}/" for level in task.stack)
+                prefix = f"frame {lane.frame}/" * (len(lane.span) > 1) + "".join(f"{level}/" for level in task.stack)
                 for name, slot in zip(task.node.outputs, task.outputs, strict=True):
                     if lane.has(name):
                         archive.add(prefix + name, to_host(lane.history.value(slot)))
@@ -61,6 +62,7 @@ def command(
 
         outputs = lane.run_alone(strict=strict, observe=observe)
         rows = [(_row(name, summarise(value)), "") for name, value in list(outputs.items())[:_ROWS]]
+        written = tokens.spelled(feeds, tokens.chosen(lane)) if feeds.series and feeds.series.decoder else None
         if archive:
             for name, value in outputs.items():
                 archive.add(name, to_host(value))
@@ -68,13 +70,15 @@ def command(
     terminal.table(["output", "type", "min", "max", "mean", "NaN", "inf"], rows, left=2)
     if len(outputs) > _ROWS:
         terminal.say(f"… and {len(outputs) - _ROWS:,} more")
+    if written is not None:
+        terminal.say(("It writes: ", "bold"), f"“{written}”")
     where = f"{text.count(len(timings), 'step')} on {lane.name}, {lane.description}"
     terminal.say(f"{where}: {verdict.timing(sum(timings, Timing()))}")
     if fallbacks:
         terminal.say(
             (f"{text.count(fallbacks.total(), 'step')} fell back to the CPU: ", "yellow"), verdict.listing(fallbacks)
         )
-    for note in feeds.notes:
+    for note in lane.feeds.notes:
         terminal.say((note, "dim"))
     if archive:
         terminal.say(f"Saved {text.count(len(archive.names), 'array')} to {save}.")

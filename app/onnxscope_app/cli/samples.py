@@ -21,7 +21,7 @@ def worst(job: Job, model: "Model") -> "tuple[Job, Spread | None]":
     if len(jobs) == 1 or any(lane and not lane.can.any_inputs for lane in (job.a, job.b)):
         return job, None
     # A runtime compiles every node anew for each sample, so only the worst is run on it node by node.
-    a, b = (job.a, job.b) if model.random_nodes or job.model_b else (job.a.fused, job.b and job.b.fused)
+    a, b = (job.a, job.b) if model.random_nodes or job.model_b or job.frames else (job.a.fused, job.b and job.b.fused)
     openers = {label: partial(replace(sample, memory="0", a=a, b=b).stepper, model) for label, sample in jobs.items()}
     with terminal.progress(len(model.nodes)) as advance:
         spread = survey(openers.items(), advance)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames import outcome
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report
 from onnxscope.backends import Timing
@@ -22,6 +23,10 @@ def show(report: Report) -> None:
         if report.meanings[name] not in report.summary:
             say((f"{name}: ", "bold"), report.meanings[name], indent=2)
     say((" ".join([report.coverage.summary, *report.coverage.gaps * (report.verdict == "mismatch")]), "dim"), indent=2)
+    if report.frames:
+        say(outcome.summary(report.frames))
+    for lane, written in report.texts.items():
+        say((f"{lane.upper()} writes: ", "bold"), f"“{written}”", indent=2)
     spread = report.samples and report.samples.summary
     if spread:
         say(spread)

@@ -36,8 +36,8 @@ def loss(stepper: Stepper, record: StepRecord) -> Finding | None:
 
 
 def _finding(stepper: Stepper, record: StepRecord, words: Words) -> Finding:
-    where = f" (in {record.stack[-1]})" if record.stack else ""
-    cause = f"{record.node.name}{where} {words.cause}{_nan_trail(stepper, record)}"
+    where = f" (in {', '.join(record.place[: bool(record.frame)] + record.place[-1:] * bool(record.stack))})"
+    cause = f"{record.node.name}{where * bool(record.place)} {words.cause}{_nan_trail(stepper, record)}"
     if changes := [each for each in stepper.overrides if record.node in each.nodes]:
         cause = " ".join([cause, *map(str, changes)])
         if any(each.shaders or each.attributes for each in changes):

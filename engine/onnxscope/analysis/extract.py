@@ -64,10 +64,9 @@ def of_finding(
     """Those of `nodes` that share the graph of the step, as they ran there in `lane`, by default lane A."""
     records = stepper.records
     graph = next(graph for graph in stepper.model.graphs if records[step].node in graph.nodes)
-    visit = sum(each.node is records[step].node for each in records[:step])
-    return cut(
-        lane or stepper.lanes["a"], [node for node in graph.nodes if node in nodes], visit, Form.FOLDED, progress
-    )
+    lane = lane or stepper.lanes["a"]
+    visit = sum(each.node is records[step].node and each.frame in lane.span for each in records[:step])
+    return cut(lane, [node for node in graph.nodes if node in nodes], visit, Form.FOLDED, progress)
 
 
 def cut(lane: Lane, nodes: Sequence[Node], visit: int, form: Form, progress: Callable[[str], None]) -> Case:
@@ -132,6 +131,7 @@ def _capture(
                 for name in task.node.reads:
                     binding = lane.find(name, lane.done, task.stack)
                     slots[name] = binding.slot if binding else None
+                slots |= zip(task.node.inputs, task.inputs, strict=False)
                 for name, slot in slots.items():
                     if slot and name in names:
                         stored = slot.constant is not None

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, singledispatch
 from typing import Literal
@@ -10,11 +11,14 @@ from onnxscope import text
 from onnxscope.analysis import culprits, evidence
 from onnxscope.analysis.checks import constant_warnings
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames.outcome import Frame, first_bad
+from onnxscope.analysis.frames.watch import Watch
 from onnxscope.analysis.nodes import NodeReport, by_node
 from onnxscope.analysis.samples import Spread
 from onnxscope.analysis.verdict import coverage, meaning
 from onnxscope.analysis.verdict.coverage import Coverage
 from onnxscope.analysis.verdict.judge import Judge
+from onnxscope.analysis.verdict.scales import keeping
 from onnxscope.backends import Timing
 from onnxscope.debugger import LaneName, Run, Stepper
 from onnxscope.errors import InputError
@@ -53,6 +57,14 @@ class Report:
     coverage: Coverage = Coverage()  # noqa: RUF009, as it is frozen
     meanings: Mapping[str, str] = field(default_factory=dict)
     """For each output whose kind is plain, what its error means for the task."""
+    frames: tuple[Frame, ...] = ()
+    """Of a series. The outputs and the blame are those of the first bad one."""
+    texts: Mapping[LaneName, str] = field(default_factory=dict)
+    """What a decoder writes in each lane, when that is fed its own tokens."""
+
+    @property
+    def first_bad_frame(self) -> int | None:
+        return first_bad(self.frames)
 
     def among(self, samples: Spread) -> "Report":
         return replace(self, samples=samples, notes=(samples.summary, *self.notes))
@@ -102,6 +114,11 @@ class Report:
     @property
     def summary(self) -> str:
         """The outputs' error, in a sentence."""
+        late = self.frames[1:] and self.first_bad_frame is not None
+        return f"In frame {self.first_bad_frame}, o{self._summary[1:]}" if late else self._summary
+
+    @property
+    def _summary(self) -> str:
         name, gap = next((name, gap) for name, gap in self.outputs.items() if gap is self.output_error)
         bound = text.error(self.bound)
         if self.verdict == "inconclusive":
@@ -143,12 +160,59 @@ class Report:
         return f"<Report {self.verdict}: {self.headline}>"
 
 
+def finish(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> Report:
+    """Runs to the end and concludes, in one pass however small the memory budget is."""
+    if not (isinstance(stepper, Stepper) and stepper.feeds.series):
+        for _ in keeping(stepper, stepper.finish()):
+            progress("Comparing")
+    return conclude(stepper, progress)
+
+
 @singledispatch
 def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> Report:
     """For a run that has reached the end. `progress` is called between nodes, and may raise to cancel."""
     assert isinstance(stepper, Stepper), "a recording answers from its file"
     if "b" not in stepper.lanes:
         raise InputError("A comparison needs two lanes, but lane B is none.")
+    if not stepper.feeds.series:
+        return _of_last_frame(stepper, progress)
+    with closing(Watch(stepper, progress)) as watch:
+        watch.run()
+        report = _of_last_frame(stepper.during(range(watch.chosen + 1)), progress)
+        return _over_frames(replace(report, nodes=by_node(stepper.records)), stepper, watch)
+
+
+def _over_frames(report: Report, stepper: Stepper, watch: Watch) -> Report:
+    frames, last = watch.frames, watch.chosen
+
+    def traced(finding: Finding) -> Finding:
+        steps = (step for step in stepper.records if step.suspect and step.node in finding.nodes)
+        if (born := next(steps, stepper.records[finding.step]).frame) >= last or not finding.nodes:
+            return finding
+        since = f"It begins in frame {born}, and the state carries it on to frame {last}."
+        return replace(finding, cause=f"{finding.cause} {since}")
+
+    if report.verdict != "mismatch":
+        outputs = {name: worst([gap, watch.outputs[name]], 0.0) for name, gap in report.outputs.items()}
+        report = replace(report, outputs=outputs)
+        if report.verdict == "mismatch":
+            cause = "The runtime is wrong only when one session runs frame after frame."
+            report = replace(report, outside_cause=cause)
+    elif frames[last].matches:  # as where a runtime fails only on a second run
+        frames[last] = replace(frames[last], gap=report.output_error, matches=False)
+    meanings = dict(report.meanings)
+    if (series := stepper.feeds.series) and series.decoder and frames[1:]:
+        meanings.pop(series.decoder.logits, None)
+        if changed := [(number, frame.tokens) for number, frame in enumerate(frames) if not frame.agrees]:
+            number, tokens = changed[0]
+            how = " to ".join(repr(tokens[lane]) if lane in tokens else "NaN" for lane in stepper.lanes)
+            meanings[series.decoder.logits] = f"{meaning.CHANGED} first in frame {number}, from {how}."
+    findings = tuple(map(traced, report.findings))
+    report = replace(report, frames=tuple(frames), texts=watch.texts(), findings=findings, meanings=meanings)
+    return _told(report, report.harmless)
+
+
+def _of_last_frame(stepper: Stepper, progress: Callable[[str], None]) -> Report:
     judge, nodes = Judge.of(stepper), by_node(stepper.records)
     actual = {name: to_host(value) for name, value in stepper.lanes["b"].output_values().items()}
     outputs = judge.gaps(actual)
@@ -169,7 +233,7 @@ def conclude(stepper: Run, progress: Callable[[str], None] = lambda _: None) -> 
     if any(lane.deployment for lane in stepper.lanes.values()):
         from onnxscope.analysis.deployed.verdict import wholes, with_runtimes
 
-        runs = wholes(stepper, judge, progress)
+        runs = wholes(stepper.during(stepper.lanes["a"].span[-1:]), judge, progress)
         report = with_runtimes(report, stepper, runs, with_causes)
         if runs[0].name == "b" and runs[0].compared:  # What the user ships is what has a meaning.
             actual |= {name: value for name, value in runs[0].run().values.items() if name in actual}
@@ -195,6 +259,11 @@ def _with_harmless(report: Report, stepper: Stepper, progress: Callable[[str], N
         blamed = set(report.blamed)
         steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
         harmless = tuple(replace(finding, remedy="") for finding in culprits.explained(stepper, steps, progress))
+    return _told(report, harmless)
+
+
+def _told(report: Report, harmless: tuple[Finding, ...]) -> Report:
+    """Where the top-1 changes or too little was checked, no suspect is called harmless."""
     if not (report.changes_top1 or report.verdict == "inconclusive"):
         return replace(report, harmless=harmless)
     told = (f"{finding.cause} {finding.remedy}".strip() for finding in harmless[:3])

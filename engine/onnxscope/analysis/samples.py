@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnxscope import text
+from onnxscope.analysis.frames.watch import Watch
 from onnxscope.analysis.nodes import by_node
 from onnxscope.analysis.verdict import coverage
 from onnxscope.analysis.verdict.judge import Judge
@@ -84,9 +85,8 @@ def survey(
     outcomes = []
     for label, open_stepper in samples:
         with naming(label), closing(open_stepper()) as stepper:
-            for _ in keeping(stepper):
-                progress(f"Comparing on {label}")
-            error = worst(_outputs(stepper, progress).values(), stepper.tolerance)
+            gaps = _outputs(stepper, lambda _, doing=f"Comparing on {label}": progress(doing))  # type: ignore[misc]
+            error = worst(gaps.values(), stepper.tolerance)
             conclusive = not coverage.measure(stepper, by_node(stepper.records)).gaps
             outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper)), conclusive))
     return Spread(tuple(outcomes))
@@ -95,6 +95,12 @@ def survey(
 def _outputs(stepper: Stepper, progress: Callable[[str], None]) -> Mapping[str, Difference]:
     from onnxscope.analysis.deployed import verdict
 
+    if (series := stepper.feeds.series) and series.count > 1:
+        with closing(Watch(stepper, progress)) as watch:
+            watch.run()
+            return watch.outputs
+    for _ in keeping(stepper, stepper.finish()):
+        progress("Comparing")
     judge = Judge.of(stepper)
     return verdict.outputs(judge.gaps(stepper.lanes["b"].output_values()), verdict.wholes(stepper, judge, progress))
 

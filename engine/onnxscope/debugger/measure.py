@@ -45,7 +45,7 @@ class Measurer:
             self._differences[a, b] = difference(self._history.value(a), self._history.value(b))
         return self._differences[a, b]
 
-    def record(self, index: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
+    def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
         """`failed` is B's task if that raised an error."""
         task = next(ran[0] for ran in (a, b) if ran)
         edited = any(ran[0].outputs != _results(ran[0]) for ran in (a, b) if ran)
@@ -57,7 +57,9 @@ class Measurer:
         precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         lanes = self._lane(a), self._lane(b)
-        record = partial(StepRecord, index, task.node, task.stack, *lanes, precision, tolerance, edited=edited)
+        record = partial(
+            StepRecord, index, task.node, task.stack, *lanes, precision, tolerance, edited=edited, frame=frame
+        )
         other = b[0] if b else failed
         if not (a and other):
             return record()

@@ -50,6 +50,13 @@ class StepRecord:
     """That the lanes took different paths here, or that B failed."""
     edited: bool = False
     """The user has replaced its result, or changed how it runs."""
+    frame: int = 0
+    """Which run of a series it is in."""
+
+    @property
+    def place(self) -> list[str]:
+        """The frame after the first, and the call stack, outermost first."""
+        return [*[f"frame {self.frame}"] * bool(self.frame), *map(str, self.stack)]
 
     @property
     def suspect(self) -> bool:

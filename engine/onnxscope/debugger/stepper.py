@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -99,6 +101,12 @@ class Stepper(Run):
         return self.upcoming is None and not self._halt
 
     @property
+    def last_frame(self) -> list[StepRecord]:
+        """Its steps so far."""
+        frame = self.records[-1].frame if self.records else 0
+        return self.records[bisect_right(self.records, frame - 1, key=lambda record: record.frame) :]
+
+    @property
     def tolerance(self) -> float:
         """For the outputs: by default that of the lowest precision met so far."""
         if self.chosen_tolerance is not None:
@@ -139,6 +147,14 @@ class Stepper(Run):
         """Of a step's tensors and operator, whatever the lanes compute in."""
         return self.measurer.own_precision(next(iter(self._tasks[record.index].values())))
 
+    def during(self, span: range) -> Stepper:
+        """To read, as if the series had ended with these frames. Its lanes' forks run only them."""
+        view = copy.copy(self)
+        view.records = self.records[: bisect_right(self.records, span[-1], key=lambda record: record.frame)]
+        view.cursor, view.lanes = len(view.records), {name: lane.during(span) for name, lane in self.lanes.items()}
+        view.failure = "" if view.lanes[max(view.lanes)].outputs else self.failure
+        return view
+
     # Edits
 
     def edit(self, name: str, lane: LaneName, value: Any, description: str = "set", step: int | None = None) -> Motion:
@@ -153,7 +169,9 @@ class Stepper(Run):
             slot = self.lanes[lane].constant(array)
         else:
             slot = self.lanes[lane].replacement(name, array)
-        self.edits.append(Edit(lane, name, binding.stack, slot, description, self.lanes[lane].original(binding.slot)))
+        original = self.lanes[lane].original(binding.slot)
+        frame = binding.frame if original is None else None
+        self.edits.append(Edit(lane, name, binding.stack, slot, description, original, frame))
         return self._replay()
 
     def override(self, override: Override) -> Motion:
@@ -176,7 +194,7 @@ class Stepper(Run):
     def spare(self, spec: LaneSpec) -> Lane:
         """A third lane, which never walks the model, for an override to hand nodes to."""
         if spec not in self._spares:
-            feeds = replace(self.feeds, values={})
+            feeds = replace(self.feeds, values={}, series=None)
             (self._spares[spec],) = open_lanes(self.model, None, feeds, [spec], self.history, self.memory // 8)
         return self._spares[spec]
 
@@ -219,7 +237,7 @@ class Stepper(Run):
     def _extend(self, due: dict[LaneName, Task]) -> None:
         """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""
         ran: dict[LaneName, Ran] = {}
-        failure = ""
+        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frame
         for name, task in due.items():
             try:
                 ran[name] = task, self.lanes[name].execute()
@@ -229,9 +247,9 @@ class Stepper(Run):
                 failure = str(error)
         if not ran:
             task = due["b"]
-            record = StepRecord(len(self.records), task.node, task.stack, None, None, self.precision, 0.0)
+            record = StepRecord(index, task.node, task.stack, None, None, self.precision, 0.0, frame=frame)
         else:
-            record = self.measurer.record(len(self.records), ran.get("a"), ran.get("b"), due["b"] if failure else None)
+            record = self.measurer.record(index, frame, ran.get("a"), ran.get("b"), due["b"] if failure else None)
         if self.edits and any(record.node in self.lanes[name].ways for name in due):
             record = replace(record, edited=True)
         if failure:

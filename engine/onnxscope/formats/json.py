@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames.outcome import Frame
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.profile import Profile
 from onnxscope.analysis.report import Report
@@ -40,6 +41,9 @@ def write_report(report: Report, path: Path) -> None:
         "ranking": [{"id": n.id, "name": n.name, "effect": _difference(gap)} for n, gap in report.ranking.items()],
         "unmatched": [node.name for node in report.unmatched],
         "samples": report.samples and _samples(report.samples),
+        "frames": [_frame(frame) for frame in report.frames] or None,
+        "first_bad_frame": report.first_bad_frame,
+        "texts": report.texts or None,
         "notes": report.notes,
         "nodes": [_node(node) for node in report.nodes],
     }
@@ -105,6 +109,11 @@ def _samples(spread: Spread) -> dict[str, Any]:
         "top1": {name: {"agreeing": same, "rows": rows} for name, (same, rows) in spread.top1.items()},
         "each": [{"name": each.label, "verdict": each.verdict, **_difference(each.error)} for each in spread.outcomes],
     }
+
+
+def _frame(frame: Frame) -> dict[str, Any]:
+    tokens = {"kl": frame.divergence, "ids": frame.ids, "tokens": frame.tokens} if frame.ids else {}
+    return {"matches": frame.matches, **_difference(frame.gap), **tokens}
 
 
 def _finding(finding: Finding) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def _step(record: StepRecord, lane: LaneName) -> _Slice:
         "step": record.index + 1,
         "placement": str(execution.placement),
         "reason": execution.reason,
-        "in": " › ".join(map(str, record.stack)),
+        "in": " › ".join(record.place),
         "local_error": str(record.local or ""),
         "accumulated_error": str(record.accumulated or ""),
     }

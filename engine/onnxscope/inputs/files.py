@@ -61,8 +61,8 @@ def read_inputs(
     source, wanted = Source.parse(file), [name for name in required if name not in named]
     if os.path.isdir(source.path):  # noqa: PTH112  (Path.is_dir may raise)
         files = folders.input_files(source.path, signatures, required, _readable)
-        found = {path.suffix.lower() for path in files.values()}
-        medium = next((each for each in (images, sound) if found.intersection(each.SUFFIXES)), None)
+        suffixes = {path.suffix.lower() for path in files.values()}
+        medium = next((each for each in (images, sound) if suffixes.intersection(each.SUFFIXES)), None)
         source.settings(medium.OPTIONS if medium else ())
         meant = {path for path in files.values() if medium and path.suffix.lower() in medium.SUFFIXES}
         return values | {

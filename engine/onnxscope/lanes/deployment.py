@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +22,7 @@ from onnxscope.tensors import Precision, difference
 from onnxscope.tensors.difference import worst
 
 _PRECISIONS = {"tf32": Precision.TF32, "f16": Precision.FP16, "bf16": Precision.BF16}
+_SERIES = "series"
 
 Outcome = dict[str, Any] | Failure
 
@@ -75,6 +77,24 @@ class Deployment:
         if not (gap := worst(gaps, bound := 2 * self.precision.tolerance)).within(bound):
             return Failure("refused", f"its second run differs from its first by {gap}")
         return first
+
+    def feed(self, values: Mapping[str, Any]) -> None:
+        """From now on it runs on these, which go by model A's names."""
+        feeds = replace(self.feeds, values=values)
+        self.feeds = feeds if self.model is self._shown else twin_feeds(self._shown, self.model, feeds)[1]
+        self.__dict__.pop("untouched", None)
+
+    def run_on(self) -> Outcome:
+        """One frame of a series, by a model that stays compiled. The outputs go by model A's names."""
+        names = [each.name for each in self.model.graph.inputs if each.name not in self.model.graph.weights]
+        try:
+            if not self.child.has(_SERIES):
+                self.child.compile(_SERIES, self.prepared()[0], "the whole model")
+            results = self.child.run(_SERIES, {name: self.feeds.values[name] for name in names}, "the whole model")[0]
+        except Failure as failure:
+            return failure.with_traceback(None)
+        found = dict(zip((output.name for output in self.model.graph.outputs), results, strict=False))
+        return {mine: found[theirs] for mine, theirs in self.output_names.items() if theirs in found}
 
     def run(self, exposed: Collection[str] = (), options: Options = OWN) -> Outcome:
         """The outputs and the `exposed` tensors. `options` replace the lane's own."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import zlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
@@ -18,9 +19,10 @@ from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
 from onnxscope.lanes.scopes import resolve
+from onnxscope.lanes.script import Script
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
-from onnxscope.tensors import Array, Value
+from onnxscope.tensors import Array, Value, to_host
 
 if TYPE_CHECKING:
     from onnxscope.lanes.deployment import Deployment
@@ -42,6 +44,8 @@ class Edit:
     description: str
     original: Array | None = None
     """For a weight or a constant, its value in the file."""
+    frame: int | None = None
+    """The one frame in which it is replaced, unless that is all of them."""
 
 
 @dataclass(slots=True)
@@ -51,6 +55,7 @@ class Binding:
     since: int
     stack: Stack
     slot: Slot
+    frame: int
 
 
 class Lane:
@@ -88,15 +93,27 @@ class Lane:
         self.done = 0
         self.outputs: dict[str, Slot] = {}
         """The model's results, once `pending` is None."""
+        self.script: Script | None = None
+        """Where it runs a series."""
+        self.leads = False
+        """It writes the script."""
+        self.span = range(1)
+        """The frames that it runs."""
+        self.frame = 0
+        self.fed: dict[int, Mapping[str, Slot]] = {}
+        """The inputs of each frame that has begun."""
+        self.ends: dict[int, dict[str, Slot]] = {}
+        """The outputs of each frame that has ended. They are kept until the next one has."""
         self._graph = model.graph
         self._schedules: dict[Graph, list[Entry]] = {}
         self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
+        self._scripted = {(name, id(value)): (value, self._inputs[name]) for name, value in feeds.values.items()}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
         self._bindings: dict[str, list[Binding]] = {}
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
-        self._walk: Walk[list[Slot]] | None = None
+        self._walk: Walk[dict[str, Slot]] | None = None
 
     def override(self, overrides: Iterable[Override]) -> None:
         """In place of those that it had. It takes effect at the next `start`."""
@@ -108,16 +125,15 @@ class Lane:
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
-        self.done, self._bindings = 0, {}
+        self.done, self._bindings, self.fed, self.ends = 0, {}, {}, {}
         self.trips.clear()
-        self._walk = walk(self, self._graph, (), self._inputs, {})
+        self._walk = self._frames()
         self._resume()
 
     def stop(self) -> None:
         if self._walk:
             self._walk.close()
-        for slot in self.outputs.values():
-            self.history.release(slot)
+        self._release(self.outputs)
         self._walk, self.pending, self.outputs = None, None, {}
 
     def execute(self) -> Execution:
@@ -183,12 +199,23 @@ class Lane:
         lane._schedules, lane.followed = self._schedules, self.followed
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
+        lane.script, lane.span, lane._scripted = self.script, self.span, self._scripted
+        return lane
+
+    def play(self, script: Script, *, leads: bool) -> None:
+        self.script, self.leads, self.span = script, leads, range(script.series.count)
+
+    def during(self, span: range) -> Lane:
+        """To read and to fork, as if it had run only these frames."""
+        lane = copy.copy(self)
+        lane.span, lane._inputs = span, dict(self.fed.get(span[0], self._inputs))
+        lane.outputs = self.ends.get(span[-1], {})
         return lane
 
     def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
         lane = self.fork((), self)
-        lane._graph, lane._inputs = graph, dict(arguments)
+        lane._graph, lane._inputs, lane.span = graph, dict(arguments), range(1)
         return lane.results(observe)
 
     @property
@@ -237,7 +264,7 @@ class Lane:
         return resolve(self._bindings.get(name, ()), done, stack)
 
     def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call:
-        key = node, () if node.is_constant else stack
+        key = (node,) if node.is_constant else (node, stack, self.frame)
         call = self._calls.get(key)
         if call is None or call.inputs != inputs:
             owner, ran = self._repairs.get(node, self), node
@@ -277,10 +304,12 @@ class Lane:
 
     def bind(self, stack: Stack, name: str, slot: Slot) -> Slot:
         for edit in self.edits:
-            if edit.name == name and edit.stack == stack:
+            if edit.name == name and edit.stack == stack and edit.frame in (None, self.frame):
                 slot = edit.slot
         graph = stack[-1].node.bodies[stack[-1].body] if stack else self._graph
-        self._bindings.setdefault(name, []).append(Binding(self.done + (name in graph.producers), stack, slot))
+        # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
+        later = name in graph.producers or (self.frame > self.span[0] and not stack)
+        self._bindings.setdefault(name, []).append(Binding(self.done + later, stack, slot, self.frame))
         return slot
 
     def original(self, slot: Slot) -> Array | None:
@@ -314,12 +343,44 @@ class Lane:
 
     def _seeded(self, node: Node, stack: Stack, ran: Node) -> Node:
         """`ran` with a seed of its own for this place of `node` in the run, which both lanes arrive at."""
-        if "seed" in ran.attributes and not stack:
+        if "seed" in ran.attributes and not (stack or self.frame):
             return ran
         # Its rank among the random nodes, unlike its id, is the same in a converted model.
-        rank = self.model.random_nodes.index(node)
-        place = ran.attributes.get("seed", self.feeds.seed), rank, [level.iteration for level in stack]
+        rank, turns = self.model.random_nodes.index(node), (level.iteration for level in stack)
+        place = ran.attributes.get("seed", self.feeds.seed), rank, [*[self.frame] * bool(self.frame), *turns]
         return replace(ran, attributes={**ran.attributes, "seed": zlib.crc32(repr(place).encode())})
+
+    def _frames(self) -> Walk[dict[str, Slot]]:
+        inputs, held = self._inputs, dict[str, Slot]()
+        try:
+            for frame in self.span:
+                self.frame = frame
+                self.fed[frame] = inputs = self._following(held) if held else inputs
+                slots = yield from walk(self, self._graph, (), inputs, {})
+                self._release(held)
+                self.ends[frame] = held = {x.name: slot for x, slot in zip(self._graph.outputs, slots, strict=True)}
+            outputs, held = held, {}
+            return outputs
+        finally:
+            self._release(held)
+
+    def _following(self, outputs: Mapping[str, Slot]) -> dict[str, Slot]:
+        """The inputs of the frame that begins, after one that gave these."""
+        assert self.script
+        series, inputs = self.script.series, dict(self.fed[self.frame - 1])
+        if self.leads:
+            logits = to_host(self.history.value(outputs[series.decoder.logits])) if series.decoder else None
+            self.script.write(self.frame, logits)
+        for name, value in self.script[self.frame].items():
+            if (name, id(value)) not in self._scripted:
+                self._scripted[name, id(value)] = value, self._input(name, value)
+            if name not in series.carry.values():
+                inputs[name] = self._scripted[name, id(value)][1]
+        return inputs | {name: outputs[output] for output, name in series.carried(self.frame).items()}
+
+    def _release(self, slots: Mapping[str, Slot]) -> None:
+        for slot in slots.values():
+            self.history.release(slot)
 
     def _resume(self) -> None:
         assert self._walk
@@ -327,4 +388,4 @@ class Lane:
         try:
             self.pending = next(self._walk)
         except StopIteration as end:
-            self.outputs = {output.name: slot for output, slot in zip(self._graph.outputs, end.value, strict=True)}
+            self.outputs = end.value

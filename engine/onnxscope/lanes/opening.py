@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxscope.backends import Backend
@@ -12,6 +13,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.history import History
 from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import PartialBackend
+from onnxscope.lanes.script import Script
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope.model import Model
 
@@ -32,6 +34,8 @@ def open_lanes(
         raise InputError("A second model needs a second lane, but lane B is none.")
     if twin and not specs[1].can.any_inputs:
         raise InputError("Lane B is either a dump or a second model, not both.")
+    if feeds.series and feeds.series.count > 1:
+        feeds, specs = _for_series(feeds, specs)
     backends: dict[int, Backend] = {}
     deployments: dict[int, Deployment] = {}
     with ExitStack() as opened:
@@ -57,7 +61,18 @@ def open_lanes(
     ]
     for lane in lanes[1:]:
         lane.follow(lanes[0].trips)
+    if feeds.series:
+        script = Script(feeds, feeds.series)
+        for lane in lanes:
+            lane.play(script, leads=lane is lanes[0])
     return lanes
+
+
+def _for_series(feeds: Feeds, specs: list[LaneSpec]) -> tuple[Feeds, list[LaneSpec]]:
+    if dumps := [spec for spec in specs if not spec.can.any_inputs]:
+        raise InputError(f"{dumps[0]} has the tensors of one run, so it cannot be compared over frames.")
+    notes = (f"{spec} holds one run, so the frames run on {spec.stepped}." for spec in specs if spec != spec.stepped)
+    return replace(feeds, remarks=(*feeds.remarks, *notes)), [spec.stepped for spec in specs]
 
 
 def _backend(

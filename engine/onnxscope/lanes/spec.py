@@ -68,6 +68,11 @@ class LaneSpec:
         return replace(self, name=self.name.removesuffix(FUSED) + FUSED) if self.runtime else self
 
     @property
+    def stepped(self) -> "LaneSpec":
+        """The same runtime, node by node."""
+        return replace(self, name=self.name.removesuffix(FUSED))
+
+    @property
     def timeout(self) -> float:
         words = dict(self.options).get("timeout", "inf")
         if not re.fullmatch(r"inf|(?=.*[1-9])\d*\.?\d+ ?s?", words):

@@ -87,6 +87,8 @@ def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
         yield f"Output {text.some(names)} is NaN or inf in both lanes. {where} Give inputs that the model is made for."
     # Beside other outputs, one that is empty whatever the data, such as an unused cache, leaves nothing unchecked.
     names = [name for name, why in blank.items() if why == "empty"]
+    if (series := stepper.feeds.series) and (frame := stepper.lanes["a"].span[-1]):
+        names = [name for name in names if name not in series.carry or name in series.carried(frame + 1)]
     if len(names) < len(outputs):
         names = [name for name in names if not _always_empty(stepper, outputs[name])]
     if names:

@@ -23,7 +23,7 @@ class Judge:
     def __init__(self, lane: Lane, precisions: Mapping[str, Precision], tolerance: float | None = None) -> None:
         """`lane` has run to its end. `tolerance` takes the place of every output's own."""
         self._lane, self.precisions = lane, precisions
-        self.scales = Scales(lane.history)
+        self.scales = Scales(lane.history, set(lane.fed.get(lane.span[-1], {}).values()))
         self.expected = {name: to_host(value) for name, value in lane.output_values().items()}
         self.tolerances = {
             name: precisions[name].tolerance if tolerance is None else tolerance for name in lane.outputs
@@ -116,7 +116,7 @@ def precisions(stepper: Stepper, lanes: Precision | None = None) -> dict[str, Pr
     base, context = lanes or stepper.measurer.precision, stepper.lanes["a"].context
     found: dict[str, Precision] = {}
     inside = base
-    for record in stepper.records:
+    for record in stepper.last_frame:
         inside = inside.lower(stepper.own_precision(record) if lanes else record.precision)
         if not record.stack:
             node = record.node

@@ -1,7 +1,7 @@
 """The size of what made each element of a tensor. Rounding is in proportion to that, and not to the element itself."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -46,21 +46,25 @@ def near_outputs(graph: Graph) -> set[Node]:
     return near
 
 
-def keeping(stepper: Run) -> Iterator[StepRecord]:
-    """Runs to the end, and holds on to what the outputs' scales are read from. That saves running lane A again."""
-    near, room = near_outputs(stepper.model.graph), _KEPT_BYTES
-    for record in stepper.finish():
+def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None = None) -> Iterator[StepRecord]:
+    """Holds on to what the outputs' scales are read from, and lists it in `kept`. That saves running lane A again."""
+    near, room, kept = near_outputs(stepper.model.graph), _KEPT_BYTES, [] if kept is None else kept
+    for record in motion:
         if record.node in near and record.a and isinstance(stepper, Stepper):
             for slot in filter(None, stepper.tasks(record.index)["a"].outputs):
                 if slot.present and (room := room - getattr(slot.value, "nbytes", 0)) > 0:
                     stepper.history.retain(slot)
+                    kept.append(slot)
         yield record
 
 
 class Scales:
-    def __init__(self, history: History, *, even: bool = False) -> None:
-        """With `even`, like elements count for no less than their mean, as under one quantiser."""
-        self.history, self._even = history, even
+    def __init__(self, history: History, inputs: Collection[Slot] = (), *, even: bool = False) -> None:
+        """It does not look behind `inputs`, into earlier frames.
+
+        With `even`, like elements count for no less than their mean, as under one quantiser.
+        """
+        self.history, self._inputs, self._even = history, inputs, even
         self._known: dict[Slot, Array] = {}
 
     def of(self, slot: Slot, depth: float = _DEPTH) -> Array:
@@ -75,7 +79,7 @@ class Scales:
             usual = np.median(own.reshape(-1)[:: own.size // 4096 | 1]) if own.size >= _MANY else 0
             return np.where((own > 0) & (own < _DEAD * usual), usual, 0)
         found = None
-        if slot.call and depth > 0:
+        if slot.call and depth > 0 and slot not in self._inputs:
             with np.errstate(all="ignore"), suppress(NodeError, ValueError):
                 found = self._made(slot, slot.call.node, slot.call.inputs, own, depth)
         if found is None or np.shape(found) != own.shape:
@@ -87,7 +91,7 @@ class Scales:
 
     @cached_property
     def evened(self) -> "Scales":
-        return Scales(self.history, even=True)
+        return Scales(self.history, self._inputs, even=True)
 
     def is_probability(self, slot: Slot | None, depth: int = _DEPTH) -> bool:
         """All of it comes from a Sigmoid or a Softmax, perhaps moved about."""

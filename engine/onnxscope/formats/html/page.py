@@ -12,6 +12,7 @@ import jinja2
 import onnxscope
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames import outcome
 from onnxscope.analysis.report import Report
 from onnxscope.debugger import Run, StepRecord
 from onnxscope.formats.files import writing
@@ -42,7 +43,9 @@ def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str
             drawn = finding.nodes and len(cards) < _DRAWN_FINDINGS
             cards.append(_Card(kind, finding, record, _worst_output(record) if drawn else None))
     names = sorted(report.outputs, key=lambda name: _badness(report.outputs[name], report.tolerance), reverse=True)
-    outputs = {name: (name, len(stepper.records) - 1) for name in names[:_DRAWN_OUTPUTS]}
+    judged = report.first_bad_frame
+    end = max((record.index for record in stepper.records if judged in (None, record.frame)), default=-1)
+    outputs = {name: (name, end) for name in names[:_DRAWN_OUTPUTS]}
     keys = [*filter(None, (card.tensor for card in cards)), *outputs.values()]
     spots = {name: gap.part.worst_at for name, gap in report.outputs.items() if gap.part}
     figures = heatmaps.figures(stepper, keys, spots, progress)
@@ -61,6 +64,7 @@ def write_html(stepper: Run, report: Report, path: Path, progress: Callable[[str
         totals={lane: report.total(lane) for lane in report.backends},
         places={lane: report.placements(lane) for lane in report.backends},
         timeline=charts.timeline(report),
+        course=outcome.summary(report.frames) if report.frames else "",
         operators=charts.operators(report),
         text=text,
         origin=origin,

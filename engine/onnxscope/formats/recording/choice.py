@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from onnxscope.analysis.report import Report
-from onnxscope.debugger import LaneName, Stepper
+from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.schema import View
 from onnxscope.lanes.flow import Stack
@@ -28,6 +28,7 @@ class Held:
     since: int
     step: int
     """A step at which the name means this tensor; −1 is before the first."""
+    frame: int
     weight: bool
     summaries: dict[LaneName, Summary]
     difference: Difference | None
@@ -55,7 +56,8 @@ def inventory(stepper: Stepper, progress: Callable[[str], None]) -> list[Held]:
                 summaries[lane] = stepper.summary(name, lane, step)
         if summaries:
             gap = stepper.difference(name, step) if len(summaries) == 2 else None
-            found.append(Held(name, stack, since, step, weight, summaries, gap))
+            frame = stepper.records[step].frame if step >= 0 else 0
+            found.append(Held(name, stack, since, step, frame, weight, summaries, gap))
     return sorted(found, key=lambda held: held.since)
 
 
@@ -70,21 +72,29 @@ def choose(
     blamed += [node.worst.index for node in report.nodes if node.worst.node in group] if report else []
     suspects = [record.index for record in records if record.suspect]
 
-    ends = (signature.name for signature in (*graph.inputs, *graph.outputs))
-    wanted: dict[tuple[str, Stack], int] = {(name, ()): 0 for name in ends if name not in graph.weights}
+    judged = report.first_bad_frame if report else None
+    ends = [signature.name for signature in (*graph.inputs, *graph.outputs) if signature.name not in graph.weights]
+    shown = records[-1].frame if judged is None and records else judged or 0
+    wanted: dict[tuple[str, Stack, int], int] = {(name, (), shown): 0 for name in ends}
+
+    def want(name: str, record: StepRecord | None, rank: int) -> None:
+        """A weight is held in the first frame alone."""
+        stack, frame = (record.stack, record.frame) if record else ((), 0)
+        for depth in range(len(stack) + 1):
+            key = name, stack[:depth], 0 if name in graph.constants else frame
+            wanted[key] = min(wanted.get(key, rank), rank)
+
     if view:
-        stack = () if view.tensor_step is None else records[view.tensor_step].stack
-        wanted |= {(view.tensor, stack[:depth]): -1 for depth in range(len(stack) + 1)}
+        want(view.tensor, None if view.tensor_step is None else records[view.tensor_step], -1)
     selected = [view.step] if view and view.step is not None else []
     for rank, step in enumerate([*selected, *blamed, *suspects], 1):
         record = records[step]
         for name in (*record.node.outputs, *record.node.reads):
-            for depth in range(len(record.stack) + 1):
-                wanted.setdefault((name, record.stack[:depth]), rank)
+            want(name, record, rank)
     centre = next(iter([*blamed, *suspects]), 0)
 
     def urgency(held: Held) -> tuple[float, bool, bool, int]:
-        rank = wanted.get((held.name, held.stack), math.inf)
+        rank = wanted.get((held.name, held.stack, held.frame), math.inf)
         return rank, sum(held.sizes or ()) > _SMALL, held.weight, abs(held.since - centre)
 
     chosen = set()
@@ -103,8 +113,14 @@ def _names(stepper: Stepper) -> Iterator[tuple[str, Stack, int, int, bool, list[
         yield name, (), 0, -1, weight, list(stepper.lanes)
     entered: dict[Stack, int] = {}
     listed: set[Stack] = {()}
+    frame = 0
     for record in stepper.records:
         stack, lanes = record.stack, list(record.lanes)
+        if record.frame > frame:
+            frame, entered, listed = record.frame, {}, {()}
+            before, now = (stepper.lanes["a"].fed[each] for each in (frame - 1, frame))
+            for name in (name for name, slot in now.items() if slot is not before[name]):
+                yield name, (), record.index + 1, record.index, False, list(stepper.lanes)
         for depth in range(len(stack)):
             entered.setdefault(stack[: depth + 1], record.index)
         # A body's names are read at a step of its own, where no deeper body can hide them.
@@ -112,5 +128,5 @@ def _names(stepper: Stepper) -> Iterator[tuple[str, Stack, int, int, bool, list[
             listed.add(stack)
             for name, weight in given(stack[-1].node.bodies[stack[-1].body]).items():
                 yield name, stack, entered[stack], record.index, weight, lanes
-        for name in filter(None, record.node.outputs):
+        for name in filter(None, () if frame and record.node.is_constant and not stack else record.node.outputs):
             yield name, stack, record.index + 1, record.index, record.node.is_constant, lanes

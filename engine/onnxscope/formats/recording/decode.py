@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from onnx import helper
 
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames.outcome import Frame
 from onnxscope.analysis.nodes import by_node
 from onnxscope.analysis.report import Report
 from onnxscope.analysis.samples import Outcome, Spread
@@ -28,6 +29,8 @@ def step(index: int, document: schema.Document, model: Model) -> StepRecord:
     lengths = {len(node.outputs), *(len(lane.outputs) for lane in lanes.values())}
     if lanes.keys() - document.lanes.keys() or len(lengths) > 1 or len(entry.differences) not in (0, *lengths):
         raise ValueError(f"step {index} does not fit its node")
+    if entry.frame - (document.steps[index - 1].frame if index else 0) not in (0, bool(index)):
+        raise ValueError(f"step {index} is in a frame out of order")
     for position, gap in enumerate(entry.differences):
         check_worst(gap, [run.outputs[position] for run in entry.lanes.values()])
     return StepRecord(
@@ -44,6 +47,7 @@ def step(index: int, document: schema.Document, model: Model) -> StepRecord:
         incoming=difference(entry.incoming) if entry.incoming else None,
         note=entry.note,
         edited=entry.edited,
+        frame=entry.frame,
     )
 
 
@@ -61,6 +65,8 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
     outcomes = tuple(
         Outcome(each.label, difference(each.error), each.matches, each.top1, each.conclusive) for each in entry.samples
     )
+    if entry.frames and len(entry.frames) != records[-1].frame + 1:
+        raise ValueError("its report has other frames than its steps")
     seen = entry.coverage or schema.Coverage()
     return Report(
         model=document.model,
@@ -80,6 +86,8 @@ def report(entry: schema.Report, document: schema.Document, model: Model, record
         samples=Spread(outcomes) if outcomes else None,
         coverage=Coverage(seen.outputs, seen.outputs_compared, seen.nodes, seen.nodes_checked, tuple(seen.gaps)),
         meanings={name: words for name, words in entry.meanings.items() if name in entry.outputs},
+        frames=tuple(Frame(difference(f.error), f.matches, f.divergence, f.ids, f.tokens) for f in entry.frames),
+        texts=entry.texts,
     )
 
 

@@ -37,6 +37,7 @@ def step(record: StepRecord, shaders: dict[str, int]) -> schema.Step:
         differences=[difference(each) if each else None for each in record.differences],
         note=record.note,
         edited=record.edited,
+        frame=record.frame,
     )
 
 
@@ -59,6 +60,11 @@ def report(found: Report) -> schema.Report:
         samples=list(map(_sample, found.samples.outcomes)) if found.samples else [],
         coverage=_coverage(found.coverage),
         meanings=dict(found.meanings),
+        frames=[
+            schema.FrameResult(difference(f.gap), f.matches, f.divergence, dict(f.ids), dict(f.tokens))
+            for f in found.frames
+        ],
+        texts=dict(found.texts),
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from onnxscope import text
 from onnxscope.analysis.report import Report
@@ -12,6 +13,7 @@ from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.formats.recording import container, decode, graph, schema, values
 from onnxscope.inputs import Feeds
+from onnxscope.inputs.tokens import Vocabulary
 from onnxscope.lanes.flow import Stack
 from onnxscope.model import Model
 from onnxscope.tensors import Difference, Summary
@@ -69,7 +71,10 @@ def load_recording(path: Path) -> Recording:
         if "a" not in document.lanes or (document.complete and "b" in document.lanes) != bool(document.report):
             raise ValueError("its lanes and its report do not agree")
         inputs = document.inputs
-        feeds = Feeds(given, inputs.seed, inputs.generated, inputs.assumed, remarks=tuple(inputs.remarks))
+        definition = np.asarray(values.fetch(archive, inputs.tokenizer)).tobytes() if inputs.tokenizer else b""
+        vocabulary = Vocabulary(definition.decode(), f"The tokenizer in {path.name}") if definition else None
+        told = inputs.generated, inputs.assumed, tuple(inputs.remarks)
+        feeds = Feeds(given, inputs.seed, *told, None, vocabulary, inputs.rates)
         records = tuple(decode.step(index, document, model) for index in range(len(document.steps)))
         tensors: dict[tuple[str, LaneName], list[Stored]] = {}
         for entry in sorted(document.tensors, key=lambda entry: entry.since):

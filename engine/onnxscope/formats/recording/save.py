@@ -71,6 +71,9 @@ def save_recording(
         container.add(archive, container.HEADER, msgspec.json.encode(header))
         container.add(archive, container.GRAPH, graph.hollow(stepper.model))
         inputs = {name: values.store(archive, value) for name, value in feeds.values.items()}
+        definition = feeds.vocabulary.definition.encode() if feeds.vocabulary is not None else b""
+        tokenizer = values.store(archive, np.frombuffer(definition, np.uint8)) if definition else None
+        assert isinstance(tokenizer, schema.TensorData | None)
         tensors = _store_tensors(archive, stepper, report, limit, progress, view)
         document = schema.Document(
             model=stepper.model.name,
@@ -78,7 +81,13 @@ def save_recording(
             precision=encode.PRECISIONS[stepper.precision],
             tolerance=stepper.tolerance,
             inputs=schema.Inputs(
-                inputs, feeds.seed, dict(feeds.generated or {}), dict(feeds.assumed or {}), list(feeds.remarks)
+                inputs,
+                feeds.seed,
+                dict(feeds.generated or {}),
+                dict(feeds.assumed or {}),
+                list(feeds.remarks),
+                tokenizer,
+                dict(feeds.rates),
             ),
             limit_bytes=limit,
             steps=steps,

@@ -93,6 +93,8 @@ class Difference(Entry):
 
 
 class Frame(Entry):
+    """One level of the call stack."""
+
     node: Count
     body: str
     iteration: Count | None = None
@@ -140,6 +142,7 @@ class Step(Entry):
     differences: list[Difference | None] = []
     note: str = ""
     edited: bool = False
+    frame: Count = 0
 
 
 class Finding(Entry):
@@ -163,6 +166,14 @@ class Sample(Entry):
     top1: dict[str, tuple[Count, Annotated[int, msgspec.Meta(ge=1)]]] = {}
     """By output: the rows in which the lanes pick the same class, and all rows."""
     conclusive: bool = True
+
+
+class FrameResult(Entry):
+    error: Difference
+    matches: bool
+    divergence: Amount | None = None
+    ids: dict[LaneKey, Count] = {}
+    tokens: dict[LaneKey, str] = {}
 
 
 class Coverage(Entry):
@@ -189,6 +200,8 @@ class Report(Entry):
     meanings: dict[str, str] = {}
     judged: dict[str, Difference] | None = None
     """Takes the place of `outputs`, which then only keep a reader that knows no parts or gaps from saying `match`."""
+    frames: list[FrameResult] = []
+    texts: dict[LaneKey, str] = {}
 
 
 class Lane(Entry):
@@ -202,6 +215,9 @@ class Inputs(Entry):
     generated: dict[str, str] = {}
     assumed: dict[str, int] = {}
     remarks: list[str] = []
+    tokenizer: TensorData | None = None
+    """The bytes of its `tokenizer.json`."""
+    rates: dict[str, Annotated[int, msgspec.Meta(ge=1)]] = {}
 
 
 class View(Entry):

@@ -1,0 +1,1 @@
+"""A comparison over a series of frames: how each fares, and which one to look into."""
