@@ -1,6 +1,5 @@
 """Decoders and streaming models over a series of frames, against plain onnxruntime loops."""
 
-
 import numpy as np
 import onnxruntime
 import pytest

@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from onnxscope.analysis import amplification
@@ -9,6 +10,7 @@ from onnxscope.analysis.subsets import smallest
 from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.debugger import Stepper
 from onnxscope.errors import NodeError
+from onnxscope.lanes.lane import Lane
 from onnxscope.model import Node
 from onnxscope.tensors import Difference, Precision
 from onnxscope.tensors.difference import NOT_REACHED
@@ -17,6 +19,7 @@ _EACH_ALONE = 8
 """Up to this many suspects are each tried alone. Bisecting more assumes that faults do not cancel."""
 _MOST_TRIALS = 96
 """Each runs the whole model, so with a trial for every suspect the time would grow as their square."""
+_SHARED_BYTES = 256 << 20
 _SPREAD = 3
 """Where more than this many separate stretches of the model each cause the mismatch, no node is to blame."""
 
@@ -43,6 +46,8 @@ class Trials:
     def __init__(self, stepper: Stepper, judge: Judge, error: Difference, progress: Callable[[str], None]) -> None:
         self._stepper, self._judge, self._progress = stepper, judge, progress
         self._known = {frozenset[Node](): error}
+        self._base: Lane | None = None
+        """The first trial, which has most nodes repaired, as the later ones do."""
 
     @property
     def spent(self) -> bool:
@@ -55,10 +60,16 @@ class Trials:
             a, b = self._stepper.lanes["a"], self._stepper.lanes["b"]
             label = f"Confirming the blame by repair, trial {len(self._known)}"
             try:
-                self._known[key] = self._judge.worst(b.fork(key, a).results(lambda *_: self._progress(label)))
+                lane = b.fork(key, a, 0 if self._base else _SHARED_BYTES, self._base)
+                self._base = self._base or lane
+                self._known[key] = self._judge.worst(lane.results(lambda *_: self._progress(label)))
             except NodeError:
                 self._known[key] = NOT_REACHED
         return self._known[key]
+
+    def close(self) -> None:
+        if self._base:
+            self._base.history.clear()
 
     def mismatches(self, repaired: Iterable[Node]) -> bool:
         return not self.effect(repaired).within(0.0)
@@ -66,7 +77,11 @@ class Trials:
 
 def blame(stepper: Stepper, judge: Judge, error: Difference, progress: Callable[[str], None]) -> Blame:
     """For a finished comparison whose outputs mismatch, the worst by `error`."""
-    trials = Trials(stepper, judge, error, progress)
+    with closing(Trials(stepper, judge, error, progress)) as trials:
+        return _search(stepper, trials)
+
+
+def _search(stepper: Stepper, trials: Trials) -> Blame:
     suspects = list(dict.fromkeys(record.node for record in stepper.records if record.suspect))
     precisions = stepper.matching.precisions if stepper.matching else {}
     if quantised := [node for node, precision in precisions.items() if precision is Precision.COARSE]:

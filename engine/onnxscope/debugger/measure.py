@@ -18,6 +18,7 @@ from onnxscope.tensors.difference import worst
 Ran = tuple[Task, Execution]
 
 _TAIL = 5e-3
+_LARGE = 1 << 16
 
 
 class Measurer:
@@ -33,6 +34,7 @@ class Measurer:
         self._precisions = [lane.matching.precisions for lane in lanes.values() if lane.matching]
         self._summaries: dict[Slot, Summary] = {}
         self._differences: dict[tuple[Slot, Slot], Difference] = {}
+        self._rounded: dict[tuple[Slot, Slot], bool] = {}
         self._locals: dict[Hashable, Difference] = {}
 
     def summary(self, slot: Slot) -> Summary:
@@ -102,7 +104,9 @@ class Measurer:
                 for_b.append(self._history.value((b.call or b).inputs[position]))
                 continue
             value = self._history.value(x if self._reruns["b"] else y)
-            if rounding.narrows and position not in a.node.sizing_inputs:
+            if rounding.narrows and x and y and self._only_rounded(x, y, rounding):
+                value = self._history.value(y)
+            elif rounding.narrows and position not in a.node.sizing_inputs:
                 host = to_host(value)
                 if isinstance(host, np.ndarray):
                     value = rounding.narrow(host)
@@ -120,6 +124,17 @@ class Measurer:
         if a.call and (self._rounding(a).narrows or not self._reruns["b"]):
             return a.call.run(inputs)[0]
         return [self._history.value(slot) for slot in _results(a)]
+
+    def _only_rounded(self, a: Slot, b: Slot, rounding: Precision) -> bool:
+        """B's is A's rounded, where both are made from weights alone. Such may be large, and is read in every frame."""
+        if not (a.call and a.call.node.static and self._reruns["b"] and isinstance(b.value, np.ndarray)):
+            return False
+        if b.value.dtype != np.float32 or b.value.size < _LARGE:
+            return False
+        if (a, b) not in self._rounded:
+            mine = to_host(self._history.value(a))
+            self._rounded[a, b] = bool(np.isfinite(b.value).all()) and np.array_equal(rounding.narrow(mine), b.value)
+        return self._rounded[a, b]
 
     def _rounding(self, task: Task) -> Precision:
         """What a node's activations are rounded to for its local error."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from onnxscope.backends import Backend, Execution, Placement
+from onnxscope.backends import Backend, Execution, Placement, Timing
 from onnxscope.errors import FallbackError, InputError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
@@ -113,6 +113,9 @@ class Lane:
         self._bindings: dict[str, list[Binding]] = {}
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
+        self._lasting: dict[Call, int] = {}
+        """The calls on weights alone, whose results are kept for a whole series, each with its first frame."""
+        self._base: Lane | None = None
         self._walk: Walk[dict[str, Slot]] | None = None
 
     def override(self, overrides: Iterable[Override]) -> None:
@@ -138,6 +141,9 @@ class Lane:
 
     def execute(self) -> Execution:
         assert self.pending
+        if self.pending.call and self.pending.call in self._lasting and self.frame > self._lasting[self.pending.call]:
+            assert self.pending.call.execution
+            return self.pending.call.execution._replace(timing=Timing(), reason="it is computed once, from weights")
         if self.pending.call:
             return self.history.execute(self.pending.call)
         return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
@@ -185,8 +191,11 @@ class Lane:
         finally:
             self.stop()
 
-    def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0) -> Lane:
-        """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`."""
+    def fork(self, repaired: Collection[Node], reference: Lane, memory: int = 0, base: Lane | None = None) -> Lane:
+        """The same inputs, weights and edits in a lane with a history of its own, and `repaired` run by `reference`.
+
+        What `base`, a fork that has run, has computed in the same way is not computed again.
+        """
         lane = Lane(
             self.model,
             self.backend,
@@ -199,7 +208,7 @@ class Lane:
         lane._schedules, lane.followed = self._schedules, self.followed
         lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
-        lane.script, lane.span, lane._scripted = self.script, self.span, self._scripted
+        lane.script, lane.span, lane._scripted, lane._base = self.script, self.span, self._scripted, base
         return lane
 
     def play(self, script: Script, *, leads: bool) -> None:
@@ -264,9 +273,10 @@ class Lane:
         return resolve(self._bindings.get(name, ()), done, stack)
 
     def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call:
-        key = (node,) if node.is_constant else (node, stack, self.frame)
+        lasts = len(self.span) > 1 and node.static and all(map(self._lasts, filter(None, inputs))) and not stack
+        key = (node,) if node.is_constant or lasts else (node, stack, self.frame)
         call = self._calls.get(key)
-        if call is None or call.inputs != inputs:
+        if call is None or (call.inputs != inputs and call not in self._lasting):
             owner, ran = self._repairs.get(node, self), node
             if way := owner.ways.get(node):
                 owner, ran = way.owner or owner, way.node
@@ -275,10 +285,28 @@ class Lane:
             if node.is_random and not (owner.matching and owner.covers(node)):
                 ran = self._seeded(node, stack, ran)
             backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
-            call = self._calls[key] = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
+            call = self._calls[key] = self._borrowed(key, backend, inputs) or Call(
+                backend, ran, inputs, owner.matching is not None, owner.can.deterministic
+            )
             if way and way.wide:
                 self._wide.add(call)
+        if lasts and call not in self._lasting:
+            self._lasting[call] = self.frame
+            for slot in filter(None, call.outputs):
+                self.history.retain(slot)
         return call
+
+    def _lasts(self, slot: Slot) -> bool:
+        return slot.constant is not None or slot.call in self._lasting
+
+    def _borrowed(
+        self, key: tuple[Any, ...], backend: Backend | Altered, inputs: tuple[Slot | None, ...]
+    ) -> Call | None:
+        """The base's call, if that has done the same and still has the results."""
+        call = self._base._calls.get(key) if self._base else None
+        if not (call and call.backend is backend and call.inputs == inputs and call.execution):
+            return None
+        return call if all(slot.present for slot in call.outputs if slot) else None
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         key = op, *inputs, repr(attributes)
@@ -363,6 +391,9 @@ class Lane:
             return outputs
         finally:
             self._release(held)
+            for slot in (slot for call in self._lasting for slot in call.outputs if slot):
+                self.history.release(slot)
+            self._lasting.clear()
 
     def _following(self, outputs: Mapping[str, Slot]) -> dict[str, Slot]:
         """The inputs of the frame that begins, after one that gave these."""

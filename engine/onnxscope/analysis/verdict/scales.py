@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -34,6 +35,9 @@ _UNLIKE = 30
 _DEPTH = 8
 """How many nodes back from a tensor it looks. One that only moves data counts for a quarter."""
 _KEPT_BYTES = 64 << 20
+_HEAVY = 1 << 22
+_SQUARES = WeakKeyDictionary[History, dict[Slot, Array]]()
+"""Of the sizes of heavy weights, such as a decoder's last, which every frame's judge would work out again."""
 
 
 def near_outputs(graph: Graph) -> set[Node]:
@@ -56,6 +60,10 @@ def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None 
                     stepper.history.retain(slot)
                     kept.append(slot)
         yield record
+
+
+def _is_heavy(slot: Slot | None) -> bool:
+    return slot is not None and slot.constant is not None and slot.constant.size >= _HEAVY
 
 
 class Scales:
@@ -164,7 +172,17 @@ class Scales:
     ) -> Array:
         """In float32, which every operator takes."""
         operands = [to_host(self.history.value(each)) for each in inputs[: len(node.inputs)]]
-        sizes = {i: size(i) for i in data if i < len(operands) and operands[i] is not None}
+        present = [i for i in data if i < len(operands) and operands[i] is not None]
+        heavy = [] if normalise else [i for i in present if _is_heavy(inputs[i])]
+        squares = _SQUARES.setdefault(self.history, {})
+        for position in heavy:
+            weight = inputs[position]
+            assert weight
+            if weight not in squares:
+                squares[weight] = np.square(size(position), dtype=np.float32)
+                del self._known[weight]
+            operands[position] = squares[weight]
+        sizes = {i: size(i) for i in present if i not in heavy}
         unit = max(float(each.max(initial=0)) for each in sizes.values()) or 1.0 if normalise else 1.0
         for position, each in sizes.items():
             operands[position] = np.asarray(np.square(each / unit, dtype=np.float32))

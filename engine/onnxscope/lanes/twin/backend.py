@@ -16,6 +16,7 @@ from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import Matching, PartialBackend, twin_feeds
 from onnxscope.lanes.twin.checks import twin_gaps
+from onnxscope.lanes.twin.codec import Decoded
 from onnxscope.lanes.twin.matcher import Match, Matcher
 from onnxscope.lanes.twin.probe import Fingerprint, probe
 from onnxscope.lanes.twin.stretch import cut
@@ -64,7 +65,11 @@ class TwinBackend(PartialBackend):
         for name, array in model.graph.constants.items():
             if match := self._matches.get(name):
                 stored = twin.graph.constants[match.tensor]
-                self._weights[id(array)] = _decode(match, stored), stored
+                widened = match.codec and match.codec.stored != match.codec.shown and is_float(match.codec.shown)
+                shown = Decoded(match.codec, stored) if match.codec and widened else _decode(match, stored)
+                self._weights[id(array)] = shown, stored
+        self._encoded: dict[str, tuple[Value, Value]] = {}
+        """What is made from weights alone comes again in every frame."""
 
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return self._weights[id(array)][0] if id(array) in self._weights else array
@@ -131,7 +136,12 @@ class TwinBackend(PartialBackend):
         if stored is not None and value is shown:
             return self.inner.constant(stored)
         codec = self._matches[name].codec
-        value = codec.encode(value) if codec else value
+        if codec and (maker := self.model.graph.producers.get(name)) and maker.static:
+            if self._encoded.get(name, (None,))[0] is not value:
+                self._encoded[name] = value, codec.encode(value)
+            value = self._encoded[name][1]
+        elif codec:
+            value = codec.encode(value)
         fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers
         return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)
 

@@ -7,6 +7,11 @@ import numpy as np
 
 from onnxscope.model import Graph, Node
 from onnxscope.tensors import Array, DType, Value, is_float, is_numeric, to_host
+from onnxscope.tensors.difference import Difference, of_arrays
+from onnxscope.tensors.planes import Planes, planes_of
+from onnxscope.tensors.slicing import Slicing
+from onnxscope.tensors.statistics import Statistics, of_array
+from onnxscope.tensors.value import DeviceTensor
 
 _KEEP_QUANTISATION = {"Flatten", "Gather", "Identity", "MaxPool", "Reshape", "Resize", "Slice", "Squeeze", "Transpose"}
 _KEEP_QUANTISATION |= {"Unsqueeze"}
@@ -51,6 +56,29 @@ class Codec:
             if values.size > 1
             else values.reshape(())
         )
+
+
+class Decoded(DeviceTensor):
+    """A weight of model B in A's type. Only B's own form is kept, as its nodes read no other."""
+
+    def __init__(self, codec: Codec, stored: Array) -> None:
+        self._codec, self._stored = codec, stored
+        self.shape, self.size, self.dtype = stored.shape, stored.size, codec.shown
+
+    def numpy(self) -> Array:
+        return np.asarray(self._codec.decode(self._stored))
+
+    def statistics(self) -> Statistics:
+        return of_array(self.numpy())
+
+    def difference(self, reference: Array | DeviceTensor) -> Difference:
+        return of_arrays(to_host(reference), self.numpy())
+
+    def planes(self, slicing: Slicing) -> Planes:
+        return planes_of(self.numpy(), slicing)
+
+    def footprint(self) -> tuple[int, int]:
+        return id(self._stored), self._stored.nbytes
 
 
 def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | None:
