@@ -78,6 +78,11 @@ class Run(ABC):
     def finished(self) -> bool: ...
 
     @property
+    def frames(self) -> int:
+        """How many runs of the model it has."""
+        return self.feeds.series.count if self.feeds.series else 1
+
+    @property
     @abstractmethod
     def notes(self) -> list[str]: ...
 

@@ -7,10 +7,22 @@ from pathlib import Path
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QImage, QPixmap
-from PySide6.QtWidgets import QComboBox, QGridLayout, QLabel, QScrollArea, QSpinBox, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QGridLayout,
+    QLabel,
+    QLineEdit,
+    QPlainTextEdit,
+    QScrollArea,
+    QSpinBox,
+    QVBoxLayout,
+    QWidget,
+)
 
 from onnxscope.errors import InputError
-from onnxscope.inputs import generate
+from onnxscope.inputs import generate, roles, states
+from onnxscope.inputs.series import MAX_FRAMES
 from onnxscope.model import Model, Signature
 from onnxscope.tensors import summarise
 from onnxscope.tensors.planes import planes_of
@@ -21,7 +33,7 @@ from onnxscope_app.gui.dialogs.source import SourceField
 from onnxscope_app.gui.session.requests import Engine, Query
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.worker import describe
-from onnxscope_app.gui.widgets import ElidedLabel, Label, brief, current_theme
+from onnxscope_app.gui.widgets import ElidedLabel, Label, brief, caption, current_theme
 from onnxscope_app.job import Job
 
 _SIDE = 72
@@ -53,7 +65,9 @@ class InputsDialog(Form):
         self._model = model
         self._feed = feed
         job = session.job
-        required = [signature for signature in model.graph.inputs if signature.name not in model.graph.weights]
+        caches = set(states.caches(model.graph, states.Config()).values()) - job.inputs.keys()
+        hidden = caches | model.graph.weights.keys()
+        required = [signature for signature in model.graph.inputs if signature.name not in hidden]
         self.rows = {signature.name: _InputRow(signature, job.inputs.get(signature.name, "")) for signature in required}
         self.file = SourceField(
             str(job.inputs_file or ""),
@@ -67,6 +81,25 @@ class InputsDialog(Form):
             for name in dict.fromkeys(filter(None, (name for each in required for name in generate.symbols(each))))
         }
         self.seed = QSpinBox(maximum=(1 << 31) - 1, value=min(job.seed, (1 << 31) - 1))
+        self.prompt = QPlainTextEdit(
+            job.prompt or "", placeholderText="Text for the model, or @FILE for a sample in each line"
+        )
+        self.prompt.setFixedHeight(54)
+        self.prompt.setTabChangesFocus(True)
+        self.tokenizer = QLineEdit(
+            str(job.tokenizer or ""), placeholderText="the tokenizer.json beside or above the model"
+        )
+        self.frames = QSpinBox(maximum=MAX_FRAMES, value=job.frames or 0, specialValueText="automatic")
+        self.carry = {
+            pair: QCheckBox(caption(" → ".join(pair)), checked=pair in job.carry.items())
+            for pair in {**states.proposed(model.graph), **job.carry}.items()
+        }
+        for title, widget in (("Prompt", self.prompt), ("Tokenizer", self.tokenizer)):
+            self.form.addRow(title, widget)
+            self.form.setRowVisible(widget, bool(job.prompt or roles.ids(model.graph, required)))
+        self.form.addRow("Frames", self.frames)
+        for place, box in enumerate(self.carry.values()):
+            self.form.addRow("" if place else "Carry", box)
         self.form.addRow("All inputs", self.file)
         self.form.addRow("Sample", self.sample)
         self.form.setRowVisible(self.sample, False)
@@ -81,8 +114,10 @@ class InputsDialog(Form):
         self._typing.timeout.connect(self._preview)
         for field in (self.file, *(each.field for each in self.rows.values())):
             field.line.textChanged.connect(self._touch)
-        for spin in (self.seed, *self.dims.values()):
+        for spin in (self.seed, self.frames, *self.dims.values()):
             spin.valueChanged.connect(self._touch)
+        for signal in (self.prompt.textChanged, self.tokenizer.textChanged, *(b.toggled for b in self.carry.values())):
+            signal.connect(self._touch)
         self.sample.activated.connect(self._choose_sample)
         self._preview()
 
@@ -94,9 +129,14 @@ class InputsDialog(Form):
             self._session.job,
             inputs_file=Path(self.file.text()).expanduser() if self.file.text() else None,
             inputs=others | {name: each.field.text() for name, each in self.rows.items() if each.field.text()},
-            dims={name: size.value() for name, size in self.dims.items() if size.value()},
+            dims={name: size for name, size in self._session.job.dims.items() if name not in self.dims}
+            | {name: size.value() for name, size in self.dims.items() if size.value()},
             seed=self.seed.value(),
             sample=self._sample,
+            prompt=self.prompt.toPlainText() or None,
+            tokenizer=Path(typed).expanduser() if (typed := self.tokenizer.text().strip()) else None,
+            frames=self.frames.value() or None,
+            carry=dict(pair for pair, box in self.carry.items() if box.isChecked()),
         )
 
     def apply(self) -> None:

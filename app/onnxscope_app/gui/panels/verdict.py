@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QHBoxLayout, QTextBrowser, QVBoxLayout, QWidget
 
 from onnxscope import text
 from onnxscope.analysis.findings import Finding
+from onnxscope.analysis.frames import outcome
 from onnxscope.analysis.report import Report
 from onnxscope.lanes.spec import spelled
 from onnxscope.tensors import Precision
@@ -97,7 +98,7 @@ class VerdictPanel(QWidget):
     def _only_whole(self) -> bool:
         session, lane = self._session, self._session.job.b
         quiet = (each.case and not session.records[each.step].suspect for each in session.culprits)
-        return bool(lane and lane.runtime and lane.can.reruns and any(quiet))
+        return bool(lane and lane.runtime and lane.can.reruns and session.frames == 1 and any(quiet))
 
     def _deploy(self) -> None:
         if lane := (job := self._session.job).b:
@@ -112,6 +113,9 @@ class VerdictPanel(QWidget):
         yield from [Line("Cause", "bad", report.outside_cause)] * bool(report.outside_cause)
         if self._only_whole:
             yield Line("Note", "muted", "The heatmaps are of each node run alone, where this fault does not show.")
+        if report.frames:
+            yield Line("Frames", "muted", outcome.summary(report.frames))
+        yield from (Line(f"{lane.upper()} writes", lane, written) for lane, written in report.texts.items())
         yield from self._outputs(report)
         gaps = report.coverage.gaps * (report.verdict == "mismatch")
         yield Line("Coverage", "muted", " ".join([report.coverage.summary, *gaps]))
@@ -125,10 +129,8 @@ class VerdictPanel(QWidget):
             gap, node = report.outputs[name], model.graph.producers.get(name) if model else None
             bound = text.error(report.tolerance if gap.tolerance is None else gap.tolerance)
             words = f"{name}: {gap} (tolerance {bound}){f', {gap.part.words}' if gap.part else ''}."
-            tone, step = (
-                "good" if gap.within(report.tolerance) else "bad",
-                self._session.nearest_step(node) if node else None,
-            )
+            tone = "good" if gap.within(report.tolerance) else "bad"
+            step = self._session.nearest_step(node, report.first_bad_frame) if node else None
             yield Line("Output", tone, f"{words} {report.meanings.get(name, '')}".strip(), step)
 
     def _go(self, link: QUrl) -> None:

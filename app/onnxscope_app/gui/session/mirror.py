@@ -65,6 +65,10 @@ class Mirror(QObject):
         return self.setup.labels if self.setup else {}
 
     @property
+    def frames(self) -> int:
+        return self.setup.frames if self.setup else 1
+
+    @property
     def compares(self) -> bool:
         return "b" in self.labels or not self.setup
 
@@ -91,12 +95,12 @@ class Mirror(QObject):
     def finding_at(self, record: StepRecord) -> Finding | None:
         """Every node of a finding has it, in the iteration that it is about."""
         mine = (each for each in self.findings if record.node in each.nodes)
-        return next((each for each in mine if self.records[each.step].stack == record.stack), None)
+        return next((each for each in mine if self.records[each.step].place == record.place), None)
 
-    def nearest_step(self, node: Node) -> int | None:
-        """Its last step up to the cursor, or else its first beyond."""
-        steps = self.log.steps_of(node)
-        return int(steps[max(int(steps.searchsorted(self.position.cursor)) - 1, 0)]) if steps.size else None
+    def nearest_step(self, node: Node, frame: int | None = None) -> int | None:
+        """Its last step up to the cursor or the end of that frame, or else its first beyond."""
+        steps, end = self.log.steps_of(node), self.position.cursor if frame is None else self.log.frame(frame).stop
+        return int(steps[max(int(steps.searchsorted(end)) - 1, 0)]) if steps.size else None
 
     def show_path(self, path: Path | None) -> None:
         if path is not self.path:

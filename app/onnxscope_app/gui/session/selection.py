@@ -36,16 +36,21 @@ class Selection(QObject):
         return self.record.index if self.record else None
 
     def choose(self, node: Node | None, step: int | None = None) -> None:
-        """With no step, the node's step nearest to the cursor."""
+        """With no step, the node's step nearest to the cursor, or in the earlier frame that is being looked at."""
         self._chosen = True
-        if not self._set(node, self._run.nearest_step(node) if node and step is None else step):
+        left = (
+            self.record.frame
+            if self.record and self._run.current and self.record.frame < self._run.current.frame
+            else None
+        )
+        if not self._set(node, self._run.nearest_step(node, left) if node and step is None else step):
             self.repeated.emit()
 
     def choose_step(self, step: int) -> None:
         self.choose(self._run.records[step].node, step)
 
-    def hold(self, node: Node, *, through_next_stop: bool) -> None:
-        self.choose(node)
+    def hold(self, node: Node, step: int | None = None, *, through_next_stop: bool) -> None:
+        self.choose(node, step)
         self._held = through_next_stop
 
     def next_suspect(self) -> None:

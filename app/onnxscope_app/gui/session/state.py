@@ -52,6 +52,7 @@ class Setup:
     matching: Matching | None
     changes: Mapping[Node, Change] = field(default_factory=dict)
     """How a second model differs."""
+    frames: int = 1
 
     @staticmethod
     def of(run: Run, twin: str | None = None) -> Setup:
@@ -67,6 +68,7 @@ class Setup:
             tuple(run.notes),
             run.matching,
             changes(tested) if isinstance(tested, TwinBackend) else {},
+            run.frames,
         )
 
     def lacks(self, node: Node) -> bool:

@@ -26,6 +26,7 @@ Columns = NDArray[Any]
 _COLUMNS = np.dtype(
     [
         ("node", np.intp),
+        ("frame", np.intp),
         ("placement", np.intp),
         ("suspect", bool),
         ("static", bool),
@@ -75,6 +76,10 @@ class StepLog:
 
     def steps_of(self, node: Node) -> Ints:
         return np.flatnonzero(self.columns["node"] == node.id)
+
+    def frame(self, number: int) -> range:
+        """Its steps so far."""
+        return range(*self.columns["frame"].searchsorted([number, number + 1]).tolist())
 
     def blame(self, findings: Sequence[Finding]) -> bool:
         """Marks their nodes as suspects, whatever their local errors. Returns whether there are any."""
@@ -142,6 +147,7 @@ def _row(record: StepRecord, cost: Cost) -> tuple[float | None, ...]:
         placement = PLACEMENTS.index(Placement.FALLBACK if record.fell_back else lane.execution.placement)
     return (
         record.node.id,
+        record.frame,
         placement,
         record.suspect,
         record.node.static,

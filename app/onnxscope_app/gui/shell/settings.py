@@ -10,6 +10,7 @@ from pathlib import Path
 from PySide6.QtCore import QByteArray, QSettings
 
 from onnxscope.inputs.options import Source
+from onnxscope.inputs.tokens import prompt_file
 from onnxscope_app.job import DEMO, Job
 from onnxscope_resources.theme import DARK, LIGHT, Theme
 
@@ -59,12 +60,16 @@ class Settings:
             "dims": dict(job.dims),
             "seed": job.seed,
             "sample": job.sample,
+            "prompt": f"@{prompts.absolute()}" if (prompts := prompt_file(job.prompt or "")) else job.prompt,
+            "tokenizer": job.tokenizer and str(job.tokenizer.absolute()),
+            "frames": job.frames,
+            "carry": dict(job.carry),
         }
         self._store.setValue(_inputs_key(job), json.dumps(kept))
 
     def with_inputs(self, job: Job) -> Job:
         """Those last chosen for its model, unless it has its own, or one of their files is gone."""
-        if job.inputs_file or job.inputs or job.dims:
+        if job.inputs_file or job.inputs or job.dims or job.prompt is not None:
             return job
         with suppress(ValueError, TypeError, KeyError, AttributeError):
             kept = json.loads(str(self._store.value(_inputs_key(job))))
@@ -77,6 +82,10 @@ class Settings:
                     dims={name: int(size) for name, size in kept["dims"].items()},
                     seed=job.seed or int(kept["seed"]),
                     sample=int(kept["sample"]),
+                    prompt=None if kept.get("prompt") is None else str(kept["prompt"]),
+                    tokenizer=job.tokenizer or (Path(kept["tokenizer"]) if kept.get("tokenizer") else None),
+                    frames=job.frames or int(kept.get("frames") or 0) or None,
+                    carry=job.carry or dict(kept.get("carry", {})),
                 )
         return job
 

@@ -49,8 +49,10 @@ class StatusBar(QStatusBar):
         session, parts = self._session, []
         if setup := session.setup:
             position = session.position
-            total = len(session.records) if position.finished else self._total
+            total = len(session.records) if position.finished else self._total * session.frames
             parts.append(f"Step {position.cursor:,}{f' of {total:,}' if total else ''}")
+            if session.frames > 1:
+                parts.append(f"frame {session.current.frame if session.current else 0} of 0 to {session.frames - 1:,}")
             if session.recorded:
                 parts.append("a recording")
             elif setup.memory:
@@ -71,7 +73,7 @@ class StatusBar(QStatusBar):
             self._progress.hide()
             return
         self._caption.setText(": ".join(filter(None, (activity.caption if activity else "", self._session.progress))))
-        self._bar.setMaximum(self._total if isinstance(activity, RunOn) else 0)
+        self._bar.setMaximum(self._total * self._session.frames if isinstance(activity, RunOn) else 0)
         self._bar.setValue(self._session.position.cursor)
         if self._progress.isHidden() and not self._patience.isActive():
             self._patience.start()

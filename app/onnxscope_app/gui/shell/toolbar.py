@@ -66,5 +66,7 @@ class ToolBar(QToolBar):
         name = "recorded" if self._session.recorded else "picture" if job.model == DEMO else "generated"
         if sources:
             name = "given" if sources[1:] else Source.parse(sources[0]).path.name
+        if job.prompt is not None and not sources:
+            name = job.label
         name = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, 110)
         self._actions["inputs"].setIconText(caption(f"Inputs: {name}") if self._session.model else "Inputs")

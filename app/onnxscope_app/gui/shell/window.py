@@ -20,6 +20,7 @@ from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.dialogs.inputs import InputsDialog
 from onnxscope_app.gui.dialogs.limits import LimitsDialog
 from onnxscope_app.gui.dialogs.profile import ProfileDialog
+from onnxscope_app.gui.panels.frames import FramesPanel
 from onnxscope_app.gui.panels.graph.panel import GraphPanel
 from onnxscope_app.gui.panels.inspector.panel import Inspector
 from onnxscope_app.gui.panels.layers import LayersPanel
@@ -85,7 +86,7 @@ class Window(QMainWindow):
         self.commands = commands = Actions(self)
         chips = ("fp32", "as_a", "attribute"), ("follow", "edit", "save")
         self.inspector = Inspector(session, selection, [[commands[name] for name in line] for line in chips])
-        self.path, self.layers = PathPanel(session), LayersPanel(session)
+        self.path, self.layers, self.frames = PathPanel(session), LayersPanel(session), FramesPanel(session, selection)
         self.verdict = VerdictPanel(session, selection, commands)
         self.suspects = SuspectsPanel(session, selection)
         self.breakpoints = BreakpointsPanel(session, selection)
@@ -109,6 +110,7 @@ class Window(QMainWindow):
             "Suspects": self.suspects,
             "Path": self.path,
             "Layers": self.layers,
+            "Frames": self.frames,
             "Breakpoints": self.breakpoints,
             "Call stack": self.stack,
             "Edits": self.edits,
@@ -143,6 +145,7 @@ class Window(QMainWindow):
         self.inspector.show_element(self.tensor.element)
         self.verdict.draw()
         self.layers.refresh()
+        self.frames.refresh()
 
     def report(self, title: str, error: Exception) -> None:
         tell(self, title, describe(error))
@@ -382,6 +385,7 @@ class Window(QMainWindow):
         self.tensor.element_clicked.connect(self.inspector.reveal_element)
         self.inspector.element.explained.connect(self.tensor.light)
         self.inspector.element.source_chosen.connect(self._show_element)
+        self.frames.chosen.connect(self._go_to_frame)
         self.path.chosen.connect(self._show_element)
         session.followed.connect(self._show_path)
         self.graph.trial_requested.connect(self.try_nodes)
@@ -390,6 +394,14 @@ class Window(QMainWindow):
     def _show_element(self, step: int, name: str, flat: int) -> None:
         self.selection.choose_step(step)
         self.tensor.show_element(name, flat)
+
+    def _go_to_frame(self, step: int) -> None:
+        """The cursor goes to the frame's end, so that the graph shows all of it."""
+        record, session = self.session.records[step], self.session
+        self.selection.hold(record.node, step, through_next_stop=session.can_move)
+        if session.can_move:
+            end = session.log.frame(record.frame).stop
+            session.move(Step(lambda run: run.jump(end)))
 
     def _show_path(self) -> None:
         if path := self.session.path:

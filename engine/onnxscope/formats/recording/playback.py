@@ -59,6 +59,10 @@ class Playback(Run):
         return self.upcoming is None and self.recording.document.complete
 
     @property
+    def frames(self) -> int:
+        return 1 + max((record.frame for record in self.recording.records[-1:]), default=0)
+
+    @property
     def notes(self) -> list[str]:
         return [*self.feeds.notes, *self.recording.document.warnings]
 

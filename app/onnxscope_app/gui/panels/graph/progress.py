@@ -20,8 +20,10 @@ class Progress:
         self._scene, self.changes = scene, changes
         self._records, self.blamed = log.records, log.blamed
         self._known = log.columns
-        self.done = self._known[:cursor]
         self.current = self._records[cursor - 1] if cursor else None
+        self._first = log.frame(self.current.frame).start if self.current else 0
+        self.done = self._known[self._first : cursor]
+        """In the cursor's frame."""
 
     @property
     def started(self) -> bool:
@@ -75,7 +77,7 @@ class Progress:
     @cached_property
     def _last(self) -> Ints:
         last = np.full(len(self._scene.home), -1)
-        np.maximum.at(last, self.done["node"], np.arange(len(self.done)))
+        np.maximum.at(last, self.done["node"], self._first + np.arange(len(self.done)))
         return last
 
     def _marked(self, nodes: Ints) -> Flags:

@@ -89,7 +89,10 @@ class Inspector(QWidget):
         node, record, position = self._selection.node, self._selection.record, self._run.position
         model = self._run.model
         self.title.setText(node.kind if node else model.name if model else "No model")
-        self.subtitle.setText(f"{node.name} · #{node.id} · opset {node.opset}" if node else "No node is selected")
+        frame = f" · frame {record.frame}" if record and self._run.frames > 1 else ""
+        self.subtitle.setText(
+            f"{node.name} · #{node.id} · opset {node.opset}{frame}" if node else "No node is selected"
+        )
         page = self._pages.currentWidget()
         self.shader.show_step(record, page is self.shader)
         if page is self.specification:

@@ -41,4 +41,6 @@ class EditsPanel(QWidget):
 def _change(edit: Edit | Override) -> str:
     if isinstance(edit, Override):
         return f"runs {edit.description}"
-    return ", in ".join([edit.description, *map(str, reversed(edit.stack))])
+    return ", in ".join(
+        [edit.description, *map(str, reversed(edit.stack)), *[f"frame {edit.frame}"] * bool(edit.frame)]
+    )

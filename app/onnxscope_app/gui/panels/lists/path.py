@@ -38,7 +38,7 @@ class PathPanel(QWidget):
                 Column("B", lambda hop: _value(hop, "b"), 12, numeric=True),
                 Column("Added here", lambda hop: _share(hop.own), 10, numeric=True),
                 Column("From the next", lambda hop: _share(hop.carried), 12, numeric=True),
-                Column("", lambda hop: ", in ".join(map(str, reversed(hop.record.stack)))),
+                Column("", lambda hop: ", in ".join(reversed(hop.record.place))),
             ],
             "Show a tensor that is wrong, or click one of its cells, and press Ctrl+T to follow the error back.",
         )

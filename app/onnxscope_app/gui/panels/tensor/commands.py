@@ -21,7 +21,12 @@ MODES = {
     "channels": "Channels",
     "line": "Line",
     "table": "Table",
+    "tokens": "Tokens",
+    "sound": "Sound",
 }
+OCCASIONAL = {"tokens": "Alt+K", "sound": "Alt+U"}
+"""The modes that are offered only for the tensors that they suit, with their keys."""
+_SOUND_FROM = 256
 _ACROSS = {
     "": ("One channel", "Alt+7"),
     "mean": ("Mean of all channels", "Alt+8"),
@@ -46,10 +51,10 @@ class Commands(QObject):
     def __init__(self, state: TensorState) -> None:
         super().__init__(state)
         self._state = state
-        self._chosen: dict[bool, str] = {}
-        """The mode that the user chose for single rows, and that for planes."""
+        self._chosen: dict[str, str] = {}
+        """By the mode that a tensor opens in: the one that the user chose instead."""
         self.modes = {
-            mode: self._action(title, partial(self.choose_mode, mode), f"Alt+{number}")
+            mode: self._action(title, partial(self.choose_mode, mode), OCCASIONAL.get(mode, f"Alt+{number}"))
             for number, (mode, title) in enumerate(MODES.items(), 1)
         }
         self.maps = {
@@ -85,11 +90,11 @@ class Commands(QObject):
     def mode(self) -> str:
         """The chosen one, if it suits the tensor."""
         possible = self._possible_modes()
-        chosen = self._chosen.get(self._single_row, "line" if self._single_row else "side")
+        chosen = self._chosen.get(self._usual, self._usual)
         return chosen if chosen in possible else next(iter(possible), "side")
 
     def choose_mode(self, mode: str) -> None:
-        self._chosen[self._single_row] = mode
+        self._chosen[self._usual] = mode
         self._state.changed.emit()
 
     def colour_menu(self) -> QMenu:
@@ -131,15 +136,22 @@ class Commands(QObject):
             action.setChecked(bool(on))
 
     @property
-    def _single_row(self) -> bool:
-        scene = self._state.scene
-        return bool(scene and scene.extent[0] == 1 and scene.extent[1] >= _LINE_FROM)
+    def _usual(self) -> str:
+        if not (scene := self._state.scene):
+            return "side"
+        if scene.subject.vocabulary is not None:
+            return "tokens"
+        if scene.subject.rate and "sound" in self._possible_modes():
+            return "sound"
+        return "line" if scene.extent[0] == 1 and scene.extent[1] >= _LINE_FROM else "side"
 
     def _possible_modes(self) -> list[str]:
         if not (scene := self._state.scene):
             return []
         both = len(scene.subject.sides) == 2
         needs = {"swipe": both, "flicker": both, "channels": scene.slicing.lengths[0] > 1, "line": scene.extent[1] > 1}
+        needs["tokens"] = scene.subject.vocabulary is not None
+        needs["sound"] = scene.extent[1] >= _SOUND_FROM and (scene.extent[0] == 1 or bool(scene.subject.rate))
         return [mode for mode in MODES if needs.get(mode, True)] if scene.pictures else ["table"]
 
     def _action(self, title: str, command: Callable[[], object], keys: str = "") -> QAction:

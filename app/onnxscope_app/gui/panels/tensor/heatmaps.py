@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -73,6 +74,8 @@ class Heatmaps(Surface):
         self.marked: Cell | None = None
         self.names = "", ""
         """Of the rows and the columns."""
+        self.tokens: Sequence[Sequence[str]] = (), ()
+        """Along the rows and the columns, where those run along the text."""
         self.backdrop: QImage | None = None
         self._mode = "side"
         self._worker = worker
@@ -244,7 +247,7 @@ class Heatmaps(Surface):
 
     def _slots(self, count: int) -> list[QRectF]:
         """In a row or a column: whichever gives the cells the more room on their tighter side."""
-        left = axes.left_margin(self.viewport.extent[0])
+        left = axes.left_margin(self.viewport.extent[0], self.tokens[0])
         width, height = self.width() - left - 10, self.height() - 1 - 2 * axes.LINE
         in_row = QSizeF(max((width + _GAP) // count - _GAP, 1), max(height - _TITLE, 1))
         in_column = QSizeF(max(width, 1), max(height // count - _TITLE, 1))
@@ -268,9 +271,9 @@ class Heatmaps(Surface):
         seen, (rows, columns) = pane.image & pane.slot, self.viewport.extent
         if self._mode != "swipe" or pane is self.panes[0]:
             if pane.slot.left() == self.panes[0].slot.left():
-                axes.paint_rows(painter, seen, pane.image, rows, self.names[0])
+                axes.paint_rows(painter, seen, pane.image, rows, self.names[0], self.tokens[0])
             if pane.slot.top() == self.panes[-1].slot.top():
-                axes.paint_columns(painter, seen, pane.image, columns, self.names[1])
+                axes.paint_columns(painter, seen, pane.image, columns, self.names[1], self.tokens[1])
         painter.restore()
 
     def _paint_backdrop(self, painter: QPainter, pane: Pane, picture: QImage) -> None:

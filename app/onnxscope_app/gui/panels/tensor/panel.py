@@ -19,15 +19,17 @@ from onnxscope.tensors.statistics import as_builtin
 from onnxscope_app.gui.colours import input_picture
 from onnxscope_app.gui.dialogs.common import tell
 from onnxscope_app.gui.panels.tensor import axes, mosaic
-from onnxscope_app.gui.panels.tensor.commands import MODES, Commands
+from onnxscope_app.gui.panels.tensor.commands import MODES, OCCASIONAL, Commands
 from onnxscope_app.gui.panels.tensor.controls import AxisBar, PortChips
 from onnxscope_app.gui.panels.tensor.heatmaps import Heatmaps
 from onnxscope_app.gui.panels.tensor.histogram import HistogramView
 from onnxscope_app.gui.panels.tensor.legend import ColourBars, Readout
 from onnxscope_app.gui.panels.tensor.line import LinePlot
+from onnxscope_app.gui.panels.tensor.sound import SoundView
 from onnxscope_app.gui.panels.tensor.state import TensorState
 from onnxscope_app.gui.panels.tensor.subject import Side
 from onnxscope_app.gui.panels.tensor.table import Table
+from onnxscope_app.gui.panels.tensor.tokens import TopTokens
 from onnxscope_app.gui.pictures import save_picture
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Engine, Query
@@ -66,6 +68,7 @@ class TensorPanel(QWidget):
         self.message = Label(tone="muted", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.heatmaps, self.line, self.table = Heatmaps(worker), LinePlot(worker), Table(worker)
+        self.tokens, self.sound = TopTokens(worker), SoundView(worker)
         self.bars, self.readout = ColourBars(), Readout(worker)
         self.mosaic, self.mosaic_title, self.histogram = mosaic.Mosaic(), ElidedLabel(tone="muted"), HistogramView()
         self.tensor_name = ""
@@ -146,13 +149,14 @@ class TensorPanel(QWidget):
         self._mode_chip, jump_chip, axes_chip, maps_chip, colour_chip = (
             Chip(each.title(), menu=each) for each in self._menus
         )
-        self._mode_chips = _strip(*map(Chip, choices.modes.values()))
+        self._chips = {mode: Chip(action) for mode, action in choices.modes.items()}
+        self._mode_chips = _strip(*self._chips.values())
         self._top = _strip(self.ports, self._mode_chips, self._mode_chip, stretch=self.ports)
         self._tools = _strip(
             self.heading, Chip(choices.pin), axes_chip, jump_chip, maps_chip, colour_chip, stretch=self.heading
         )
         self._pages = QStackedWidget()
-        for page in (self.heatmaps, self.message, self.line, self.table):
+        for page in (self.heatmaps, self.message, self.line, self.table, self.tokens, self.sound):
             self._pages.addWidget(page)
         self._strip = _strip(self.mosaic, self.mosaic.scroll_bar)
         self._channel_line = _strip(self.axes, self.mosaic_title, stretch=self.axes)
@@ -191,7 +195,7 @@ class TensorPanel(QWidget):
     def _present(self) -> None:
         state, mode = self.state, self.choices.mode
         subject, scene, look, marked = state.subject, state.scene, state.look, state.marked_cell
-        pages: dict[str, QWidget] = {"line": self.line, "table": self.table}
+        pages: dict[str, QWidget] = {"line": self.line, "table": self.table, "tokens": self.tokens, "sound": self.sound}
         page = pages.get(mode, self.heatmaps) if scene else self.message
         large = mode == "channels"
         mapped = scene if page is self.heatmaps and not large else None
@@ -202,16 +206,26 @@ class TensorPanel(QWidget):
         fits = picture and min(extent) > 1 and 0.8 < extent[1] / extent[0] * picture.height() / picture.width() < 1.25
         self.heatmaps.backdrop = picture if fits else None
         if mapped:
-            self.heatmaps.names = axes.names(mapped.slicing, self._run.declared.get(mapped.subject.name))
+            slicing, declared, words = mapped.slicing, self._run.declared.get(mapped.subject.name), mapped.subject.words
+            self.heatmaps.names = axes.names(slicing, declared)
+            self.heatmaps.tokens = [
+                words.along(axis, slicing.shape, declared) if words else () for axis in slicing.axes[1:]
+            ]
         self.choices.refresh(overlays=bool(fits))
+        for each in OCCASIONAL:
+            self._chips[each].setVisible(self.choices.modes[each].isEnabled())
         self.ports.present(subject.ports if subject else (), subject.name if subject else "")
         self.heading.setText(" · ".join(filter(None, (subject.name, subject.description))) if subject else "")
         self.message.setText(self._explanation())
         self._mode_chip.setText(MODES[mode])
-        self.axes.present(state.slicing if scene else None, subject.items if subject else 0, state.item, mode == "line")
+        self.axes.present(
+            state.slicing if scene else None, subject.items if subject else 0, state.item, mode in ("line", "sound")
+        )
         self.heatmaps.present(mapped, look, mode, marked)
         self.line.present(scene if page is self.line else None, look, marked)
         self.table.present(scene if page is self.table else None, look, marked)
+        self.tokens.present(scene.subject if scene and page is self.tokens else None, look)
+        self.sound.present(scene if page is self.sound else None, look)
         if mapped:
             self.bars.present(mapped, look, mode == "side")
         self.mosaic.present(state.channels, look, state.slicing.channel if state.slicing else 0, large)

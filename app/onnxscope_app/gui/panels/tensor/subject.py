@@ -10,9 +10,11 @@ import numpy as np
 import onnx
 
 from onnxscope import text
+from onnxscope.analysis.frames.labels import Text
 from onnxscope.debugger import Run, StepRecord
 from onnxscope.debugger.records import LaneName
 from onnxscope.errors import InputError
+from onnxscope.inputs.tokens import Vocabulary
 from onnxscope.model import Node
 from onnxscope.tensors import (
     Array,
@@ -73,6 +75,11 @@ class Subject:
     channels_first: bool = False
     fed: bool = False
     """It is an input of the model."""
+    words: Text | None = None
+    vocabulary: Vocabulary | None = None
+    """If its last axis has a score for each token."""
+    rate: int | None = None
+    """In hertz, if it is sound that was given."""
 
     @property
     def tested(self) -> Side:
@@ -165,6 +172,12 @@ def _read(run: Run, step: int | None, subject: Subject, item: int) -> Subject:
             sides[lane] = Side(chosen, tensor, summary.statistics, tensor is value)
     first = run.model.graph.channels_first(name)
     subject = replace(subject, channels_first=first, sides=sides, absent=absent, description=description, items=items)
+    if sides and name not in run.model.graph.constants:
+        known, shape = run.feeds.vocabulary, subject.shape
+        scores = known is not None and subject.real and shape and 0 <= shape[-1] - len(known) <= len(known) // 20
+        subject = replace(
+            subject, words=Text.at(run, step), vocabulary=known if scores else None, rate=run.feeds.rates.get(name)
+        )
     if len(sides) < 2 or sides["a"].tensor.shape != sides["b"].tensor.shape:
         return subject
     a, b = sides["a"], sides["b"]

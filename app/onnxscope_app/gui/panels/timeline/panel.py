@@ -75,7 +75,7 @@ class TimelinePanel(QWidget):
             lines = ["Scroll to zoom, and drag to pan."]
             if (step := self.chart.step_at(QPointF(event.pos()))) is not None and step < len(self._run.records):
                 record = self._run.records[step]
-                lines = [f"Step {step + 1:,}: {record.node}", *map(str, record.stack), *describe(record)]
+                lines = [f"Step {step + 1:,}: {record.node}", *record.place, *describe(record)]
             QToolTip.showText(event.globalPos(), tooltip("\n".join(lines)), self)
             return True
         if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() in _ARROWS:
@@ -98,7 +98,9 @@ class TimelinePanel(QWidget):
 
     def _refresh(self) -> None:
         run, theme, steps = self._run, self.chart.theme, self._run.log.columns
-        self.chart.present(steps, run.position.cursor, len(run.model.graph.nodes) if run.model else 0, run.compares)
+        self.chart.present(
+            steps, run.position.cursor, len(run.model.graph.nodes) * run.frames if run.model else 0, run.compares
+        )
         self.chart.setVisible(bool(run.records))
         if self._unmarked:
             self.select(None, self._selection)
