@@ -146,15 +146,16 @@ class Job:
         return replace(feeds, remarks=(*remarks, *feeds.remarks))
 
     def all_feeds(self, model: Model) -> dict[str, Feeds]:
-        """Those of each sample, by its label."""
+        """Those of each sample, by its label. Of a series, each frame is one, with the state that the CPU comes to."""
         from onnxscope import waiting
-        from onnxscope.analysis.samples import naming
+        from onnxscope.analysis.samples import naming, unrolled
 
-        samples, found = self.samples(model), {}
+        samples, found = self.samples(model), dict[str, "Feeds"]()
         for sample in samples:
             waiting.tell("reading the samples")
             with naming(sample.label if samples[1:] else ""):
-                found[sample.label] = sample.feeds(model)
+                each = list(unrolled(model, sample.feeds(model)))
+            found |= {sample.label + f", frame {n}" * bool(each[1:]): feeds for n, feeds in enumerate(each)}
         return found
 
     def lane(self, model: Model, feeds: Feeds) -> Lane:

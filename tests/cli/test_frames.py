@@ -53,3 +53,11 @@ def test_sound_in_chunks(cli):
     assert "add --carry stateN=state" in cli(line)[1]
     status, said, _ = cli(f"{line} --carry stateN=state")
     assert status == 1 and "from frame 3." in said and "Blame: clip (in frame 3)" in said
+
+
+def test_a_fix_is_held_to_every_frame(cli):
+    soundfile.write("speech.wav", np.full(64 * 8, 0.5), 16_000, "FLOAT")
+    onnx.save(decoders.streaming(decay=8), "a.onnx")
+    line = "fix-fp16 a.onnx -o out.onnx --input audio=speech.wav,chunk=64"
+    assert "stateN" not in cli(line)[1].partition("Wrote")[0]
+    assert "Keep fade (Mul)" in cli(f"{line} --carry stateN=state")[1]

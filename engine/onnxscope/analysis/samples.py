@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from onnxscope.analysis.verdict.meaning import class_axis
 from onnxscope.analysis.verdict.scales import keeping
 from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
+from onnxscope.inputs import Feeds
+from onnxscope.lanes.opening import open_lane
+from onnxscope.lanes.spec import CPU
+from onnxscope.model import Model
 from onnxscope.tensors import Difference, to_host
 from onnxscope.tensors.difference import worst
 
@@ -85,15 +89,18 @@ def survey(
     outcomes = []
     for label, open_stepper in samples:
         with naming(label), closing(open_stepper()) as stepper:
-            gaps = _outputs(stepper, lambda _, doing=f"Comparing on {label}": progress(doing))  # type: ignore[misc]
+            gaps = _outputs(stepper, label, progress)
             error = worst(gaps.values(), stepper.tolerance)
             conclusive = not coverage.measure(stepper, by_node(stepper.records)).gaps
             outcomes.append(Outcome(label, error, error.within(stepper.tolerance), dict(_top1(stepper)), conclusive))
     return Spread(tuple(outcomes))
 
 
-def _outputs(stepper: Stepper, progress: Callable[[str], None]) -> Mapping[str, Difference]:
+def _outputs(stepper: Stepper, label: str, told: Callable[[str], None]) -> Mapping[str, Difference]:
     from onnxscope.analysis.deployed import verdict
+
+    def progress(doing: str) -> None:
+        told(f"{doing} on {label}")
 
     if (series := stepper.feeds.series) and series.count > 1:
         with closing(Watch(stepper, progress)) as watch:
@@ -103,6 +110,22 @@ def _outputs(stepper: Stepper, progress: Callable[[str], None]) -> Mapping[str, 
         progress("Comparing")
     judge = Judge.of(stepper)
     return verdict.outputs(judge.gaps(stepper.lanes["b"].output_values()), verdict.wholes(stepper, judge, progress))
+
+
+def unrolled(model: Model, feeds: Feeds) -> Iterator[Feeds]:
+    """Each frame's, as those of a single run."""
+    if not feeds.series or feeds.series.count == 1:
+        yield replace(feeds, series=None)
+        return
+    lane = open_lane(model, feeds, CPU)
+    with closing(lane.backend):
+        lane.start()
+        for frame in lane.span:
+            values = {name: lane.history.value(slot) for name, slot in lane.fed[frame].items()}
+            yield replace(feeds, values=values, series=None)
+            while lane.pending and lane.frame == frame != lane.span[-1]:
+                lane.execute()
+                lane.advance()
 
 
 @contextmanager

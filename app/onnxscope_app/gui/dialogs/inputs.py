@@ -89,16 +89,17 @@ class InputsDialog(Form):
         self.tokenizer = QLineEdit(
             str(job.tokenizer or ""), placeholderText="the tokenizer.json beside or above the model"
         )
-        self.frames = QSpinBox(maximum=MAX_FRAMES, value=job.frames or 0, specialValueText="automatic")
+        self.frames = QSpinBox(maximum=MAX_FRAMES, value=job.frames or 0)
+        self.frames.setSpecialValueText("automatic")
         self.carry = {
-            pair: QCheckBox(caption(" → ".join(pair)), checked=pair in job.carry.items())
-            for pair in {**states.proposed(model.graph), **job.carry}.items()
+            pair: QCheckBox(caption(" → ".join(pair))) for pair in {**states.proposed(model.graph), **job.carry}.items()
         }
         for title, widget in (("Prompt", self.prompt), ("Tokenizer", self.tokenizer)):
             self.form.addRow(title, widget)
             self.form.setRowVisible(widget, bool(job.prompt or roles.ids(model.graph, required)))
         self.form.addRow("Frames", self.frames)
-        for place, box in enumerate(self.carry.values()):
+        for place, (pair, box) in enumerate(self.carry.items()):
+            box.setChecked(pair in job.carry.items())
             self.form.addRow("" if place else "Carry", box)
         self.form.addRow("All inputs", self.file)
         self.form.addRow("Sample", self.sample)

@@ -60,10 +60,11 @@ class FramesPanel(QWidget):
         self._model: Model | None = None
         self._layers: Layers | None = None
         self.chart, self.measure, self.key = _FrameChart(), QComboBox(), Legend(wrap=False)
-        self.slider, self.caption = QSlider(Qt.Orientation.Horizontal, pageStep=1), ElidedLabel()
+        self.slider, self.caption = QSlider(Qt.Orientation.Horizontal), ElidedLabel()
         self.message = Label("The model runs once. Choose a number of frames under File › Inputs.", "muted")
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.measure.addItems(list(_MEASURES))
+        self.slider.setPageStep(1)
         self.slider.setAccessibleName("Frame")
         self._body, line = QWidget(), row(self.slider, self.caption, self.key, self.measure)
         for widget in (self.slider, self.caption):
