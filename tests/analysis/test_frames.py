@@ -1,6 +1,7 @@
 """Decoders and streaming models over a series of frames, against plain onnxruntime loops."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -142,3 +143,26 @@ def test_a_dump_has_no_frames(path, tmp_path):
     np.savez(tmp_path / "dump.npz", logits=np.zeros(3))
     with pytest.raises(onnxscope.InputError, match="tensors of one run"):
         onnxscope.compare(path, b=f"file:{tmp_path / 'dump.npz'}", prompt=PROMPT, frames=2)
+
+
+STREAM = {"x": np.random.default_rng(1).normal(0, 0.4, (5, 8)).astype(np.float32), "s": np.zeros(8, np.float32)}
+CARRIED = {"frames": 5, "carry": {"t": "s"}}
+
+
+def written(body, inputs="float[8] x, float[8] s", outputs="float[8] y, float[8] t", weights="float d = {0.9}"):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 9, opset_import: ["": 18]> g ({inputs}) => ({outputs}) <{weights}> {{ {body} }}'
+    )
+    for node in model.graph.node:
+        node.name = node.output[0]
+    return model
+
+
+def test_a_loop_is_held_to_its_length_in_the_same_frame():
+    loop = "(int64 i, bool c, float[8] a) => (bool go, float[8] z) { go = Identity(c) z = Neg(a) }"
+    body = f"m = Min(x, d) k = Squeeze(n) y = Loop(k, , m) <body = b {loop}>"
+    model, twin = (written(body, "float[8] x, int64[1] n", "float[8] y", f"float d = {{{d}}}") for d in (99, 3))
+    given = {"x": STREAM["x"] + np.float32([0, 0, 9, 0, 0])[:, None], "n": np.int64([[1], [300], [2], [1], [1]])}
+    assert onnxscope.compare(model, given, b="cpu", frames=5).verdict == "match"
+    report = onnxscope.compare(model, given, model_b=twin, frames=5)
+    assert (report.first_bad_frame, report.blame) == (2, ["m"])

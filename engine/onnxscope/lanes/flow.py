@@ -79,7 +79,8 @@ class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
-    trips: dict[tuple[Node, Stack], int]
+    frame: int
+    trips: dict[tuple[Node, Stack, int], int]
 
     def trip_limit(self, loop: Node, stack: Stack) -> int | None: ...
 
@@ -233,7 +234,7 @@ def _loop(
         _release(lane, state)
         state = results[:carried]
         rows.append(results[carried:])
-    lane.trips[site.node, site.stack] = len(rows)
+    lane.trips[site.node, site.stack, lane.frame] = len(rows)
     lane.history.release(state[0])
     scanned = range(carried, len(site.body("body").outputs))
     stacks = [site.join([row[output - carried] for row in rows], output) for output in scanned]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from onnxscope.lanes.deployment import Deployment
 
 Context = Mapping[Node, tuple[str, ...]]
-Trips = dict[tuple[Node, Stack], int]
+Trips = dict[tuple[Node, Stack, int], int]
 Observer = Callable[[Task, Execution], None]
 
 
@@ -84,7 +84,7 @@ class Lane:
         """None if the lane has every tensor of the model."""
         self.context = context or {}
         self.trips: Trips = {}
-        """How many iterations each Loop has taken."""
+        """How many iterations each Loop has taken, in each frame."""
         self.followed: Trips = {}
         """Those of lane A, if this is B."""
         self.edits: list[Edit] = []
@@ -255,8 +255,8 @@ class Lane:
 
     def trip_limit(self, loop: Node, stack: Stack) -> int | None:
         """How many iterations the lane that this one follows took there, or at most if this runs another model."""
-        if any(self.model.nodes.get(node.id) is node for node, _ in itertools.islice(self.followed, 1)):
-            return self.followed.get((loop, stack))
+        if any(self.model.nodes.get(node.id) is node for node, *_ in itertools.islice(self.followed, 1)):
+            return self.followed.get((loop, stack, self.frame))
         return max(self.followed.values(), default=None)
 
     def enters(self, node: Node) -> bool:
