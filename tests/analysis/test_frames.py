@@ -166,3 +166,9 @@ def test_a_loop_is_held_to_its_length_in_the_same_frame():
     assert onnxscope.compare(model, given, b="cpu", frames=5).verdict == "match"
     report = onnxscope.compare(model, given, model_b=twin, frames=5)
     assert (report.first_bad_frame, report.blame) == (2, ["m"])
+
+
+def test_a_runtime_gets_a_state_that_has_a_default():
+    model = written("f = Mul(s, d) t = Add(f, x) y = Tanh(t)")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(STREAM["s"], "s"))
+    assert onnxscope.compare(model, {"x": STREAM["x"]}, b="ort:CPU", **CARRIED).verdict == "match"

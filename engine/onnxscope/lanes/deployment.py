@@ -86,9 +86,11 @@ class Deployment:
 
     def run_on(self) -> Outcome:
         """One frame of a series, by a model that stays compiled. The outputs go by model A's names."""
-        names = [each.name for each in self.model.graph.inputs if each.name not in self.model.graph.weights]
+        weights = self.model.graph.weights
+        names = [each.name for each in self.model.graph.inputs if each.name not in weights]
         try:
-            if not self.child.has(_SERIES):
+            # An input that has a default is compiled in, so a state that has one needs a new model in each frame.
+            if not (self.child.has(_SERIES) and weights.keys().isdisjoint(self.feeds.values)):
                 self.child.compile(_SERIES, self.prepared()[0], "the whole model")
             results = self.child.run(_SERIES, {name: self.feeds.values[name] for name in names}, "the whole model")[0]
         except Failure as failure:
