@@ -172,3 +172,12 @@ def test_a_runtime_gets_a_state_that_has_a_default():
     model = written("f = Mul(s, d) t = Add(f, x) y = Tanh(t)")
     model.graph.initializer.append(onnx.numpy_helper.from_array(STREAM["s"], "s"))
     assert onnxscope.compare(model, {"x": STREAM["x"]}, b="ort:CPU", **CARRIED).verdict == "match"
+
+
+@pytest.mark.filterwarnings("ignore:Not every input")
+def test_a_runtimes_fault_in_a_twin_is_narrowed_down_in_its_frame(tmp_path):
+    (engine := tmp_path / "engine.py").write_text(ENGINE)
+    audio, arguments = sound(), {"b": f"py:{engine}", "frames": 8, "carry": {"stateN": "state"}}
+    audio[5] *= 30
+    report = onnxscope.compare(decoders.streaming(), {"audio": audio}, model_b=decoders.streaming(), **arguments)
+    assert (report.verdict, report.first_bad_frame, report.blame) == ("mismatch", 5, ["clip", "stateN"])

@@ -39,6 +39,7 @@ class Deployment:
         assert spec.runtime
         self.model = twin or model
         """The one that is run."""
+        feeds = replace(feeds, series=None)  # It is fed one frame at a time.
         self.input_names, self.feeds = twin_feeds(model, twin, feeds) if twin else ({}, feeds)
         self.failures: dict[Node, Failure] = {}
         """The nodes that it would not run alone."""
