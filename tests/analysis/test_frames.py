@@ -181,3 +181,9 @@ def test_a_runtimes_fault_in_a_twin_is_narrowed_down_in_its_frame(tmp_path):
     audio[5] *= 30
     report = onnxscope.compare(decoders.streaming(), {"audio": audio}, model_b=decoders.streaming(), **arguments)
     assert (report.verdict, report.first_bad_frame, report.blame) == ("mismatch", 5, ["clip", "stateN"])
+
+
+def test_an_output_has_the_tolerance_of_what_feeds_it_through_the_state():
+    rounded = "u = Add(s, x) q = QuantizeLinear(u, step, zero) t = DequantizeLinear(q, step, zero)"
+    twin = written(f"y = Mul(s, d) {rounded}", weights="float d = {0.9}, float step = {0.02}, int8 zero = {0}")
+    assert onnxscope.compare(written("y = Mul(s, d) t = Add(s, x)"), STREAM, model_b=twin, **CARRIED).verdict == "match"

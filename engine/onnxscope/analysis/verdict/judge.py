@@ -113,9 +113,19 @@ def _norm(values: Array) -> float:
 
 def precisions(stepper: Stepper, lanes: Precision | None = None) -> dict[str, Precision]:
     """For each output, the lowest among the nodes that feed it. `lanes` takes the place of the lanes' own."""
+    found, series = _precisions(stepper, lanes, {}), stepper.feeds.series
+    for _ in range(stepper.lanes["a"].span[-1]):  # A state brings in the precision of what made it.
+        assert series
+        before = found
+        found = _precisions(stepper, lanes, {name: found[out] for out, name in series.carry.items() if out in found})
+        if found == before:
+            break
+    return {name: found.get(name, stepper.precision) for name in stepper.lanes["a"].outputs}
+
+
+def _precisions(stepper: Stepper, lanes: Precision | None, states: Mapping[str, Precision]) -> dict[str, Precision]:
     base, context = lanes or stepper.measurer.precision, stepper.lanes["a"].context
-    found: dict[str, Precision] = {}
-    inside = base
+    found, inside = dict(states), base
     for record in stepper.last_frame:
         inside = inside.lower(stepper.own_precision(record) if lanes else record.precision)
         if not record.stack:
@@ -124,4 +134,4 @@ def precisions(stepper: Stepper, lanes: Precision | None = None) -> dict[str, Pr
             lowest = reduce(Precision.lower, (found[name] for name in read if name in found), inside)
             found |= dict.fromkeys(node.outputs, base if node.kind in SHAPE_OPS else lowest)
             inside = base
-    return {name: found.get(name, stepper.precision) for name in stepper.lanes["a"].outputs}
+    return found
