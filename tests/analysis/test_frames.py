@@ -187,3 +187,9 @@ def test_an_output_has_the_tolerance_of_what_feeds_it_through_the_state():
     rounded = "u = Add(s, x) q = QuantizeLinear(u, step, zero) t = DequantizeLinear(q, step, zero)"
     twin = written(f"y = Mul(s, d) {rounded}", weights="float d = {0.9}, float step = {0.02}, int8 zero = {0}")
     assert onnxscope.compare(written("y = Mul(s, d) t = Add(s, x)"), STREAM, model_b=twin, **CARRIED).verdict == "match"
+
+
+def test_nan_in_both_lanes_is_no_match_though_the_last_frame_has_none():
+    given = {"x": abs(STREAM["x"]) * np.float32([1, -1, -1, -1, 1])[:, None]}
+    report = onnxscope.compare(written("y = Log(x)", "float[8] x", "float[8] y"), given, b="cpu", frames=5)
+    assert report.verdict == "inconclusive" and "in both lanes in frame 1." in report.headline

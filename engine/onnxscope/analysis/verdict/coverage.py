@@ -41,7 +41,7 @@ def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
     checked = [node for node in work if node.placement["b"] and "fallback" not in node.placement.values()]
     outputs, lanes = stepper.lanes["a"].outputs, stepper.lanes
     lacking = {name: [output for output in outputs if not lane.gives(output)] for name, lane in lanes.items()}
-    blank = {name: why for name in outputs if (why := _blank(stepper, name))}
+    blank = {name: why for name in outputs if (why := _blank(stepper, outputs[name]))}
     gaps = [
         f"Lane {name.upper()} lacks the output {text.some(missing)}. "
         + ("Add it to the dump." if not lanes[name].can.any_inputs else "Export model B with it.")
@@ -55,9 +55,8 @@ def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
     return Coverage(len(outputs), len(outputs) - len(unchecked), len(work), len(checked), tuple(gaps))
 
 
-def _blank(stepper: Stepper, name: str) -> str:
+def _blank(stepper: Stepper, slot: Slot) -> str:
     """`empty` or `NaN`, if lane A's output is nothing else, or is only picked from NaN."""
-    slot: Slot = stepper.lanes["a"].outputs[name]
     summaries = [stepper.measurer.summary(slot)]
     if summaries[0].shape is None:
         if (value := to_host(stepper.history.value(slot))) in ([], {}):
@@ -81,10 +80,20 @@ def _always_empty(stepper: Stepper, slot: Slot) -> bool:
 
 def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
     outputs = stepper.lanes["a"].outputs
-    if names := [name for name, why in blank.items() if why == "NaN"]:
+    names, when = [name for name, why in blank.items() if why == "NaN"], ""
+    for number in stepper.lanes["a"].span[:-1]:
+        ends = stepper.lanes["a"].ends[number].items()
+        # What is no tensor would have to be computed again.
+        if found := [
+            n for n, s in ends if stepper.measurer.summary(s).shape is not None and _blank(stepper, s) == "NaN"
+        ]:
+            names, when = found, f" in frame {number}"
+            break
+    if names:
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
         where = evidence.birth(stepper, born, "a") if born else "No node makes a NaN."
-        yield f"Output {text.some(names)} is NaN or inf in both lanes. {where} Give inputs that the model is made for."
+        advice = "Give inputs that the model is made for."
+        yield f"Output {text.some(names)} is NaN or inf in both lanes{when}. {where} {advice}"
     # Beside other outputs, one that is empty whatever the data, such as an unused cache, leaves nothing unchecked.
     names = [name for name, why in blank.items() if why == "empty"]
     if (series := stepper.feeds.series) and (frame := stepper.lanes["a"].span[-1]):
