@@ -61,3 +61,9 @@ def test_a_fix_is_held_to_every_frame(cli):
     line = "fix-fp16 a.onnx -o out.onnx --input audio=speech.wav,chunk=64"
     assert "stateN" not in cli(line)[1].partition("Wrote")[0]
     assert "Keep fade (Mul)" in cli(f"{line} --carry stateN=state")[1]
+
+
+def test_a_series_is_profiled(cli, tmp_path):
+    decoders.save(decoders.decoder(), tmp_path)
+    status, said, _ = cli("profile model.onnx --frames 3 --repeats 2 --prompt", PROMPT)
+    assert status == 0 and "medians of 2 runs" in said

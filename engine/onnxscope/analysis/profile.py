@@ -10,6 +10,7 @@ from onnxscope.debugger.repeat import Repeat
 from onnxscope.errors import InputError
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.script import Script
 from onnxscope.model import Node
 
 
@@ -73,6 +74,8 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
         note(task.node, execution)
 
     walked, again = lane.fork((), lane), None
+    if lane.script:  # No lane may have written it yet.
+        walked.play(Script(lane.script.feeds, lane.script.series), leads=True)
     totals: list[dict[Node, Timing]] = []
     for _ in range(warmup + repeats):
         if runs and not again:
