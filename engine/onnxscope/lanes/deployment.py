@@ -92,6 +92,7 @@ class Deployment:
         try:
             # An input that has a default is compiled in, so a state that has one needs a new model in each frame.
             if not (self.child.has(_SERIES) and weights.keys().isdisjoint(self.feeds.values)):
+                self.child.forget(_SERIES)
                 self.child.compile(_SERIES, self.prepared()[0], "the whole model")
             results = self.child.run(_SERIES, {name: self.feeds.values[name] for name in names}, "the whole model")[0]
         except Failure as failure:
