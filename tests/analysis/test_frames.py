@@ -193,3 +193,12 @@ def test_nan_in_both_lanes_is_no_match_though_the_last_frame_has_none():
     given = {"x": abs(STREAM["x"]) * np.float32([1, -1, -1, -1, 1])[:, None]}
     report = onnxscope.compare(written("y = Log(x)", "float[8] x", "float[8] y"), given, b="cpu", frames=5)
     assert report.verdict == "inconclusive" and "in both lanes in frame 1." in report.headline
+
+
+def test_an_input_that_a_twin_gives_out_again_is_that_of_each_frame():
+    model = written("t = Add(s, x)", outputs="float[8] x, float[8] t")
+    assert onnxscope.compare(model, STREAM, model_b=model, **CARRIED).verdict == "match"
+    given = STREAM | {"x": STREAM["x"].copy()}
+    given["x"][3] += 9
+    twin = written("y = Min(x, d) t = Add(s, x)", weights="float d = {5}")
+    assert onnxscope.compare(model, given, model_b=twin, **CARRIED).first_bad_frame == 3

@@ -182,6 +182,8 @@ class Lane:
     def output_values(self) -> dict[str, Value]:
         """Empty unless it has run to its end."""
         passed = self.matching.passed if self.matching else {}
+        if passed and self.outputs and (frame := self.span[-1]) and isinstance(self.backend, PartialBackend):
+            passed = self.backend.passed(lambda name: self.history.value(self.fed[frame][name]))
         return {name: passed.get(name, self.history.value(slot)) for name, slot in self.outputs.items()}
 
     def results(self, observe: Observer) -> dict[str, Value]:

@@ -6,7 +6,7 @@ a stretch repairs all of it. What lane B borrows is never shown as B's.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -70,6 +70,10 @@ class PartialBackend(ABC):
     def stored(self, name: str, array: Array) -> Value:
         """What the lane would hold if it had computed this."""
         return array
+
+    def passed(self, fed: Callable[[str], Value]) -> Mapping[str, Value]:
+        """`matching.passed`, for a later frame with these inputs."""
+        return self.matching.passed
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:

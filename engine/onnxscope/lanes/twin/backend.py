@@ -1,7 +1,7 @@
 """Runs a node of model A as the stretch of model B that makes the same tensors."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -46,6 +46,13 @@ class TwinBackend(PartialBackend):
         alone.follow(trips)
         own = alone.results(lambda *_: None) if matcher.passed else {}
         passed = {mine: to_host(own[other]) for mine, other in matcher.passed.items()}
+        order = {node: position for position, node in enumerate(twin.graph.nodes)}
+        self._passing = {
+            mine: cut(twin.graph, order, [other], inputs.values())
+            for mine, other in matcher.passed.items()
+            if mine in inputs
+        }
+        """For each input that A gives out again, the part of B that makes that output."""
         gaps = twin_gaps(model, twin, inputs)
         super().__init__(
             model, Matching(frozenset(self._matches), nodes, context, precisions, notes, passed, gaps, matcher.outputs)
@@ -79,6 +86,13 @@ class TwinBackend(PartialBackend):
         held = codec.encode(array) if codec else array
         held = held if name in self.model.graph.sizing else to_host(self._backend.hold(to_host(held)))
         return codec.decode(held) if codec else held
+
+    def passed(self, fed: Callable[[str], Value]) -> Mapping[str, Value]:
+        found = dict(self.matching.passed)
+        for name, part in self._passing.items():
+            arguments = {s.name: self._argument(self._mine[s.name], fed(self._mine[s.name])) for s in part.inputs}
+            (found[name],) = map(to_host, self.inner.evaluate(part, arguments, lambda *_: None).values())
+        return found
 
     @property
     def matches(self) -> Mapping[str, Match]:
