@@ -202,3 +202,11 @@ def test_an_input_that_a_twin_gives_out_again_is_that_of_each_frame():
     given["x"][3] += 9
     twin = written("y = Min(x, d) t = Add(s, x)", weights="float d = {5}")
     assert onnxscope.compare(model, given, model_b=twin, **CARRIED).first_bad_frame == 3
+
+
+def test_a_failure_of_lane_a_tells_its_frame_or_the_inputs_that_were_guessed():
+    model = written("y = Gather(x, n)", "float[8] x, int64[1] n", "float[1] y")
+    with pytest.raises(onnxscope.InputError, match=r"^In frame 2: y \(Gather\)"):
+        onnxscope.compare(model, {"x": STREAM["x"], "n": np.int64([[6], [7], [8]])}, b="cpu", frames=3)
+    with pytest.raises(onnxscope.InputError, match=r"\. It depends on inputs that were guessed: x: "):
+        onnxscope.compare(written("y = MatMul(x, d)", "float[n] x", "float y", "float[2] d = {1, 2}"), b="cpu")

@@ -243,6 +243,7 @@ class Stepper(Run):
                 ran[name] = task, self.lanes[name].execute()
             except NodeError as error:
                 if name == "a":
+                    self.lanes[name].explain(error)
                     raise
                 failure = str(error)
         if not ran:
@@ -271,6 +272,7 @@ class Stepper(Run):
                 lane.advance()
         except NodeError as error:
             if name == "a":
+                self.lanes[name].explain(error)
                 self._halt = error
             else:
                 self._fail(str(error))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onnxscope.backends import Backend, Execution, Placement, Timing
-from onnxscope.errors import FallbackError, InputError
+from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
 from onnxscope.lanes.history import Call, History, Slot
@@ -165,7 +165,17 @@ class Lane:
             raise InputError(f"{self.name} has the tensors of a run that was made elsewhere. It can only be compared.")
         if self.deployment and not self.can.reruns:
             self.deployment.check()
-        return self.run(strict=strict, observe=checked)
+        try:
+            return self.run(strict=strict, observe=checked)
+        except NodeError as error:
+            self.explain(error)
+            raise
+
+    def explain(self, error: NodeError) -> None:
+        """Adds to an error that ends the run in which frame it came, and which guessed inputs led to it."""
+        late = f"In frame {self.frame}: " * bool(self.frame)
+        guessed = self.feeds.guessed_for(self._graph, self.pending.node) if self.pending and not self.frame else ""
+        error.args = (f"{late}{error}{'.' * bool(guessed and not str(error).endswith('.'))} {guessed}".rstrip(),)
 
     def run(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
         """Runs from the start to the end, and returns the model's outputs."""
