@@ -210,3 +210,10 @@ def test_a_failure_of_lane_a_tells_its_frame_or_the_inputs_that_were_guessed():
         onnxscope.compare(model, {"x": STREAM["x"], "n": np.int64([[6], [7], [8]])}, b="cpu", frames=3)
     with pytest.raises(onnxscope.InputError, match=r"\. It depends on inputs that were guessed: x: "):
         onnxscope.compare(written("y = MatMul(x, d)", "float[n] x", "float y", "float[2] d = {1, 2}"), b="cpu")
+
+
+def test_a_twins_tensors_are_told_apart_though_the_state_starts_as_zeros():
+    model = written("a = Neg(s) b = Neg(a) g = Add(a, x) h = Add(b, x) i = Sin(g) j = Sin(h) y = Mul(i, d) t = Exp(j)")
+    twin = written("H = Add(s, x) G = Sub(x, s) J = Sin(H) I = Sin(G) y = Mul(I, d) t = Exp(J)")
+    report = onnxscope.compare(model, STREAM, model_b=twin, **CARRIED)
+    assert (report.verdict, report.suspects) == ("match", [])

@@ -18,7 +18,7 @@ from onnxscope.lanes.matching import Matching, PartialBackend, twin_feeds
 from onnxscope.lanes.twin.checks import twin_gaps
 from onnxscope.lanes.twin.codec import Decoded
 from onnxscope.lanes.twin.matcher import Match, Matcher
-from onnxscope.lanes.twin.probe import Fingerprint, probe
+from onnxscope.lanes.twin.probe import Fingerprint, probe, under_way
 from onnxscope.lanes.twin.stretch import cut
 from onnxscope.model import Graph, Model, Node
 from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_host
@@ -27,8 +27,8 @@ from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_
 class TwinBackend(PartialBackend):
     def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
         inputs, theirs = twin_feeds(model, twin, feeds)
-        mine, trips = probe(model, feeds)
-        fingerprints = probe(twin, theirs, trips)[0]
+        mine, trips = probe(model, probed := under_way(model, feeds))
+        fingerprints = probe(twin, theirs if probed is feeds else twin_feeds(model, twin, probed)[1], trips)[0]
         matcher = Matcher(model.graph, twin.graph, mine, fingerprints)
         self._matches = matcher.match(inputs)
         self._stretches = self._cut(model.graph, twin.graph, inputs)

@@ -1,7 +1,7 @@
 """One run of a model that keeps only a small sample of each tensor, enough to recognise it in another model."""
 
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -75,6 +75,23 @@ def probe(model: Model, feeds: Feeds, followed: Trips | None = None) -> tuple[di
             if followed is None or "no such operator" in str(error):
                 raise
     return fingerprints, lane.trips
+
+
+def under_way(model: Model, feeds: Feeds) -> Feeds:
+    """With the state that one frame leaves. One of zeros makes different tensors look alike."""
+    if not (series := feeds.series) or series.count == 1 or series.decoder or not series.carry:
+        return feeds
+    with closing(CpuBackend()) as backend, suppress(NodeError):
+        outputs = Lane(model, backend, feeds, History(0)).results(lambda *_: None)
+        states = {
+            name: value
+            for output, name in series.carry.items()
+            if isinstance(value := outputs[output], np.ndarray) and name in feeds.values
+            if is_float(value.dtype) and value.shape == getattr(feeds.values[name], "shape", None)
+            if np.isfinite(value).all()
+        }
+        return replace(feeds, values={**feeds.values, **states})
+    return feeds
 
 
 @lru_cache(maxsize=256)
