@@ -62,8 +62,7 @@ def test_both_lanes_get_as_tokens_and_each_writes_its_own_text(path):
 
 def test_a_merged_decoder_with_its_encoders_output_given(tmp_path):
     given = {"encoder_hidden_states": np.random.default_rng(0).normal(0, 0.2, (1, 3, 8)).astype(np.float32)}
-    with pytest.warns(UserWarning, match="Generated from"):
-        report = onnxscope.compare(decoders.save(decoders.merged(), tmp_path), given, b="cpu", prompt=PROMPT, frames=6)
+    report = onnxscope.compare(decoders.save(decoders.merged(), tmp_path), given, b="cpu", prompt=PROMPT, frames=6)
     session, ids = onnxruntime.InferenceSession(decoders.merged().SerializeToString()), list(IDS)
     past = {each.name: np.zeros((1, 1, 0, 8), np.float32) for each in session.get_inputs() if "past" in each.name}
     own, other = past

@@ -114,6 +114,11 @@ def prepare(
         values[signature.name] = convert(signature, generate.filled(signature, sizes, number))
     for signature in missing:
         values[signature.name], generated[signature.name] = generate.value(setting, signature, sizes, seed)
+    if prompt is not None and ids:  # These follow from the prompt, and are no guesses.
+        known = [s for s in missing if s.name in caches.values() or roles.count(s) or s is roles.mask(required, ids)]
+        generated = {name: how for name, how in generated.items() if signatures[name] not in known}
+        open_sizes = {size for each in (*missing, *fills) if each not in known for size in generate.symbols(each)}
+        assumed = {name: size for name, size in assumed.items() if name in open_sizes}
     feeds = Feeds(values, seed, generated, assumed, tuple(filter(None, remarks)), None, vocabulary, rates)
     if count == 1 and not (frames or chunks or (caches and decoder and prompt is not None)):
         return replace(

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyqtgraph as pg
@@ -24,6 +25,8 @@ from onnxscope_app.gui.widgets import ElidedLabel, Label, Legend, current_theme,
 
 _LEAST, _MOST = -7.0, 0.0
 """The powers of ten between which errors are shown."""
+_DECADES = 3
+"""Of error, that the map's colours span."""
 _MEASURES = {"Accumulated error": "accumulated", "Local error": "local"}
 
 
@@ -100,9 +103,17 @@ class FramesPanel(QWidget):
             self.slider.setValue(number)
         self.caption.setText(f"Frame {number}{_described(frames[number]) if frames else ''}")
         keys = [(theme.b, "outputs"), (theme.a, "KL"), (theme.bad, "another token")]
-        self.key.explain(keys[: 3 if frames and frames[0].ids else bool(frames)], theme)
+        keys = keys[: 3 if frames and frames[0].ids else bool(frames)]
         if self._layers:
-            self.chart.present(self._errors(self._layers), self._layers.names, frames, number)
+            errors = self._errors(self._layers)
+            alarming = 10 * run.log.columns["tolerance"].min(initial=1)
+            top = math.ceil(_level([errors[np.isfinite(errors)].max(initial=alarming)])[0])
+            paint = Paint(Scale(top - _DECADES, top), "inferno", theme.nan, theme.inf)
+            powers = np.arange(top - _DECADES, top + 1.0)
+            shades = paint.pixels(powers[None, None]).ravel().tolist()
+            keys += ((f"#{shade & 0xFFFFFF:06x}", text.error(10**x)) for shade, x in zip(shades, powers, strict=True))
+            self.chart.present(errors, paint, self._layers.names, frames, number)
+        self.key.explain(keys, theme)
 
     def _adopt(self, layers: Layers) -> None:
         self._layers = layers
@@ -147,7 +158,7 @@ class _FrameChart(Chart):
         self._marks = [added(box, pg.InfiniteLine()) for box in (self.errors, self.map)]
         self.setMinimumHeight(60)
 
-    def present(self, errors: Floats, names: list[str], frames: tuple[Frame, ...], number: int) -> None:
+    def present(self, errors: Floats, paint: Paint, names: list[str], frames: tuple[Frame, ...], number: int) -> None:
         self.set_theme(theme := current_theme())
         if errors.shape != self._shape:
             self._shape = rows, count = errors.shape
@@ -155,9 +166,8 @@ class _FrameChart(Chart):
                 box.setLimits(xMin=0, xMax=count, minXRange=min(count, 4))
                 box.setXRange(0, count)
             self.map.setYRange(0, rows)
-        self._rows.relabel(lambda *span: [(at, names[int(at)].rpartition("/")[2][-14:]) for at, _ in indices()(*span)])
-        levels = np.where(np.isinf(errors), errors, _level(errors))
-        pixels = Paint(Scale(_LEAST, _MOST), "inferno", theme.nan, theme.inf).pixels(levels[None])
+        self._rows.relabel(partial(_named, names))
+        pixels = paint.pixels(np.where(np.isinf(errors), errors, _level(errors).clip(paint.scale.low))[None])
         colours = pixels.view("u1").reshape(*errors.shape, 4)[..., 2::-1]
         self.image.setImage(colours, levels=(0, 255), rect=QRectF(0, 0, *errors.shape[::-1]))
         x = np.arange(len(frames)) + 0.5
@@ -189,6 +199,11 @@ class _FrameChart(Chart):
 
 def _level(errors: Floats | list[float]) -> Floats:
     return np.asarray(np.log10(np.clip(np.asarray(errors, float), 10**_LEAST, 10**_MOST)))
+
+
+def _named(names: list[str], first: float, last: float, most: int) -> list[tuple[float, str]]:
+    places = (at for at, _ in indices()(min(first, last), max(first, last), most) if 0 <= at < len(names))
+    return [(at, names[int(at)].rpartition("/")[2][-14:]) for at in places]
 
 
 def _powers(low: float, high: float, most: int) -> list[tuple[float, str]]:
