@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import onnx
 from PIL import Image
 
 from benchmarks.driving import command, job_for, settle, window_on
@@ -15,7 +16,7 @@ from onnxscope_app.gui.dialogs.edit import EditDialog
 from onnxscope_app.gui.launch import create_application
 from onnxscope_app.gui.shell.window import Window
 from onnxscope_app.job import Job
-from tests.support import real_models
+from tests.support import decoders, real_models
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 
@@ -49,6 +50,18 @@ def wrong_pixel(folder: Path) -> None:
         settle(window)
         command(window, "follow")
         shoot(window, "follow-back")
+
+
+def frames(folder: Path) -> None:
+    path = decoders.save(decoders.decoder(layers=6), folder, "decoder.onnx")
+    onnx.save(decoders.spoil_rotation(decoders.decoder(layers=6), "layers.2/attention", 20), twin := folder / "b.onnx")
+    job = Job(str(path), b=LaneSpec("cpu"), model_b=str(twin), prompt=decoders.PROMPT, frames=32)
+    with window_on(job, folder) as window:
+        settle(window)
+        command(window, "run")
+        window.tensor.state.choose("present.2.key")
+        window.docks.reveal("Frames")
+        shoot(window, "frames")
 
 
 def minilm(folder: Path) -> None:
@@ -86,6 +99,7 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         demo(Path(scratch))
         wrong_pixel(Path(scratch))
+        frames(Path(scratch))
         minilm(Path(scratch))
 
 

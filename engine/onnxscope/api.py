@@ -246,6 +246,8 @@ class Debugger:
 def _open(model: ModelSource, inputs: Inputs, **series: Any) -> tuple[Model, Feeds]:
     if not isinstance(inputs, Mapping | None):
         raise InputError(f"The inputs must be a dict of arrays by name, not a {type(inputs).__name__}.")
+    if not isinstance(series.get("carry"), Mapping | None):
+        raise InputError("carry must be a dict that gives the input for each output.")
     loaded = load(model)
     feeds = prepare(loaded, inputs, **series)
     if inputs and feeds.generated:

@@ -53,13 +53,15 @@ class Watch:
         if not self._series.decoder:
             return {}
         ids = dict.fromkeys(self._stepper.lanes, tokens.chosen(self._stepper.lanes["a"]))
-        if not all(frame.agrees for frame in self.frames):
-            alone = self._series.count == 1
-            ids["b"] = (
-                [*self.frames[0].ids.values()][1:]
-                if alone
-                else tokens.left_alone(self._stepper.lanes["b"], self._progress)
-            )
+        parting = next((number for number, frame in enumerate(self.frames) if not frame.agrees), None)
+        if parting is not None:
+            own = self.frames[parting].ids.get("b")
+            if own is None:  # Its scores are NaN, and choose nothing.
+                ids["b"] = ids["a"][:parting]
+            elif parting == len(self.frames) - 1:
+                ids["b"] = [*ids["a"][:parting], own]
+            else:
+                ids["b"] = tokens.left_alone(self._stepper.lanes["b"], self._progress)
         return {name: tokens.spelled(self._stepper.feeds, each) for name, each in ids.items()}
 
     def close(self) -> None:
