@@ -70,13 +70,6 @@ def real(folder: Path, genai: str) -> None:
         told = f"{report['verdict']}, {fallbacks} fallbacks"
         row(f"{form}: the prompt on `gpu`", told, "", *judged("", "no fallback", not fallbacks))
 
-    with tempfile.TemporaryDirectory() as scratch:
-        onnx.save(decoders.spoil_rotation(onnx.load(paths["fp32"]), FAULT, 20), twin := Path(scratch, "twin.onnx"))
-        report, due = compare(paths["fp32"], twin, "--frames", FRAMES)[0], 21 - len(ids)
-    found = report["first_bad_frame"], report["blame"]
-    told = f"frame {found[0]}, {', '.join(found[1])}"
-    row("a wrong rotation from position 20", told, "", *judged("", f"frame {due}", found == (due, [FAULT])))
-
     for form, frames in (("fp16", FRAMES), ("int4", 1)):
         report, seconds, peak = compare(paths["fp32"], paths[form], "--frames", frames)
         work = f"fp32 against {form}, {f'{frames} frames' if frames > 1 else 'the prompt, with blame'}"
@@ -90,6 +83,14 @@ def real(folder: Path, genai: str) -> None:
         weights = sum(paths[each].with_suffix(".onnx.data").stat().st_size for each in ("fp32", form))
         verdict = judged(f"{peak / weights:.2f}×", "1.3×", peak <= 1.3 * weights)
         row("its peak memory", f"{peak >> 20:,} MB", f"weights {weights >> 20:,} MB", *verdict)
+
+    # Last, as a child's peak memory starts at its parent's.
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(decoders.spoil_rotation(onnx.load(paths["fp32"]), FAULT, 20), twin := Path(scratch, "twin.onnx"))
+        report, due = compare(paths["fp32"], twin, "--frames", FRAMES)[0], 21 - len(ids)
+    found = report["first_bad_frame"], report["blame"]
+    told = f"frame {found[0]}, {', '.join(found[1])}"
+    row("a wrong rotation from position 20", told, "", *judged("", f"frame {due}", found == (due, [FAULT])))
 
 
 def billion() -> None:

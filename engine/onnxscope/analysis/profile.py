@@ -10,7 +10,6 @@ from onnxscope.debugger.repeat import Repeat
 from onnxscope.errors import InputError
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.lane import Lane
-from onnxscope.lanes.script import Script
 from onnxscope.model import Node
 
 
@@ -75,7 +74,7 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
 
     walked, again = lane.fork((), lane), None
     if lane.script:  # No lane may have written it yet.
-        walked.play(Script(lane.script.feeds, lane.script.series), leads=True)
+        walked.script, walked.leads = lane.script.until(0), True
     totals: list[dict[Node, Timing]] = []
     for _ in range(warmup + repeats):
         if runs and not again:

@@ -62,7 +62,7 @@ def open_lanes(
     for lane in lanes[1:]:
         lane.follow(lanes[0].trips)
     if feeds.series:
-        script = Script(feeds, feeds.series)
+        script = Script(feeds.series, [feeds.values])
         for lane in lanes:
             lane.play(script, leads=lane is lanes[0])
     return lanes

@@ -1,10 +1,9 @@
 """What feeds each frame of a series, apart from the states, which every lane carries for itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from onnxscope.inputs import Feeds
 from onnxscope.inputs.series import Series
 from onnxscope.tensors import Value
 
@@ -12,9 +11,12 @@ from onnxscope.tensors import Value
 class Script:
     """One lane writes it as it goes, with the tokens that it chooses. The others follow, and so stay comparable."""
 
-    def __init__(self, feeds: Feeds, series: Series) -> None:
-        self.feeds, self.series = feeds, series
-        self._frames: list[Mapping[str, Value]] = [feeds.values]
+    def __init__(self, series: Series, frames: Sequence[Mapping[str, Value]]) -> None:
+        self.series, self._frames = series, list(frames)
+
+    def until(self, frame: int) -> "Script":
+        """A copy that another lane may write on from there."""
+        return Script(self.series, self._frames[: frame + 1])
 
     def __getitem__(self, frame: int) -> Mapping[str, Value]:
         """An input that is as it was, in the frame before or at an earlier writing, is the same object."""

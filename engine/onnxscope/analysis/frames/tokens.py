@@ -11,7 +11,6 @@ from onnxscope.debugger import LaneName
 from onnxscope.errors import NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.lane import Lane
-from onnxscope.lanes.script import Script
 from onnxscope.tensors import Array, Value, to_host
 
 
@@ -56,11 +55,11 @@ def chosen(lane: Lane) -> list[int]:
     return [int(ids.reshape(-1, ids.shape[-1])[0, -1]) for ids in fed] + ([] if last is None else [int(last.argmax())])
 
 
-def left_alone(lane: Lane, progress: Callable[[str], None]) -> list[int]:
-    """The tokens that it writes when it is fed its own, as far as it gets."""
+def left_alone(lane: Lane, first: int, progress: Callable[[str], None]) -> list[int]:
+    """The tokens that it writes from that frame on when it is fed its own, as far as it gets."""
     assert lane.script
-    free = lane.fork((), lane)
-    free.play(Script(lane.script.feeds, lane.script.series), leads=True)
+    free = lane.during(lane.span[first:]).fork((), lane)
+    free.script, free.leads = lane.script.until(first), True
     try:
         with suppress(NodeError):
             free.run(observe=lambda *_: progress("Letting lane B write by itself"))

@@ -38,11 +38,16 @@ class Watch:
         bad = first_bad(self.frames)
         return len(self.frames) - 1 if bad is None else bad
 
+    @property
+    def _parting(self) -> int | None:
+        """The first frame in which the lanes choose different tokens."""
+        return next((number for number, frame in enumerate(self.frames) if not frame.agrees), None)
+
     def run(self) -> None:
         for number in range(self._series.count):
             self._hold(number)
             self.frames.append(self._judge(number))
-            for old in self._held.keys() - {number, self.chosen, self.chosen - 1}:
+            for old in self._held.keys() - {number, self.chosen, self._parting}:
                 self._release(old)
         for name, values in self._fed.items():
             if deployment := self._stepper.lanes[name].deployment:
@@ -53,15 +58,14 @@ class Watch:
         if not self._series.decoder:
             return {}
         ids = dict.fromkeys(self._stepper.lanes, tokens.chosen(self._stepper.lanes["a"]))
-        parting = next((number for number, frame in enumerate(self.frames) if not frame.agrees), None)
-        if parting is not None:
+        if (parting := self._parting) is not None:
             own = self.frames[parting].ids.get("b")
             if own is None:  # Its scores are NaN, and choose nothing.
                 ids["b"] = ids["a"][:parting]
             elif parting == len(self.frames) - 1:
                 ids["b"] = [*ids["a"][:parting], own]
             else:
-                ids["b"] = tokens.left_alone(self._stepper.lanes["b"], self._progress)
+                ids["b"] = ids["a"][:parting] + tokens.left_alone(self._stepper.lanes["b"], parting, self._progress)
         return {name: tokens.spelled(self._stepper.feeds, each) for name, each in ids.items()}
 
     def close(self) -> None:
@@ -73,7 +77,8 @@ class Watch:
         held = self._held[number] = []
         for _ in keeping(stepper, self._steps(number), held):
             self._progress(doing)
-        ends = {slot for lane in stepper.lanes.values() for slot in lane.ends.get(number, {}).values()}
+        sides = (side.get(number, {}) for lane in stepper.lanes.values() for side in (lane.fed, lane.ends))
+        ends = {slot for side in sides for slot in side.values()}
         with closing(stepper.history.sweep(ends)) as sweep:
             for slot in sweep:
                 self._progress(doing)

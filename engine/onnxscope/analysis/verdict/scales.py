@@ -62,6 +62,20 @@ def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None 
         yield record
 
 
+def _usual(sizes: Array) -> float:
+    """What a weight that training has switched off counts as."""
+    return float(np.median(sizes.reshape(-1)[:: sizes.size // 4096 | 1])) if sizes.size >= _MANY else 0.0
+
+
+def _squared_sizes(weight: Array) -> Array:
+    """As `Scales.of` has them, but in one array."""
+    sizes = np.abs(weight).astype(np.float32, copy=False)
+    sizes[~(sizes < np.inf) | (weight <= MASK_LEVEL)] = 0
+    usual = _usual(sizes)
+    sizes[(sizes > 0) & (sizes < _DEAD * usual)] = usual
+    return np.asarray(np.square(sizes, out=sizes))
+
+
 def _is_heavy(slot: Slot | None) -> bool:
     return slot is not None and slot.constant is not None and slot.constant.size >= _HEAVY
 
@@ -84,7 +98,7 @@ class Scales:
 
     def _beyond(self, slot: Slot, own: Array, depth: float) -> Array:
         if slot.constant is not None:
-            usual = np.median(own.reshape(-1)[:: own.size // 4096 | 1]) if own.size >= _MANY else 0
+            usual = _usual(own)
             return np.where((own > 0) & (own < _DEAD * usual), usual, 0)
         found = None
         if slot.call and depth > 0 and slot not in self._inputs:
@@ -179,8 +193,7 @@ class Scales:
             weight = inputs[position]
             assert weight
             if weight not in squares:
-                squares[weight] = np.square(size(position), dtype=np.float32)
-                del self._known[weight]
+                squares[weight] = _squared_sizes(operands[position])
             operands[position] = squares[weight]
         sizes = {i: size(i) for i in present if i not in heavy}
         unit = max(float(each.max(initial=0)) for each in sizes.values()) or 1.0 if normalise else 1.0
