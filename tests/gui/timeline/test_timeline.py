@@ -31,8 +31,8 @@ def feed(timeline, qtbot, count, odd=None, name="Neg", **how):
     model = views.model(node(name, "x"))
     records = [views.record(step, model.graph.nodes[0], **(odd or {}).get(step, {})) for step in range(count)]
     timeline.run.open(model, records, **how)
-    qtbot.wait(20)
     qtbot.waitUntil(lambda: not timeline.busy)
+    qtbot.wait(20)  # The chart has only just been shown, and is laid out by later events.
     return records
 
 
