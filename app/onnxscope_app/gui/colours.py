@@ -35,6 +35,11 @@ def _palette(name: str) -> Array:
     return np.asarray(0xFF000000 | red << 16 | green << 8 | blue)
 
 
+def to_rgb(pixels: Array) -> Array:
+    """With a last axis of red, green and blue, as pyqtgraph takes a picture."""
+    return np.ascontiguousarray(pixels).view("u1").reshape(*pixels.shape, 4)[..., 2::-1]
+
+
 def to_image(pixels: Array) -> QImage:
     height, width = pixels.shape
     return QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGB32).copy()

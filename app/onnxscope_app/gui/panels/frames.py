@@ -17,7 +17,7 @@ from onnxscope.model import Model
 from onnxscope.tensors.colours import Scale
 from onnxscope_app.gui.arrays import Floats, Ints
 from onnxscope_app.gui.charts import Chart, added, indices, place, round_numbers
-from onnxscope_app.gui.colours import Paint
+from onnxscope_app.gui.colours import Paint, to_rgb
 from onnxscope_app.gui.session.mirror import Mirror
 from onnxscope_app.gui.session.requests import Engine, Query
 from onnxscope_app.gui.session.selection import Selection
@@ -168,7 +168,7 @@ class _FrameChart(Chart):
             self.map.setYRange(0, rows)
         self._rows.relabel(partial(_named, names))
         pixels = paint.pixels(np.where(np.isinf(errors), errors, _level(errors).clip(paint.scale.low))[None])
-        colours = pixels.view("u1").reshape(*errors.shape, 4)[..., 2::-1]
+        colours = to_rgb(pixels)
         self.image.setImage(colours, levels=(0, 255), rect=QRectF(0, 0, *errors.shape[::-1]))
         x = np.arange(len(frames)) + 0.5
         outputs = _level([math.inf if f.gap.nonfinite or f.gap.incomparable else f.error for f in frames])

@@ -27,8 +27,9 @@ class Text:
     @staticmethod
     def at(run: Run, step: int | None) -> "Text | None":
         graph, vocabulary = run.model.graph, run.feeds.vocabulary
-        ids = roles.ids(graph, [each for each in graph.inputs if each.name not in graph.weights])
-        if vocabulary is None or not ids:
+        if vocabulary is None:
+            return None
+        if not (ids := roles.ids(graph, [each for each in graph.inputs if each.name not in graph.weights])):
             return None
         known, new = list[int](), 0
         with suppress(InputError):  # A recording may have left them out.

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QWidget
 
 from onnxscope.tensors.colours import Scale
 from onnxscope_app.gui.charts import Chart, added, along
-from onnxscope_app.gui.colours import Paint
+from onnxscope_app.gui.colours import Paint, to_rgb
 from onnxscope_app.gui.panels.tensor.look import Look, symbol, written
 from onnxscope_app.gui.panels.tensor.patch import Patch, ReadPatch
 from onnxscope_app.gui.panels.tensor.scene import Series, ShownPlane
@@ -29,7 +29,7 @@ class ColourBar(Chart):
         self.set_theme(look.theme)
         if paint != self.paint:
             self.paint = paint
-            colours = paint.palette.view("u1").reshape(-1, 1, 4)[..., 2::-1]
+            colours = to_rgb(paint.palette[:, None])
             self._shades.setImage(colours, levels=(0, 255), rect=QRectF(0, 0, 1, 1))
             self._axis.relabel(along(paint.scale))
             self.invalidate()

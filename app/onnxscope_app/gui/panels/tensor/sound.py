@@ -13,7 +13,7 @@ from onnxscope.tensors import Array
 from onnxscope.tensors.colours import Scale
 from onnxscope.tensors.planes import ALL, as_real
 from onnxscope_app.gui.charts import Chart, Ticks, added, round_numbers
-from onnxscope_app.gui.colours import Paint
+from onnxscope_app.gui.colours import Paint, to_rgb
 from onnxscope_app.gui.panels.tensor.look import Look
 from onnxscope_app.gui.panels.tensor.scene import ShownPlane
 from onnxscope_app.gui.session.requests import Engine, Read
@@ -93,8 +93,7 @@ class SoundView(Chart):
                 item.setVisible(lane in heard)
             if each := heard.get(lane):
                 self._curves[lane].setData(*each.wave, pen=getattr(look.theme, lane))
-                pixels = np.ascontiguousarray(paint.pixels(each.levels.clip(loudest - _DECIBELS)[None]))
-                colours = pixels.view("u1").reshape(*each.levels.shape, 4)[..., 2::-1]
+                colours = to_rgb(paint.pixels(each.levels.clip(loudest - _DECIBELS)[None]))
                 self._images[lane].setImage(colours, levels=(0, 255), rect=QRectF(0, 0, each.wave[0][-1] + 1, 0.5))
                 self._titles[lane].setText(f"{lane.upper()}  {look.labels.get(lane, '')}", "#ffffff")
             self._boxes[lane].setYRange(0, 0.5)
