@@ -71,7 +71,7 @@ def test_a_trail_has_the_node_only_while_it_runs(tmp_path, monkeypatch):
     assert (seen, trail.left_in(path)) == (["Neg#0 (Neg) on numpy"], "")
 
 
-@pytest.mark.parametrize("module", ["typer", "numpy._core._multiarray_umath", "onnxruntime.capi._pybind_state"])
+@pytest.mark.parametrize("module", ["click", "numpy._core._multiarray_umath", "onnxruntime.capi._pybind_state"])
 def test_ctrl_c_during_start_up_prints_no_traceback(module, folder):
     setup = f"sys.addaudithook(lambda event, x: event == 'import' and x[0] == {module!r} and signal.raise_signal(2))"
     assert end(start(setup, "run model.onnx --on cpu", folder)) == (130, "onnxscope: interrupted.\n")

@@ -5,40 +5,46 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 import onnxscope
 from onnxscope_app.cli import compare, doctor, extract, fix_fp16, fix_quant, profile, run, window
 from onnxscope_app.endings import INTERRUPTED
 
-app = typer.Typer(
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in self.commands if name != "open"]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """click would take these two for the user's answer to a prompt, and exit with the status of a mismatch."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            print("onnxscope: interrupted.", file=sys.stderr)
+            sys.exit(INTERRUPTED)
+        except EOFError as error:
+            raise RuntimeError(error) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands={
+        "open": window.command,
+        "compare": compare.command,
+        "run": run.command,
+        "profile": profile.command,
+        "fix-fp16": fix_fp16.command,
+        "fix-quant": fix_quant.command,
+        "extract": extract.command,
+        "doctor": doctor.command,
+    },
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
-app.command("open", hidden=True)(window.command)
-app.command("compare")(compare.command)
-app.command("run")(run.command)
-app.command("profile")(profile.command)
-app.command("fix-fp16")(fix_fp16.command)
-app.command("fix-quant")(fix_quant.command)
-app.command("extract")(extract.command)
-app.command("doctor")(doctor.command)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"onnxscope {onnxscope.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
-) -> None:
+@click.version_option(onnxscope.__version__, message="onnxscope %(version)s", help="Show the version.")
+def app() -> None:
     """A step debugger for ONNX models.
 
     \b
@@ -52,17 +58,13 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # or numpy's idle threads would spin for 0.1 s
-    gc.set_threshold(10_000)  # Searches for garbage would take a fifth of a large graph's run.
+    gc.set_threshold(100_000)  # Searches for garbage would take a fifth of a large graph's run.
     atexit.register(gc.freeze)  # which spares a last search for garbage, of as long again
     words = list(sys.argv[1:] if arguments is None else arguments)
-    if not words or words[0] not in {"-h", "--help", "--version", *(entry.name for entry in app.registered_commands)}:
+    if not words or words[0] not in {"-h", "--help", "--version", *app.commands}:
         words.insert(0, "open")
     try:
         app(words, prog_name="onnxscope")
-    except SystemExit as end:
-        if end.code == INTERRUPTED:
-            print("onnxscope: interrupted.", file=sys.stderr)
-        raise
     except Exception as error:
         from onnxscope_app.cli.terminal import complain
 

@@ -1,11 +1,11 @@
 """`onnxscope compare`."""
 
+import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from onnxscope.errors import InputError
 from onnxscope_app.cli import defaults, options, samples, sharing
@@ -15,13 +15,13 @@ _STATUS = {"match": 0, "mismatch": 1, "inconclusive": 4}
 
 
 @options.with_job(options.model, options.two_lanes, options.running)
+@options.path("--json", help="Also write every node's results as JSON.")
+@options.path("--html", help="Also write a report that opens in a browser.")
+@sharing.trace
+@options.path("--record", help="Also write a recording, which `onnxscope FILE` opens.")
+@click.option("--record-limit", default="256MB", metavar="SIZE", help="How much of the tensors a recording keeps.")
 def command(
-    job: Job,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's results as JSON.")] = None,
-    html: sharing.Html = None,
-    trace: sharing.Trace = None,
-    record: sharing.Record = None,
-    record_limit: sharing.RecordLimit = "256MB",
+    job: Job, json: Path | None, html: Path | None, trace: Path | None, record: Path | None, record_limit: str
 ) -> None:
     """Run a model on two lanes, and say which node is to blame."""
     from onnxscope.analysis.report import finish
@@ -44,4 +44,4 @@ def command(
         if json:
             write_report(report, json)
         files.write(stepper, report)
-    raise typer.Exit(_STATUS[report.verdict])
+    sys.exit(_STATUS[report.verdict])

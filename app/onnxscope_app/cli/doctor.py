@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-import typer
+import click
 
 import onnxscope
 from onnxscope import text
@@ -27,6 +27,7 @@ Check = tuple[str, bool, str]
 """What was checked, whether it is in order, and what was found."""
 
 
+@click.command()
 def command() -> None:
     """Check the installation, the OpenGL driver and the window."""
     from onnxscope_app.cli.terminal import say
@@ -36,7 +37,7 @@ def command() -> None:
         for subject, good, found in checks():
             say(("ok   ", "green") if good else ("FAIL ", "bold red"), (f"{subject:<10}", "bold"), found)
             healthy &= good
-    raise typer.Exit(0 if healthy else 3)
+    sys.exit(0 if healthy else 3)
 
 
 def _versions() -> Iterator[Check]:

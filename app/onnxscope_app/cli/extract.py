@@ -5,9 +5,9 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -23,14 +23,14 @@ _ROWS = 12
 
 
 @options.with_job(options.model, options.two_lanes, options.running)
-def command(
-    job: Job,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER", help="Where to write the case.")],
-    node: Annotated[str | None, typer.Option("--node", metavar="NODE", help="The node, by name or as #id.")] = None,
-    to: Annotated[str | None, typer.Option(metavar="NODE", help="The last node of a range, in running order.")] = None,
-    iteration: Annotated[int, typer.Option(metavar="N", min=0, help="For a node in a Loop: which of its runs.")] = 0,
-    on: Annotated[str | None, typer.Option("--on", metavar="BACKEND", help="Another name for -a.")] = None,
-) -> None:
+@options.path("-o", "--output", required=True, metavar="FOLDER", help="Where to write the case.")
+@click.option("--node", metavar="NODE", help="The node, by name or as #id.")
+@click.option("--to", metavar="NODE", help="The last node of a range, in running order.")
+@click.option(
+    "--iteration", type=click.IntRange(0), default=0, metavar="N", help="For a node in a Loop: which of its runs."
+)
+@click.option("--on", metavar="BACKEND", help="Another name for -a.")
+def command(job: Job, output: Path, node: str | None, to: str | None, iteration: int, on: str | None) -> None:
     """Write nodes as a test case, with their real inputs and lane A's results.
 
     With no --node, the lanes are compared, and the case is the smallest part of the model that shows the worst fault.

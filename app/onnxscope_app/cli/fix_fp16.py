@@ -1,10 +1,11 @@
 """`onnxscope fix-fp16`."""
 
 import json
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope_app.cli import options
@@ -17,11 +18,9 @@ _ROWS = 8
 
 
 @options.with_job(options.model, options.running)
-def command(
-    job: Job,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT.onnx", help="The model to write.")],
-    tolerance: Annotated[float, typer.Option(metavar="X", help="Relative error allowed in the outputs.")] = 1e-2,
-) -> None:
+@options.path("-o", "--output", required=True, metavar="OUT.onnx", help="The model to write.")
+@click.option("--tolerance", default=1e-2, metavar="X", help="Relative error allowed in the outputs.")
+def command(job: Job, output: Path, tolerance: float) -> None:
     """Write a float16 model, with what float16 breaks kept in float32."""
     from onnxscope.formats.models import write_fix
     from onnxscope_app.cli import terminal
@@ -33,7 +32,7 @@ def command(
     _show(fix, output)
     if skipped := job.samples(model)[0].skipped:
         terminal.say((skipped, "dim"))
-    raise typer.Exit(1 if fix.failure else 0)
+    sys.exit(1 if fix.failure else 0)
 
 
 def _show(fix: "Fix", output: Path) -> None:

@@ -1,11 +1,12 @@
 """`onnxscope fix-quant`."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -17,17 +18,11 @@ if TYPE_CHECKING:
 
 
 @options.with_job(options.model, options.running)
-def command(
-    job: Job,
-    twin: Annotated[str, typer.Argument(metavar="TWIN", help="Its quantised form.", show_default=False)],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT.onnx", help="The model to write.")],
-    tolerance: Annotated[
-        float | None, typer.Option(metavar="X", help="Relative error to reach in the outputs, by default 0.05.")
-    ] = None,
-    max_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Seek the least error within this size instead, such as 30MB.")
-    ] = None,
-) -> None:
+@click.argument("twin", help="Its quantised form.")
+@options.path("-o", "--output", required=True, metavar="OUT.onnx", help="The model to write.")
+@click.option("--tolerance", type=float, metavar="X", help="Relative error to reach in the outputs, by default 0.05.")
+@click.option("--max-size", metavar="SIZE", help="Seek the least error within this size instead, such as 30MB.")
+def command(job: Job, twin: str, output: Path, tolerance: float | None, max_size: str | None) -> None:
     """Mend a quantised model, with its harmful nodes changed as cheaply as will do."""
     from onnxscope.analysis.repair.quant.fix import find_quant_fix
     from onnxscope.formats.models import check_model_path, write_model
@@ -47,7 +42,7 @@ def command(
     _show(fix, output)
     if skipped := job.samples(model)[0].skipped:
         terminal.say((skipped, "dim"))
-    raise typer.Exit(1 if fix.failure else 0)
+    sys.exit(1 if fix.failure else 0)
 
 
 def _show(fix: "QuantFix", output: Path) -> None:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope_app.cli import defaults, options, sharing
@@ -17,13 +17,11 @@ if TYPE_CHECKING:
 
 
 @options.with_job(options.model, options.one_lane, options.running)
-def command(
-    job: Job,
-    json: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every node's time as JSON.")] = None,
-    trace: sharing.Trace = None,
-    warmup: Annotated[int, typer.Option(metavar="N", min=0, help="Untimed runs first.")] = 1,
-    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs.")] = 5,
-) -> None:
+@options.path("--json", help="Also write every node's time as JSON.")
+@sharing.trace
+@click.option("--warmup", type=click.IntRange(0), default=1, metavar="N", help="Untimed runs first.")
+@click.option("--repeats", type=click.IntRange(1), default=5, metavar="N", help="Timed runs.")
+def command(job: Job, json: Path | None, trace: Path | None, warmup: int, repeats: int) -> None:
     """Time every node of a model."""
     from onnxscope.analysis.profile import profile
     from onnxscope.formats.json import write_profile

@@ -2,9 +2,9 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -20,12 +20,10 @@ _ROWS = 20
 
 
 @options.with_job(options.model, options.one_lane, options.running)
-def command(
-    job: Job,
-    strict: Annotated[bool, typer.Option("--strict", help="Make a fallback to the CPU an error.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="With --save: every node's results.")] = False,
-    save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Write the outputs, by name.")] = None,
-) -> None:
+@click.option("--strict", is_flag=True, help="Make a fallback to the CPU an error.")
+@click.option("--all", "everything", is_flag=True, help="With --save: every node's results.")
+@options.path("--save", metavar="FILE.npz", help="Write the outputs, by name.")
+def command(job: Job, strict: bool, everything: bool, save: Path | None) -> None:
     """Run a model on one backend."""
     from collections import Counter
 

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 from onnxscope.errors import InputError
+from onnxscope_app.cli.options import path
 
 if TYPE_CHECKING:
     from onnxscope.analysis.report import Report
     from onnxscope.debugger import Run
     from onnxscope_app.job import Job
 
-Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a report that opens in a browser.")]
-Trace = Annotated[Path | None, Option(metavar="FILE", help="Also write the times as a Chrome trace, for Perfetto.")]
-Record = Annotated[Path | None, Option(metavar="FILE", help="Also write a recording, which `onnxscope FILE` opens.")]
-RecordLimit = Annotated[str, Option(metavar="SIZE", help="How much of the tensors a recording keeps.")]
+trace = path("--trace", help="Also write the times as a Chrome trace, for Perfetto.")
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,18 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.padding import Padding
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from onnxscope import text
 from onnxscope.waiting import watching
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _PATIENCE = 1.0
 """Seconds before a progress bar appears."""
@@ -60,21 +63,21 @@ def table(header: Sequence[str], rows: Iterable[tuple[Sequence[str], str]], *, l
 def progress(total: int) -> Iterator[Callable[[str], None]]:
     """Call the result after each node, with what is being done. A new label, or a full bar, starts the bar again."""
     console, start = _console(stderr=True), monotonic()
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.completed:,} nodes")
-    bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True, disable=not console.is_terminal)
-    task, label, done = bar.add_task("", total=total + 1), "", 0
-
-    waiting, logged, due = ("", -1), start, start + _PATIENCE
+    bar: Progress | None = None
+    label, done, waiting = "", 0, ("", -1)
+    due = start + (_PATIENCE if console.is_terminal else _LOG_EVERY)
 
     def show(description: str) -> None:
-        nonlocal logged, due
-        if (now := monotonic()) > due:
-            due = now + 0.05
-            bar.update(task, description=description, completed=done)
+        nonlocal bar, due
+        if (now := monotonic()) <= due:
+            return
+        if console.is_terminal:
+            due, bar = now + 0.05, bar or _bar(console, total, now - start)
+            bar.update(bar.task_ids[0], description=description, completed=done)
             bar.start()
-        if not console.is_terminal and now - logged > _LOG_EVERY:
+        else:
             console.print(plain(f"{description} ({now - start:.0f} s so far)"), soft_wrap=True)
-            logged = now
+            due = now + _LOG_EVERY
 
     def advance(doing: str) -> None:
         nonlocal label, done
@@ -95,8 +98,18 @@ def progress(total: int) -> Iterator[Callable[[str], None]]:
             complain(f"was {waiting[0]}.{advice}")
         raise
     finally:
-        if bar.live.is_started:
+        if bar:
             bar.stop()
+
+
+def _bar(console: Console, total: int, elapsed: float) -> "Progress":
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TextColumn("{task.completed:,} nodes")
+    bar = Progress(*columns, TimeElapsedColumn(), console=console, transient=True)
+    bar.add_task("", total=total + 1)
+    bar.tasks[0].start_time = bar.get_time() - elapsed
+    return bar
 
 
 def _console(*, stderr: bool = False) -> Console:

@@ -3,9 +3,8 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from onnxscope import text
 from onnxscope.errors import DeviceError
@@ -14,14 +13,10 @@ from onnxscope_app.job import Job
 
 
 @options.with_job(options.model_or_demo, options.two_lanes, options.running)
-def command(
-    job: Job,
-    run: Annotated[bool, typer.Option("--run", help="Run to the end at once.")] = False,
-    select: Annotated[str | None, typer.Option(metavar="NODE", help="Select a node, by name or as #id.")] = None,
-    screenshot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save a picture of the window once it is idle, and quit.")
-    ] = None,
-) -> None:
+@click.option("--run", is_flag=True, help="Run to the end at once.")
+@click.option("--select", metavar="NODE", help="Select a node, by name or as #id.")
+@options.path("--screenshot", help="Save a picture of the window once it is idle, and quit.")
+def command(job: Job, run: bool, select: str | None, screenshot: Path | None) -> None:
     """Open a model in the window."""
     if not has_display():
         if not (model := job.load()).recorded:  # a bad file is the more useful thing to hear of
@@ -32,7 +27,7 @@ def command(
         from onnxscope_app.gui.launch import launch
     except ImportError as error:
         raise DeviceError(f"Qt cannot be loaded ({error}). See `onnxscope doctor`.") from error
-    raise typer.Exit(launch(job, run=run, select=select, screenshot=screenshot))
+    sys.exit(launch(job, run=run, select=select, screenshot=screenshot))
 
 
 def has_display() -> bool:
