@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 
 from onnxscope.errors import InputError
 from onnxscope.model.graph import Model, Signature
+from onnxscope.model.inline import Buffer
 from onnxscope.model.limits import MAX_FILE_BYTES
 from onnxscope.model.reader import Reader, opsets
 from onnxscope.model.weights import Weights
@@ -45,50 +46,59 @@ def load(source: ModelSource) -> Model:
     if isinstance(source, onnx.ModelProto):
         return build(source, source.graph.name or "model", None)
     path = Path(source)
-    return build(_parse(path), path.name, path)
+    buffer = _read(path)
+    proto, inline = _parse(path, buffer), buffer.weights()
+    del buffer
+    return build(proto, path.name, path, Weights(path, inline))
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def _read(path: Path) -> Buffer:
     try:
-        _check_size(path, path.stat().st_size)
-        data = path.read_bytes()
-        if data.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(data)) as file:
-                _check_size(path, file.seek(MAX_FILE_BYTES))  # which stops at the end, and keeps nothing
-            data = gzip.decompress(data)
+        with path.open("rb") as opened:
+            plain = opened if opened.seekable() else io.BufferedReader(io.BytesIO(opened.read()))
+            file = gzip.open(plain) if plain.peek(2).startswith(b"\x1f\x8b") else plain  # noqa: SIM115
+            # Unpacking stops at the end, and keeps nothing.
+            size = file.seek(0, os.SEEK_END) if file is plain else file.seek(MAX_FILE_BYTES)
+            if size >= MAX_FILE_BYTES:
+                raise InputError(
+                    f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data."
+                )
+            file.seek(0)
+            buffer = Buffer(size)
+            if file.readinto(buffer.file) < size:
+                raise EOFError
+            return buffer
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
     except OSError as error:
         raise InputError(f"Cannot open {path}: {error.strerror}.") from error
-    if not data:
+
+
+def _parse(path: Path, buffer: Buffer) -> onnx.ModelProto:
+    if not (head := buffer.file[:512].tobytes()):
         raise InputError(f"{path} is empty. Copy or download the model again.")
     for start, description in _IMPOSTORS.items():
-        if data[:256].lstrip().lower().startswith(start):
+        if head.lstrip().lower().startswith(start):
             raise InputError(f"{path} is {description}.")
     for (offset, mark), description in _MARKED.items():
-        if data.startswith(mark, offset):
+        if head.startswith(mark, offset):
             raise InputError(f"{path} is {description}.")
     form = onnx.serialization.registry.get_format_from_file_extension(path.suffix.lower())
     if form not in (None, "protobuf"):
         try:
             with warnings.catch_warnings(action="ignore"):  # that ONNX's own syntax is experimental
-                return onnx.load_model_from_string(data.decode("utf-8-sig"), form)
+                return onnx.load_model_from_string(str(buffer.file, "utf-8-sig"), form)
         except Exception as error:  # the three parsers' errors share no narrower base
             raise InputError(
                 f"{path} is not an ONNX model as UTF-8 {form}: {str(error).splitlines()[0][:200]}"
             ) from error
     try:
-        return onnx.ModelProto.FromString(data)
+        return buffer.parse()
     except DecodeError as error:
         # A model begins with its IR version, which is field 1.
-        if data.startswith(b"\x08"):
+        if head.startswith(b"\x08"):
             raise InputError(f"{path} is truncated or damaged. Copy or download the model again.") from error
         raise InputError(f"{path} is not an ONNX model.") from error
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size >= MAX_FILE_BYTES:
-        raise InputError(f"{path} is over 2 GB, which no ONNX file can be. Export the model with external data.")
 
 
 def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights | None = None) -> Model:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxscope.errors import InputError
+from onnxscope.model.inline import HERE
 from onnxscope.model.limits import excess
 from onnxscope.model.snapshot import snapshot
 
@@ -41,16 +42,16 @@ def _within(graphs: Iterable[onnx.GraphProto], attributes: Iterable[onnx.Attribu
 class Weights:
     """Decodes the tensors of the model at `path`, taking each external data file once."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, inline: memoryview | bytes = b"") -> None:
         self._path = path
-        self._maps: dict[str, mmap.mmap | bytes] = {}
+        self._maps: dict[str, mmap.mmap | memoryview | bytes] = {HERE: inline}
         self._unpacked = 0
         self._room = _READ_BYTES
 
     @property
     def files(self) -> tuple[Path, ...]:
         """The external data files read so far."""
-        return tuple(map(self._locate, self._maps))
+        return tuple(self._locate(location) for location in self._maps if location != HERE)
 
     def dense(self, tensor: TensorProto) -> NDArray[Any]:
         try:
@@ -91,7 +92,7 @@ class Weights:
         packed = _PACKED_BITS.get(TensorProto.DataType.Name(tensor.data_type))
         end = offset + math.ceil(count * (packed or 8 * dtype.itemsize) / 8)
         if offset < 0 or int(entries.get("length", 0)) not in (0, end - offset):
-            raise ValueError("its place in the external data does not agree with its shape")
+            raise ValueError("the length of its data does not agree with its shape")
         data = self._map(location)
         if end > len(data):
             raise InputError(
@@ -99,11 +100,11 @@ class Weights:
                 f"of {len(data):,}. Copy or download it again."
             )
         if packed:
-            inline = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=data[offset:end])
+            inline = TensorProto(data_type=tensor.data_type, dims=tensor.dims, raw_data=bytes(data[offset:end]))
             return numpy_helper.to_array(inline)
         return np.frombuffer(data, dtype, count, offset).reshape(tuple(tensor.dims))
 
-    def _map(self, location: str) -> mmap.mmap | bytes:
+    def _map(self, location: str) -> mmap.mmap | memoryview | bytes:
         if location not in self._maps:
             try:
                 self._maps[location] = data = snapshot(self._locate(location), self._room)
