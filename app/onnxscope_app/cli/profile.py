@@ -58,9 +58,11 @@ def _show(result: "Profile") -> None:
     say(f"The first pass also spent {compiling} compiling and {transfers} on transfers.")
     if fallbacks := [entry for entry in result.nodes if entry.placement == "fallback"]:
         say((f"{text.count(len(fallbacks), 'node')} fell back, with the CPU's time in the total.", "yellow"))
+    if skipped := sum(entry.skipped for entry in result.nodes):
+        say(f"The timed runs skipped {text.count(skipped, 'node')} whose inputs were unchanged.")
     say()
     rows = []
-    for entry in sorted(result.nodes, key=lambda entry: -entry.median)[:8]:
+    for entry in sorted((entry for entry in result.nodes if not entry.skipped), key=lambda entry: -entry.median)[:8]:
         times = text.duration(entry.median), text.duration(entry.spread), share(entry.median)
         rows.append(([f"#{entry.node.id}", entry.node.name, entry.node.kind, entry.placement, *times], ""))
     table(["id", "node", "op", "ran on", "median", "spread", "share"], rows, left=4, names=1)

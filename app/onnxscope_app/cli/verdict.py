@@ -1,5 +1,6 @@
 """A comparison on one screen."""
 
+import heapq
 from collections import Counter
 from collections.abc import Sequence
 
@@ -91,12 +92,14 @@ def _table(report: Report) -> None:
     effects = {node.id: effect for node, effect in report.ranking.items()}
     order = {id: rank for rank, id in enumerate(effects or blamed)}
 
+    unknown = Difference(-1.0)
+
     def importance(node: NodeReport) -> tuple[object, ...]:
-        time = node.time_us["b"] or 0
-        return -order.get(node.id, len(order)), node.suspect, (node.worst.local or Difference(-1.0)).severity, time
+        rank, time = order.get(node.id, len(order)), node.timing("b")
+        return -rank, node.suspect, (node.worst.local or unknown).severity, time.kernel if time else 0
 
     rows = []
-    for node in sorted(report.nodes, key=importance, reverse=True)[:_ROWS]:
+    for node in heapq.nlargest(_ROWS, report.nodes, importance):
         times = [text.duration(spent.kernel) if spent else "–" for spent in (node.timing("a"), node.timing("b"))]
         errors = [str(node.worst.local or "–"), str(node.accumulated or "–")]
         last = [str(effects.get(node.id, "–"))] if effects else times

@@ -32,10 +32,11 @@ class NodeReport:
     @cached_property
     def placement(self) -> Mapping[str, str | None]:
         """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
-        found: dict[str, str | None] = {}
-        for lane in _LANES:
-            places = [step.lanes[lane].execution.placement for step in self.steps if lane in step.lanes]
-            found[lane] = str(Placement.FALLBACK if Placement.FALLBACK in places else places[0]) if places else None
+        found: dict[str, str | None] = dict.fromkeys(_LANES)
+        for step in self.steps:
+            for lane, ran in (("a", step.a), ("b", step.b)):
+                if ran and (found[lane] is None or ran.execution.placement is Placement.FALLBACK):
+                    found[lane] = str(ran.execution.placement)
         return found
 
     @property
@@ -68,9 +69,11 @@ class NodeReport:
         return max(filter(None, (step.accumulated for step in self.steps)), key=lambda d: d.severity, default=None)
 
     def timing(self, lane: LaneName) -> Timing | None:
-        runs = [step.lanes[lane].execution for step in self.steps if lane in step.lanes]
-        timings = [run.timing for run in runs if run.placement is not Placement.SUPPLIED]
-        return sum(timings[1:], timings[0]) if timings else None
+        total = None
+        for step in self.steps:
+            if (ran := step.a if lane == "a" else step.b) and ran.execution.timed:
+                total = total + ran.execution.timing if total else ran.execution.timing
+        return total
 
     def __repr__(self) -> str:
         return f"NodeReport(#{self.id} {self.name!r}, {self.op}, local_error={self.local_error})"

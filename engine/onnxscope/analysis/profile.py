@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from time import perf_counter
 
 from onnxscope.backends import Execution, Placement, Timing
-from onnxscope.debugger.repeat import Repeat
 from onnxscope.errors import InputError
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.lane import Lane
@@ -21,6 +20,8 @@ class NodeProfile:
     """Kernel seconds in each timed run, summed over the node's steps."""
     first: Timing
     """Of the first run, which compiles programs and uploads weights unless an earlier one has."""
+    skipped: bool = False
+    """The timed runs did not run it, as its inputs were unchanged."""
 
     @property
     def median(self) -> float:
@@ -62,40 +63,38 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
     if not lane.can.reruns:
         return _whole(lane, warmup, repeats)
     runs: list[list[tuple[Node, Execution]]] = []
-    walls, nodes_of = [], {}
-
-    def note(node: Node, execution: Execution) -> None:
-        runs[-1].append((node, execution))
-        progress("Warming up" if len(runs) <= warmup else f"Timing run {len(runs) - warmup} of {repeats}")
+    walls, totals = [], []
 
     def observe(task: Task, execution: Execution) -> None:
-        nodes_of[task.call] = task.node
-        note(task.node, execution)
+        runs[-1].append((task.node, execution))
+        progress(label)
 
-    walked, again = lane.fork((), lane), None
-    if lane.script:  # No lane may have written it yet.
-        walked.script, walked.leads = lane.script.until(0), True
-    totals: list[dict[Node, Timing]] = []
-    for _ in range(warmup + repeats):
-        if runs and not again:
-            again = Repeat(walked)
-        if warmup and len(runs) == warmup:
+    for number in range(warmup + repeats):
+        label = "Warming up" if number < warmup else f"Timing run {number - warmup + 1} of {repeats}"
+        again = lane.fork((), lane)
+        if lane.script:  # No lane may have written it yet.
+            again.script, again.leads = lane.script.until(0), True
+        if warmup and number == warmup:
             lane.backend.wake()
         runs.append([])
         start = perf_counter()
-        if again:
-            for call, execution in again.run():
-                if call in nodes_of:
-                    note(nodes_of[call], execution)
-        else:
-            walked.run_alone(observe=observe)
+        try:
+            again.run_alone(observe=observe)
+        finally:
+            again.stop()
         totals.append(_totals(runs[-1]))
         walls.append(perf_counter() - start)
-    walked.stop()
+    timed = {node for run in runs[warmup:] for node, execution in run if execution.timed}
     placements = {node: execution.placement for node, execution in runs[0]}
     placements |= {node: ran.placement for run in runs for node, ran in run if ran.placement is Placement.FALLBACK}
     nodes = tuple(
-        NodeProfile(node, placements[node], tuple(run.get(node, Timing()).kernel for run in totals[warmup:]), first)
+        NodeProfile(
+            node,
+            placements[node],
+            tuple(run.get(node, Timing()).kernel for run in totals[warmup:]),
+            first,
+            node not in timed,
+        )
         for node, first in totals[0].items()
     )
     return Profile(lane.model.name, lane.name, lane.description, warmup, nodes, tuple(walls[warmup:]))

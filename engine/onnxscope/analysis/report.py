@@ -98,12 +98,15 @@ class Report:
         return [node for finding in self.findings for node in finding.nodes]
 
     def total(self, lane: LaneName) -> Timing:
-        return sum(filter(None, (node.timing(lane) for node in self.nodes)), Timing())
+        each = [timing for node in self.nodes if (timing := node.timing(lane))]
+        return Timing(
+            *(sum([getattr(timing, part) for timing in each], 0.0) for part in ("kernel", "compile", "transfer"))
+        )
 
     def placements(self, lane: LaneName) -> Counter[str]:
         return Counter(filter(None, (node.placement[lane] for node in self.nodes)))
 
-    @property
+    @cached_property
     def suspects(self) -> list[NodeReport]:
         return [node for node in self.nodes if node.suspect]
 

@@ -43,6 +43,9 @@ class Timing:
         return self
 
 
+UNCHANGED = "skipped, as its inputs are unchanged"
+
+
 class Execution(NamedTuple):
     """How a node ran."""
 
@@ -52,6 +55,10 @@ class Execution(NamedTuple):
     """Why it fell back, or why it did not run in the backend's usual way."""
     shaders: tuple[str, ...] = ()
     """The GLSL that ran."""
+
+    @property
+    def timed(self) -> bool:
+        return self.placement is not Placement.SUPPLIED and self.reason != UNCHANGED
 
 
 Result = tuple[Sequence[Value], Execution]

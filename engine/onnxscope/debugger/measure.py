@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -38,58 +38,62 @@ class Measurer:
         self._locals: dict[Hashable, Difference] = {}
 
     def summary(self, slot: Slot) -> Summary:
-        if slot not in self._summaries:
-            self._summaries[slot] = summarise(self._history.value(slot))
-        return self._summaries[slot]
+        if not (found := self._summaries.get(slot)):
+            found = self._summaries[slot] = summarise(self._history.value(slot))
+        return found
 
     def difference(self, a: Slot, b: Slot) -> Difference:
-        if (a, b) not in self._differences:
-            self._differences[a, b] = difference(self._history.value(a), self._history.value(b))
-        return self._differences[a, b]
+        if not (found := self._differences.get((a, b))):
+            found = self._differences[a, b] = difference(self._history.value(a), self._history.value(b))
+        return found
 
     def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
         """`failed` is B's task if that raised an error."""
-        task = next(ran[0] for ran in (a, b) if ran)
-        edited = any(ran[0].outputs != _results(ran[0]) for ran in (a, b) if ran)
-        if self._matching and task.node not in self._matching.nodes:
-            b = failed = None
-        b = b and (self._matched(b[0]), b[1])
-        if a and b:
-            self._share_summaries(_pairs(task.outputs, b[0].outputs))
+        first = a or b
+        assert first
+        task = first[0]
+        edited = bool(a and a[0].outputs != _results(a[0])) or bool(b and b[0].outputs != _results(b[0]))
+        if self._matching:
+            b, failed = (
+                (b and (self._matched(b[0]), b[1]), failed) if task.node in self._matching.nodes else (None, None)
+            )
+        each = self._compare(task, b[0]) if a and b else ()
         precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
-        lanes = self._lane(a), self._lane(b)
-        record = partial(
-            StepRecord, index, task.node, task.stack, *lanes, precision, tolerance, edited=edited, frame=frame
-        )
-        other = b[0] if b else failed
-        if not (a and other):
-            return record()
+        lanes = a and self._lane(*a), b and self._lane(*b)
+        local, accumulated, incoming, note = None, None, None, ""
+        if a and (other := b[0] if b else failed):
+            pairs = zip(task.inputs, other.inputs, strict=True)
+            inputs = [self.difference(x, y) for x, y in pairs if x and y and x.constant is None]
+            incoming, accumulated = worst(inputs, tolerance), worst(filter(None, each), tolerance) if b else None
+            fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
+            if not (task.call or other.call):
+                if task.outcome != other.outcome:
+                    note = f"The lanes part here: A ran {task.outcome}, and B {other.outcome}."
+            elif not (task.node.is_constant or (fell_back and precision is Precision.FP32)):
+                local = self._own_error(task, other, inputs, tolerance, ran=b is not None)
+                local = None if fell_back and local and local.within(tolerance) else local
+        place = index, task.node, task.stack
+        return StepRecord(*place, *lanes, precision, tolerance, local, accumulated, each, incoming, note, edited, frame)
 
-        inputs = [self.difference(x, y) for x, y in _pairs(task.inputs, other.inputs) if x.constant is None]
-        made = zip(task.outputs, other.outputs, strict=True) if b else ()
-        each = tuple(self.difference(x, y) if x and y else None for x, y in made)
-        accumulated = worst(filter(None, each), tolerance) if b else None
-        record = partial(record, incoming=worst(inputs, tolerance), differences=each, accumulated=accumulated)
-        if not (task.call or other.call) and task.outcome != other.outcome:
-            record = partial(record, note=f"The lanes part here: A ran {task.outcome}, and B {other.outcome}.")
-        fell_back = any(lane and lane.execution.placement is Placement.FALLBACK for lane in lanes)
-        if not (task.call or other.call) or task.node.is_constant or (fell_back and precision is Precision.FP32):
-            return record()
+    def _own_error(
+        self, a: Task, b: Task, inputs: Sequence[Difference], tolerance: float, *, ran: bool
+    ) -> Difference | None:
         # Unless one lane can run the node on the other's inputs, error that came in cannot be told from its own.
-        separable = other.call and (self._reruns["b"] or (task.call and self._reruns["a"]))
+        separable = b.call and (self._reruns["b"] or (a.call and self._reruns["a"]))
         if not (separable or all(incoming.within(tolerance) for incoming in inputs)):
-            return record()
+            return None
         # A dump is judged on its own inputs, and kernels may differ in what they make of a NaN that has come in.
         if not self._reruns["b"] and any(incoming.nonfinite for incoming in inputs):
-            return record()
-        if not other.call or (b and all(incoming.identical for incoming in inputs)):
-            local = worst((self.difference(*pair) for pair in _pairs(_results(task), _results(other))), tolerance)
+            return None
+        if not b.call or (ran and all(incoming.identical for incoming in inputs)):
+            pairs = zip(_results(a), _results(b), strict=True)
+            local = worst([self.difference(x, y) for x, y in pairs if x and y], tolerance)
         else:
-            local = self._local(task, other, tolerance)
-        if task.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
+            local = self._local(a, b, tolerance)
+        if a.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
             local = replace(local, error=min(local.error, local.max_abs / _TAIL))
-        return record(local=None if fell_back and local.within(tolerance) else local)
+        return local
 
     def local_inputs(self, a: Task, b: Task) -> tuple[list[Value], list[Value]]:
         """What each lane's node is run on for the local error: the lane's own weights, and A's activations, rounded.
@@ -156,30 +160,29 @@ class Measurer:
                 self._locals[key] = Difference(1.0, incomparable="fails")
         return self._locals[key]
 
-    def _share_summaries(self, pairs: Iterable[tuple[Slot, Slot]]) -> None:
-        """Two host arrays that hold the same are measured once."""
-        for a, b in pairs:
-            if self.difference(a, b).identical and isinstance(b.value, np.ndarray):
-                summary = self.summary(a)
-                if summary.dtype == b.value.dtype:
-                    self._summaries[b] = summary
+    def _compare(self, a: Task, b: Task) -> tuple[Difference | None, ...]:
+        """Their outputs. Two host arrays that hold the same get one summary."""
+        each: list[Difference | None] = []
+        for x, y in zip(a.outputs, b.outputs, strict=True):
+            each.append(gap := self.difference(x, y) if x and y else None)
+            if x and y and gap and gap.identical and isinstance(y.value, np.ndarray):
+                summary = self.summary(x)
+                if summary.dtype == y.value.dtype:
+                    self._summaries[y] = summary
+        return tuple(each)
 
     def _matched(self, task: Task) -> Task:
         """B's task without the outputs that it only borrowed."""
-        if self._matching is None:
-            return task
+        assert self._matching
         named = zip(task.node.outputs, task.outputs, strict=True)
         return replace(task, outputs=tuple(slot if name in self._matching.tensors else None for name, slot in named))
 
-    def _lane(self, ran: Ran | None) -> LaneRecord | None:
-        if ran is None:
-            return None
-        task, execution = ran
+    def _lane(self, task: Task, execution: Execution) -> LaneRecord:
         if (timing := execution.timing.settled()) is not execution.timing:
             execution = execution._replace(timing=timing)
-        record = LaneRecord(execution, tuple(self.summary(slot) if slot else None for slot in task.outputs))
-        made = self._statistics(task.outputs)
-        if not task.call or task.node.is_constant or not any(output.nonfinite for output in made):
+        record = LaneRecord(execution, tuple([self.summary(slot) if slot else None for slot in task.outputs]))
+        made = [found for each in record.outputs if each and (found := each.statistics) and found.nonfinite]
+        if not (made and task.call) or task.node.is_constant:
             return record
         given = self._statistics(slot for slot in task.inputs if slot and slot.droppable)
         return replace(
@@ -197,15 +200,11 @@ class Measurer:
         precision = Precision.FP32
         for stretches in self._precisions:
             precision = precision.lower(stretches.get(task.node, Precision.FP32))
-        for slot in filter(None, (*task.inputs, *task.outputs)):
+        for slot in filter(None, task.inputs + task.outputs):
             dtype = self.summary(slot).dtype if slot.constant is None else slot.constant.dtype
             if dtype is not None and dtype.itemsize < 4:
                 precision = precision.lower(Precision.of(dtype))
         return precision
-
-
-def _pairs(a: Sequence[Slot | None], b: Sequence[Slot | None]) -> list[tuple[Slot, Slot]]:
-    return [(x, y) for x, y in zip(a, b, strict=True) if x and y]
 
 
 def _results(task: Task) -> tuple[Slot | None, ...]:

@@ -228,11 +228,12 @@ class Stepper(Run):
 
     def _due(self) -> dict[LaneName, Task]:
         """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
-        tasks = {name: lane.pending for name, lane in self.lanes.items() if lane.pending}
-        if len({(task.node, task.stack) for task in tasks.values()}) > 1:
-            name = max(tasks, key=lambda name: len(tasks[name].stack))
-            return {name: tasks[name]}
-        return tasks
+        a, b = self.lanes["a"].pending, self.lanes["b"].pending if "b" in self.lanes else None
+        if a and b and a.node is b.node and a.stack == b.stack:
+            return {"a": a, "b": b}
+        if b and not (a and len(a.stack) >= len(b.stack)):
+            return {"b": b}
+        return {"a": a} if a else {}
 
     def _extend(self, due: dict[LaneName, Task]) -> None:
         """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""

@@ -59,6 +59,7 @@ def write_profile(profile: Profile, path: Path) -> None:
             "placement": entry.placement,
             "time_us": _microseconds(entry.median),
             "spread_us": _microseconds(entry.spread),
+            "skipped": entry.skipped,
             "compile_us": _microseconds(entry.first.compile),
             "transfer_us": _microseconds(entry.first.transfer),
         }

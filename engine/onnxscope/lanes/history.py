@@ -195,10 +195,13 @@ class History:
                 self._kept[slot] = total
                 if not slot.uses:
                     self._retire(slot)
-        if self.nbytes > self.budget:
+        if self.nbytes > self.budget > 0:
             self._trim()
 
     def _retire(self, slot: Slot) -> None:
+        if not self.budget:
+            self._drop(slot)
+            return
         if slot in self._recent:
             del self._recent[slot]
         else:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from onnxscope.backends import Backend, Execution, Placement, Timing
+from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
@@ -22,6 +23,7 @@ from onnxscope.lanes.scopes import resolve
 from onnxscope.lanes.script import Script
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
+from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.tensors import Array, Value, to_host
 
 if TYPE_CHECKING:
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
 Context = Mapping[Node, tuple[str, ...]]
 Trips = dict[tuple[Node, Stack, int], int]
 Observer = Callable[[Task, Execution], None]
+
+_FEW = 8
+"""Up to this many nodes, a part of a model takes longer to walk than to run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,11 +146,11 @@ class Lane:
 
     def execute(self) -> Execution:
         assert self.pending
-        if self.pending.call and self.pending.call in self._lasting and self.frame > self._lasting[self.pending.call]:
-            assert self.pending.call.execution
-            return self.pending.call.execution._replace(timing=Timing(), reason="it is computed once, from weights")
-        if self.pending.call:
-            return self.history.execute(self.pending.call)
+        if call := self.pending.call:
+            if call in self._lasting and self.frame > self._lasting[call]:
+                assert call.execution
+                return call.execution._replace(timing=Timing(), reason=UNCHANGED)
+            return call.execution or self.history.execute(call)
         return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
 
     def advance(self) -> None:
@@ -235,9 +240,21 @@ class Lane:
 
     def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
-        lane = self.fork((), self)
-        lane._graph, lane._inputs, lane.span = graph, dict(arguments), range(1)
-        return lane.results(observe)
+        if len(graph.nodes) > _FEW or any(node.bodies or node.is_random for node in graph.nodes):
+            lane = self.fork((), self)
+            lane._graph, lane._inputs, lane.span = graph, dict(arguments), range(1)
+            return lane.results(observe)
+        slots: dict[str, Slot | None] = {"": None, **arguments}
+        for name, array in graph.weights.items():
+            slots[name] = self.constant(array)
+        for node in graph.nodes:
+            call = Call(self.backend, node, tuple([slots[name] for name in node.inputs]))
+            values, execution = call.run([slot.value if slot else None for slot in call.inputs])
+            for name, slot, value in zip(node.outputs, call.outputs, values, strict=True):
+                if slot:
+                    slots[name] = Slot(value)
+            observe(Task(node, (), call.inputs, call.outputs, call), execution)
+        return {output.name: self.history.value(slots[output.name]) for output in graph.outputs}
 
     @property
     def description(self) -> str:
@@ -293,7 +310,7 @@ class Lane:
             if way := owner.ways.get(node):
                 owner, ran = way.owner or owner, way.node
             if owner is not self:
-                inputs = tuple(slot and self._counterpart(slot, owner) for slot in inputs)
+                inputs = tuple([slot and self._counterpart(slot, owner) for slot in inputs])
             if node.is_random and not (owner.matching and owner.covers(node)):
                 ran = self._seeded(node, stack, ran)
             backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
@@ -316,9 +333,14 @@ class Lane:
     ) -> Call | None:
         """The base's call, if that has done the same and still has the results."""
         call = self._base._calls.get(key) if self._base else None
-        if not (call and call.backend is backend and call.inputs == inputs and call.execution):
+        if not (call and call.backend is backend and call.execution):
             return None
-        return call if all(slot.present for slot in call.outputs if slot) else None
+        if call.inputs != inputs and not (call.node.kind in SHAPE_OPS and _same_shape(*call.inputs, *inputs)):
+            return None
+        for slot in call.outputs:
+            if slot and not slot.present:
+                return None
+        return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         key = op, *inputs, repr(attributes)
@@ -346,6 +368,8 @@ class Lane:
         for edit in self.edits:
             if edit.name == name and edit.stack == stack and edit.frame in (None, self.frame):
                 slot = edit.slot
+        if self._base:  # Nothing asks a blame trial for a tensor by its name.
+            return slot
         graph = stack[-1].node.bodies[stack[-1].body] if stack else self._graph
         # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
         later = name in graph.producers or (self.frame > self.span[0] and not stack)
@@ -358,12 +382,13 @@ class Lane:
 
     def _counterpart(self, slot: Slot, other: Lane) -> Slot:
         """For a weight or a constant, the other lane's; for an activation, the same slot."""
-        original = self.original(slot)
+        original = self.original(slot) if self.edits else slot.constant
         if original is None:
             return slot
-        return next(
-            (edit.slot for edit in reversed(other.edits) if edit.original is original), other.constant(original)
-        )
+        for edit in reversed(other.edits):
+            if edit.original is original:
+                return edit.slot
+        return other.constant(original)
 
     def replacement(self, name: str, value: Value) -> Slot:
         """In place of an input or a result, rounded as the lane rounds those."""
@@ -432,3 +457,8 @@ class Lane:
             self.pending = next(self._walk)
         except StopIteration as end:
             self.outputs = end.value
+
+
+def _same_shape(*slots: Slot | None) -> bool:
+    shapes = [getattr(slot and slot.value, "shape", None) for slot in slots]
+    return len(shapes) == 2 and shapes[0] is not None and shapes[0] == shapes[1]

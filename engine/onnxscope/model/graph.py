@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,7 +22,11 @@ RANDOM_OPS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
 SHAPE_OPS = frozenset({"Shape", "Size"})
-_QUANTISED = re.compile("[Qq]uantize|QLinear|Integer|^QGemm|^QAttention|NBits")
+
+
+@cache
+def _is_quantised(op: str) -> bool:
+    return re.search("[Qq]uantize|QLinear|Integer|^QGemm|^QAttention|NBits", op) is not None
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,7 @@ class Node:
     """The operator, with its domain unless that is the standard one."""
     is_constant: bool = field(init=False, repr=False)
     is_random: bool = field(init=False, repr=False)
+    _form: Hashable = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         """These are read several times at every step, so they are not properties."""
@@ -83,7 +88,18 @@ class Node:
 
     @property
     def is_quantised(self) -> bool:
-        return _QUANTISED.search(self.op) is not None
+        return _is_quantised(self.op)
+
+    @property
+    def form(self) -> Hashable:
+        """Nodes of one form compute the same function."""
+        if self._form is None:
+            attributes = (
+                [each.SerializeToString() for each in self.proto.attribute] if self.attributes or self.bodies else ()
+            )
+            present = *map(bool, self.inputs), None, *map(bool, self.outputs)
+            object.__setattr__(self, "_form", (self.kind, self.opset, *attributes, *present))
+        return self._form
 
     def __str__(self) -> str:
         return f"{self.name} ({self.kind})"

@@ -99,7 +99,7 @@ _SAME = Difference(), Difference(exact=True)
 
 def worst(differences: Iterable[Difference], tolerance: float) -> Difference:
     """The one to show for several tensors: one that fails, if any does."""
-    if len(each := list(differences)) <= 1:
+    if len(each := list(differences)) <= 1 or each.count(each[0]) == len(each):
         return each[0] if each else _SAME[0]
     return max(each, key=lambda d: (not d.within(tolerance), d.severity, d.unequal))
 
@@ -113,7 +113,7 @@ def of_arrays(a: Array, b: Array) -> Difference:
     if a.dtype.kind == "c" and b.dtype.kind == "c":
         return of_arrays(np.stack([a.real, a.imag], -1), np.stack([b.real, b.imag], -1))
     exact = not (is_float(a.dtype) or is_float(b.dtype))
-    if a.size <= 1024 and a.dtype == b.dtype and a.dtype.kind != "O" and a.tobytes() == b.tobytes():
+    if a.size <= BLOCK and a.dtype == b.dtype and a.dtype.kind != "O" and a.tobytes() == b.tobytes():
         return _SAME[exact]
     a, b = a.reshape(-1), b.reshape(-1)
     if not (is_numeric(a.dtype) and is_numeric(b.dtype)):
@@ -161,7 +161,7 @@ def _of_ordinary_floats(a: Array, b: Array) -> Difference | None:
         unequal += int(np.count_nonzero(x.view(np.uint32) != y.view(np.uint32)))
         x, y = x.astype(np.float64), y.astype(np.float64)
         gaps = np.abs(y - x)
-        sums += [np.einsum("i,i", *pair) for pair in ((x, x), (y, y), (x, y), (gaps, gaps))]
+        sums += x.dot(x), y.dot(y), x.dot(y), gaps.dot(gaps)
         if gaps[at := int(gaps.argmax())] > max_abs:
             max_abs, worst_at = float(gaps[at]), start + at
     if worst_at is None:

@@ -54,12 +54,12 @@ class Precision(Enum):
         return Precision.FP16 if dtype == np.float16 else Precision.COARSE
 
     def lower(self, other: "Precision") -> "Precision":
-        return self if _RANKS[self] >= _RANKS[other] else other
+        return self if self is other or _RANKS[self] >= _RANKS[other] else other
 
     @property
     def narrows(self) -> bool:
         """A lane of this precision holds float32 tensors in a narrower type."""
-        return self in (Precision.FP16, Precision.BF16)
+        return self is Precision.FP16 or self is Precision.BF16
 
     def narrow(self, array: Array) -> Array:
         if self is Precision.BF16 and array.dtype == np.float32:

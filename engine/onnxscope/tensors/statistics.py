@@ -8,8 +8,8 @@ import numpy as np
 from onnxscope.tensors.dtypes import is_float
 from onnxscope.tensors.value import Array
 
-BLOCK = 1 << 15
-"""Elements that are measured at a time, so that their float64 copies stay in the cache."""
+BLOCK = 10_000
+"""Elements that are measured at a time: their float64 copies stay in the cache, and OpenBLAS starts no thread."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,8 @@ def of_array(array: Array) -> Statistics:
     flat = as_builtin(array).reshape(-1)
     if not flat.size:
         return Statistics(0)
+    if flat.size == 1 and math.isfinite(only := flat.item()):  # as most of shape arithmetic is
+        return Statistics(1, 0, 0, 0, int(not only), only, only, float(only), 0.0, 0, 0)
     # argmin and argmax stop at a NaN, so a finite pair of extremes proves every element finite.
     low, high = int(flat.argmin()), int(flat.argmax())
     finite, nans, positive, negative, first = flat, 0, 0, 0, None
@@ -60,7 +62,7 @@ def of_array(array: Array) -> Statistics:
         low, high = int(np.where(good, flat, np.inf).argmin()), int(np.where(good, flat, -np.inf).argmax())
     minimum, maximum = flat[low].item(), flat[high].item()
     mean, deviation = (float(minimum), 0.0) if minimum == maximum else _moments(finite, max(-minimum, maximum))
-    zeros = int(np.count_nonzero(flat == 0))
+    zeros = int(np.count_nonzero(flat == 0)) if minimum <= 0 <= maximum else 0
     return Statistics(flat.size, nans, positive, negative, zeros, minimum, maximum, mean, deviation, low, high, first)
 
 
@@ -73,11 +75,15 @@ def as_builtin(array: Array) -> Array:
 
 def _moments(values: Array, scale: float) -> tuple[float, float]:
     """Mean and standard deviation in float64, a block at a time and about the first value."""
+    if values.itemsize < 8:  # No square overflows or vanishes.
+        scale = 1.0
     origin, total, squares = float(values[0]) / scale, 0.0, 0.0
     for start in range(0, values.size, BLOCK):
-        block = np.divide(values[start : start + BLOCK], float(scale), dtype=np.float64)
+        block = values[start : start + BLOCK].astype(np.float64)
+        if scale != 1:
+            block /= float(scale)
         block -= origin
-        total += float(block.sum())
-        squares += float(np.einsum("i,i", block, block))
+        total += float(np.add.reduce(block))
+        squares += float(block.dot(block))
     mean = total / values.size
     return (origin + mean) * scale, math.sqrt(max(squares / values.size - mean * mean, 0.0)) * scale

@@ -117,7 +117,7 @@ def tested(record: StepRecord) -> LaneRecord | None:
 
 def kernel_time(lane: LaneRecord | None) -> float:
     """NaN where the lane did not run the step here."""
-    return lane.execution.timing.kernel if lane and lane.execution.placement is not Placement.SUPPLIED else math.nan
+    return lane.execution.timing.kernel if lane and lane.execution.timed else math.nan
 
 
 def describe(record: StepRecord) -> list[str]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -12,23 +12,25 @@ import onnx
 
 from onnxscope import trail, waiting
 from onnxscope.backends import limits
-from onnxscope.backends.cpu import random
+from onnxscope.backends.cpu import plan, random
 from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import NodeModel, Refused, Runtime, version
-from onnxscope.backends.cpu.shortcut import UNTIMED, Shortcut, shortcut
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value, to_host
 from onnxscope.tensors.summary import describe
 
+_UNTIMED = Execution(Placement.CPU)
+_MOST_PLANS = 1 << 15
+"""A Loop may come to new shapes in each iteration."""
 _AT_HAND = frozenset({np.ndarray, type(None)})
 _FEW_ELEMENTS = 1 << 20
 """A node that reads or is told to make no more than this is soon over."""
 _QUADRATIC = re.compile("NonMax|Pool|FT$|Einsum|Det")
 """For these, and on onnx.reference, it takes a sixty-fourth of that."""
 _BRIEF = 0.05
-"""Seconds. A node that took less is not handed to another thread when it runs again."""
+"""Seconds. A node that took less is not handed to another thread when its like runs again."""
 
 _Outcome = tuple[Sequence[Value], Execution, NodeModel | None]
 """With the node's model, if it was onnxruntime that ran it."""
@@ -40,7 +42,7 @@ class CpuBackend:
 
     def __init__(self, *, reference_only: bool = False) -> None:
         self._runtime = None if reference_only else Runtime()
-        self._shortcuts: dict[Node, Shortcut] = {}
+        self._plans: dict[Hashable, plan.Plan] = {}
         self._name = "numpy" if reference_only else "cpu"
 
     @property
@@ -52,7 +54,7 @@ class CpuBackend:
 
     def run(self, node: Node, inputs: Sequence[Value]) -> Result:
         if node.is_constant:
-            return [node.attributes["value"]], UNTIMED
+            return [node.attributes["value"]], _UNTIMED
         trail.mark(node, self._name)
         try:
             return self._perform(node, inputs)
@@ -63,14 +65,14 @@ class CpuBackend:
         """A processor speeds up within a node."""
 
     def close(self) -> None:
-        self._shortcuts.clear()
+        self._plans.clear()
         if self._runtime:
             self._runtime.close()
 
     def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
-        if (known := self._shortcuts.get(node)) and known.fits(inputs):
+        if known := self._plans.get(key := plan.key(node, inputs)):
             try:
-                return known.run(inputs)
+                return known(node, inputs)
             except Refused:  # Running it afresh will turn to onnx.reference, or explain.
                 pass
         limits.check(node, inputs)
@@ -78,11 +80,12 @@ class CpuBackend:
             outputs, execution, node_model = self._attend(node, inputs)
             # The time of a NonMaxSuppression depends on its values.
             brief = execution.timing.kernel < _BRIEF and node.kind != "NonMaxSuppression"
-            made = node_model and shortcut(node, inputs, outputs, node_model)
-            if made and (brief or made.aliases):
-                self._shortcuts[node] = made
-                if made.aliases:
-                    outputs = made.run(inputs)[0]
+            if key and node_model and (brief or node.kind in plan.RESHAPES):
+                if len(self._plans) == _MOST_PLANS:
+                    self._plans.clear()
+                self._plans[key] = made = plan.of(node, outputs, node_model)
+                if node.kind in plan.RESHAPES:
+                    outputs = made(node, inputs)[0]
             return outputs, execution
         start = perf_counter()
         values = [to_host(value) for value in inputs]

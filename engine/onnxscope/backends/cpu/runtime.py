@@ -53,15 +53,15 @@ class Runtime:
     def __init__(self) -> None:
         self._models: dict[Hashable, NodeModel | str] = {}
         """By all that decides a model, so that nodes share them. Text is a refusal."""
-        self._by_node: dict[Hashable, NodeModel | str] = {}
 
     def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing, NodeModel]:
-        """With the node_model that ran it, which serves any operands of these types."""
-        key = node, *map(_type_key, values)
-        model, compile_time = self._by_node.get(key), 0.0
-        if model is None:
-            model, compile_time = self._prepare(node, values)
-            self._by_node[key] = model
+        """With the model that ran it, which serves any operands of these types."""
+        key, compile_time = (node.form, *map(_type_key, values)), 0.0
+        if key not in self._models:
+            runtime, start = library(), perf_counter()
+            self._models[key] = _prepare(runtime, node, values)
+            compile_time = perf_counter() - start
+        model = self._models[key]
         if isinstance(model, str):
             raise Refused(model)
         outputs, seconds = model.run(values)
@@ -69,29 +69,16 @@ class Runtime:
 
     def close(self) -> None:
         self._models.clear()
-        self._by_node.clear()
 
-    def _prepare(self, node: Node, values: Sequence[Any]) -> tuple[NodeModel | str, float]:
-        feeds = single.feeds_of(node, values)
-        key = (
-            node.kind,
-            node.opset,
-            tuple(attribute.SerializeToString() for attribute in node.proto.attribute),
-            tuple((name, _type_key(value)) for name, value in feeds.items()),
-            tuple(map(bool, node.outputs)),
-        )
-        if key in self._models:
-            return self._models[key], 0.0
-        runtime, start = library(), perf_counter()
-        try:
-            session = _compile(runtime, node, feeds)
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            self._models[key] = explain(error)
-        else:
-            inputs, outputs = single.names(node)
-            # The public `run` checks its arguments in Python, which would be most of a small node's time.
-            self._models[key] = NodeModel(session._sess.run, inputs, outputs, list(filter(None, outputs)))
-        return self._models[key], perf_counter() - start
+
+def _prepare(runtime: Any, node: Node, values: Sequence[Any]) -> NodeModel | str:
+    try:
+        session = _compile(runtime, node, single.feeds_of(node, values))
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        return explain(error)
+    inputs, outputs = single.names(node)
+    # The public `run` checks its arguments in Python, which would be most of a small node's time.
+    return NodeModel(session._sess.run, inputs, outputs, list(filter(None, outputs)))
 
 
 def _type_key(value: Any) -> object:

@@ -18,7 +18,7 @@ from onnxscope.backends.gpu.narrow import HALF, narrow
 from onnxscope.backends.gpu.pool import IDLE_BYTES
 from onnxscope.backends.gpu.replay import Recorder, Replay, check_flags, signature
 from onnxscope.backends.gpu.tensor import GpuTensor
-from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
+from onnxscope.backends.protocol import HOST_ELEMENTS, UNCHANGED, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
 from onnxscope.model import Node, make_node
 from onnxscope.model.graph import SHAPE_OPS
@@ -91,7 +91,7 @@ class GpuBackend:
         half = self._half and not node.sizing
         if result := self._on_host(node, inputs):
             result = _rounded(result) if half else result
-            return result, (result[0], Execution(Placement.HOST))
+            return result, (result[0], Execution(Placement.HOST, reason=UNCHANGED))
         limits.check(node, inputs)
         try:
             return self._on_gpu(node, inputs, half)

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnxscope import text
 from onnxscope.backends import Backend, Execution, Placement, Timing
-from onnxscope.backends.protocol import Result
+from onnxscope.backends.protocol import UNCHANGED, Result
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.history import History, Slot
@@ -160,11 +160,13 @@ class TwinBackend(PartialBackend):
         return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)
 
     def _execution(self, node: Node, runs: Sequence[tuple[Node, Execution]]) -> Execution:
+        if len(runs) == 1 and runs[0][0].op == node.op:
+            return runs[0][1]
         places = {execution.placement for _, execution in runs}
         place = next((p for p in (Placement.FALLBACK, self.placement, Placement.HOST) if p in places), self.placement)
         ops = [other.op for other, _ in runs]
-        reasons = [] if ops == [node.op] else [f"model B runs {text.some(ops, 8) or 'no node'} for it"]
-        reasons += [execution.reason for _, execution in runs if execution.reason]
+        reasons = [f"model B runs {text.some(ops, 8) or 'no node'} for it"]
+        reasons += [execution.reason for _, execution in runs if execution.reason not in ("", UNCHANGED)]
         timing = sum((execution.timing for _, execution in runs), Timing())
         shaders = dict.fromkeys(shader for _, execution in runs for shader in execution.shaders)
         return Execution(place, timing, "; ".join(dict.fromkeys(reasons)), tuple(shaders))

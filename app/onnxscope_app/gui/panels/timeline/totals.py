@@ -82,7 +82,7 @@ def total(groups: Groups, wanted: Flags, steps: Columns, profiles: Mapping[LaneN
         if (profile := profiles.get(lane)) and (timed := [entry for entry in profile.nodes if wanted[entry.node.id]]):
             ids = [entry.node.id for entry in timed]
             seen[ids], owner, samples = True, groups.of_node[ids], np.array([entry.samples for entry in timed])
-            known, whole = np.bincount(owner, minlength=count) > 0, profile.total
+            known, whole = np.bincount(owner, [not entry.skipped for entry in timed], count) > 0, profile.total
             times = np.where(known, np.bincount(owner, np.median(samples, axis=1), count), np.nan)
             # Spreads do not add up, so a group's time is summed within each run first.
             runs = np.zeros((count, samples.shape[1]))

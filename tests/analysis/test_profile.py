@@ -3,11 +3,9 @@ import pytest
 from onnx import TensorProto, helper
 
 from onnxscope.analysis.profile import profile
-from onnxscope.debugger.repeat import Repeat
 from onnxscope.inputs import prepare
 from onnxscope.lanes.opening import open_lane
 from onnxscope.model import load
-from onnxscope.tensors import to_host
 from tests.support.graphs import model_of, ramp
 
 node = helper.make_node
@@ -26,19 +24,12 @@ def lane(request):
     return open_lane(model, prepare(model, feeds), request.param)
 
 
-def test_a_repeat_computes_every_tensor_again(lane):
-    (first,) = lane.run().values()
-    repeat = Repeat(lane, keep=True)
-    assert [call.node.op for call, _ in repeat.run()].count("Add") == 3
-    again = repeat.values[lane.outputs["y"]]
-    assert again is not first and np.array_equal(to_host(again), np.outer([2, 4, 8], ramp(2000)))
-
-
-def test_a_repeat_lets_go_of_what_nothing_reads(lane):
-    lane.run()
-    repeat = Repeat(lane)
-    list(repeat.run())
-    assert not any(slot and slot.call for slot in repeat.values)
+def test_shape_arithmetic_that_a_gpu_lane_skips_is_told_as_skipped():
+    feeds = {"x": ramp(2000)}
+    model = load(model_of([node("Neg", ["n"], ["m"]), node("Mul", ["x", "m"], ["y"])], feeds, ["y"], {"n": ramp(1)}))
+    for on, expected in (("gpu", [True, False]), ("cpu", [False, False])):
+        entries = profile(open_lane(model, prepare(model, feeds), on)).nodes
+        assert [entry.skipped for entry in entries] == [not entry.median for entry in entries] == expected
 
 
 def test_a_profile_times_each_node_in_every_run(lane):

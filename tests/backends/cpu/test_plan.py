@@ -1,4 +1,4 @@
-"""A node's second run on the CPU skips what its first has settled, and must not be told apart from a fresh one."""
+"""A run on the CPU skips what an earlier one has settled, and must not be told apart from a fresh one."""
 
 from dataclasses import replace
 
@@ -11,8 +11,8 @@ from onnxscope.model import make_node
 from tests.support.graphs import assert_same, ramp
 
 
-def node_of(op, inputs, static=False, **attributes):
-    return replace(make_node(op, inputs, 18, **attributes), id=0, static=static)
+def node_of(op, inputs, **attributes):
+    return replace(make_node(op, inputs, 18, **attributes), id=0)
 
 
 def ints(rng, low, high, *shape):
@@ -51,24 +51,24 @@ def outcome(backend, node, inputs):
     return type(result), np.shape(result), np.asarray(result).dtype, str(np.asarray(result).tolist()), execution.reason
 
 
-@pytest.mark.parametrize("static", [False, True])
 @pytest.mark.parametrize("op", OPERANDS)
-def test_any_run_after_any_other_is_as_a_fresh_one(op, static):
-    rng, backend = np.random.default_rng(0), CpuBackend()
-    node = node_of(op, len(OPERANDS[op](rng)), static)
+def test_any_run_after_any_other_is_as_a_fresh_one(op):
+    rng, backend, fresh = np.random.default_rng(0), CpuBackend(), CpuBackend()
+    node = node_of(op, len(OPERANDS[op](rng)))
     for _ in range(60):
         inputs = OPERANDS[op](rng)
-        expected = outcome(backend, replace(node, id=-1), inputs)
-        assert outcome(backend, node, inputs) == expected == outcome(backend, node, inputs)
+        fresh._plans.clear()
+        expected = outcome(fresh, node, inputs)
+        assert outcome(backend, node, inputs) == expected == outcome(backend, replace(node, id=1), inputs)
 
 
-def test_shape_arithmetic_is_computed_once_and_all_else_every_time():
-    backend, x = CpuBackend(), np.int64([2, 3])
-    for static, operand, timed in ((True, x, False), (False, x, True), (True, np.arange(2000), True)):
-        node = node_of("Neg", 1, static)
-        (_, first), ((y,), second) = backend.run(node, [operand]), backend.run(node, [operand.copy()])
-        assert_same(y, -operand)
-        assert (first.timing.kernel > 0, second.timing.kernel > 0) == (True, timed)
+def test_nodes_that_differ_in_an_attribute_or_an_omitted_input_share_nothing():
+    backend, x, bound = CpuBackend(), ramp(2, 3), np.array(0.25, np.float32)
+    for axis in (0, 1):
+        assert_same(backend.run(node_of("Concat", 2, axis=axis), [x, x])[0][0], np.concatenate([x, x], axis))
+    for inputs, bounds in ((("x0", "", "x2"), (None, bound)), (("x0", "x1", ""), (bound, None))):
+        (y,), _ = backend.run(replace(node_of("Clip", 3), inputs=inputs), [x, *bounds])
+        assert_same(y, np.clip(x, *bounds))
 
 
 def test_a_reshape_is_an_alias_from_its_first_run_on():
