@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import matmul
 import numpy as np
@@ -24,6 +24,7 @@ import transformers
 from peers import Passes, header, in_turn, judged, median, require_agreement, row, seconds
 from torch.nn import functional
 
+import onnxscope
 from onnxscope.analysis.profile import profile
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.backends.gpu.context import current_device
@@ -31,6 +32,14 @@ from onnxscope.model import make_node
 from onnxscope.tensors import to_host
 
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+class Targets(NamedTuple):
+    first: float
+    """This and `edit` are multiples of PyTorch's time."""
+    edit: float
+    compare: float
+    """Seconds."""
 
 
 class FirstOutput(torch.nn.Module):
@@ -54,12 +63,12 @@ def minilm(batch: int, tokens: int) -> tuple[torch.nn.Module, list[torch.Tensor]
     return model, [torch.randint(config.vocab_size, (batch, tokens)), mask.long()]
 
 
-def exported(module: torch.nn.Module, inputs: list[torch.Tensor]) -> Passes:
+def exported(module: torch.nn.Module, inputs: list[torch.Tensor]) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
     file, names = io.BytesIO(), [f"input{i}" for i in range(len(inputs))]
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(module, tuple(inputs), file, input_names=names, dynamo=False, opset_version=17)
     feeds = {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)}
-    return Passes(onnx.load_from_string(file.getvalue()), feeds, "gpu")
+    return onnx.load_from_string(file.getvalue()), feeds
 
 
 def idling(work: str, passes: Passes) -> None:
@@ -70,12 +79,32 @@ def idling(work: str, passes: Passes) -> None:
     row(f"kernels of {work}, after 10 s idle", f"{idle * 1e3:.2f} ms; {woken * 1e3:.2f} ms once woken", "", "", "")
 
 
-def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int) -> None:
+def debugging(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], peer: float, targets: Targets) -> None:
+    """Through the public API, with the shaders compiled, and with every tensor's statistics."""
+    name, value = next(iter(feeds.items()))
+    firsts, edits = [], []
+    for _ in range(5):
+        with onnxscope.Debugger(model, feeds, a="gpu", b=None) as debugger:
+            firsts.append(seconds(debugger.run))
+            edits += [seconds(partial(debugger.set_tensor, name, np.roll(value, shift, -1))) for shift in (1, 2, 3)]
+    for what, times, target in (("first run", firsts, targets.first), ("run after an edit", edits, targets.edit)):
+        ratio = (mine := float(np.median(times))) / peer
+        verdict = judged(f"{ratio:.1f}×", f"{target}×", ratio <= target)
+        row(f"a `Debugger`'s {what}, {work}", f"{mine * 1e3:.1f} ms", f"PyTorch eager {peer * 1e3:.2f} ms", *verdict)
+    mine = median(3, partial(seconds, partial(onnxscope.compare, model, feeds)))
+    verdict = judged("", f"{targets.compare} s", mine <= targets.compare)
+    row(f"`compare`, `cpu` against `gpu`, {work}", f"{mine:.2f} s", "", *verdict)
+
+
+def whole_model(
+    work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int, more: Targets | None
+) -> None:
     module = FirstOutput(model).eval().requires_grad_(False)
     for parameter in module.parameters():
         if parameter.ndim == 1:  # The exporter would merge biases that are all alike.
             parameter += 0.02 * torch.randn_like(parameter)
-    cold, ours = not current_device().programs, exported(module, inputs)
+    cold, (proto, feeds) = not current_device().programs, exported(module, inputs)
+    ours = Passes(proto, feeds, "gpu")
     if cold:
         spent = f"{ours.first_wall:.2f} s (compiling {ours.first.compile:.2f})"
         row(f"first pass of {work}, no shader cache", spent, "", *judged("", "3 s", ours.first_wall <= 3))
@@ -88,14 +117,16 @@ def whole_model(work: str, model: torch.nn.Module, inputs: list[torch.Tensor], t
         getattr(torch, PLACE).synchronize()
         return result
 
-    walked, mine, peer = in_turn(repeats, ours.walked, ours.repeated, partial(seconds, theirs))
+    mine, peer = in_turn(repeats, ours.again, partial(seconds, theirs))
     require_agreement(work, ours.output, theirs().cpu())
     row(
         f"{work}: {len(ours.model.nodes)} nodes, {ours.lane.history.nbytes >> 20:,} MB kept",
-        f"{mine * 1e3:.2f} ms (kernels {ours.kernel * 1e3:.2f}; walked {walked * 1e3:.2f})",
+        f"{mine * 1e3:.2f} ms (kernels {ours.kernel * 1e3:.2f})",
         f"PyTorch eager {peer * 1e3:.2f} ms",
         *judged(f"{mine / peer:.2f}×", f"{target}×", mine <= target * peer),
     )
+    if more:
+        debugging(work, proto, feeds, peer, more)
 
 
 def products(sizes: tuple[int, int]) -> None:
@@ -175,9 +206,9 @@ def main() -> None:
     print(f"{current_device().description}, PyTorch {torch.__version__} on {PLACE}\n")
     header("work", "onnxscope", "peer", "ratio", "target")
     size, tokens, repeats = (32, 16, 1) if small else (224, 128, 15)
-    whole_model("ResNet-50, batch 1", *resnet(1, size), 1.0, repeats)
-    whole_model("ResNet-50, batch 16", *resnet(16, size), 1.5, repeats)
-    whole_model(f"MiniLM, 8 × {tokens} tokens", *minilm(8, tokens), 1.5, repeats)
+    whole_model("ResNet-50, batch 1", *resnet(1, size), 1.0, repeats, Targets(8, 1.5, 0.2))
+    whole_model("ResNet-50, batch 16", *resnet(16, size), 1.5, repeats, None)
+    whole_model(f"MiniLM, 8 × {tokens} tokens", *minilm(8, tokens), 1.5, repeats, Targets(15, 2.5, 0.5))
     products((256, 128) if small else (4096, 1024))
     x = torch.randn(1 << (18 if small else 26), device=PLACE) + 1
     bandwidth(x, "nearest", ", beside the models' buffers")

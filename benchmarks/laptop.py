@@ -1,4 +1,4 @@
-"""`compare` beside Polygraphy, a warm pass beside onnxruntime, and growth, with no GPU. Prints a markdown table.
+"""`compare` beside Polygraphy and onnxruntime, ranking, a warm pass and growth, with no GPU. Prints a markdown table.
 
 python benchmarks/laptop.py --polygraphy PATH
 
@@ -19,11 +19,12 @@ import numpy as np
 import onnx
 from onnx import helper
 from peers import Passes, header, in_turn, judged, require_agreement, row, seconds
+from repair import sentences
 
 from onnxscope.backends.cpu.runtime import library
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.support import real_models
+from tests.support import quantised, real_models
 
 ONNXSCOPE = Path(sys.executable).with_name("onnxscope")
 
@@ -31,9 +32,13 @@ ONNXSCOPE = Path(sys.executable).with_name("onnxscope")
 _LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+done = subprocess.run(sys.argv[2:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
-sys.exit(done.stdout[-2000:] if done.returncode else 0)
+sys.exit(done.stdout[-2000:] if done.returncode != int(sys.argv[1]) else 0)
+"""
+_PLAIN = """
+import sys, numpy, onnxruntime
+onnxruntime.InferenceSession(sys.argv[1]).run(None, {"t0": numpy.ones(int(sys.argv[2]), numpy.float32)})
 """
 _LOADER = "import numpy\ndef load_data():\n    yield dict(numpy.load({!r}))\n"
 
@@ -46,9 +51,9 @@ class Cost(NamedTuple):
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
 
 
-def process(*command: object, runs: int = 3) -> Cost:
-    """The quickest of some runs. Each must exit with 0, by which both tools say that the tensors match."""
-    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+def process(*command: object, runs: int = 5, status: int = 0) -> Cost:
+    """The quickest of some runs. Each must exit with `status`: by 0 both tools say that the tensors match."""
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, (status, *command))]
     return min(Cost(*map(float, subprocess.check_output(launch).split())) for _ in range(runs))
 
 
@@ -63,17 +68,17 @@ def quiet_piper(folder: Path) -> tuple[Path, Mapping[str, Any]]:
     return folder / "piper.onnx", feeds
 
 
-def comparisons(name: str, model: Path, feeds: Mapping[str, Any], polygraphy: str, folder: Path) -> None:
+def comparisons(name: str, model: Path, feeds: Mapping[str, Any], least: int, polygraphy: str, folder: Path) -> None:
     inputs, loader, saved = folder / "inputs.npz", folder / "loader.py", folder / "saved.json"
     np.savez(inputs, **feeds)
     loader.write_text(_LOADER.format(str(inputs)))
     peer = [polygraphy, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all", "--data-loader-script", loader]
     process(*peer, "--save-outputs", saved, runs=1)
     theirs = process(*peer, "--load-outputs", saved)
-    for lane, target in (("cpu", "5×, in less memory"), ("gpu", "faster")):
+    for lane, target in (("cpu", f"{least}×, in less memory"), ("gpu", "faster")):
         ours = process(ONNXSCOPE, "compare", model, "--inputs", inputs, "-b", lane)
         lead = theirs.seconds / ours.seconds
-        met = lead > 1 if lane == "gpu" else lead >= 5 and ours.megabytes < theirs.megabytes
+        met = lead > 1 if lane == "gpu" else lead >= least and ours.megabytes < theirs.megabytes
         row(
             f"`compare -b {lane}`, {name}",
             str(ours),
@@ -82,28 +87,46 @@ def comparisons(name: str, model: Path, feeds: Mapping[str, Any], polygraphy: st
         )
 
 
+def rankings(folder: Path) -> None:
+    """The whole command, which ends in a mismatch."""
+    model, feeds = real_models.minilm()
+    np.savez(inputs := folder / "inputs.npz", **feeds)
+    onnx.save(quantised.quantised(model, sentences()[::2], "QDQ"), static := folder / "static.onnx")
+    for name, twin, target in (("dynamic", real_models.minilm_int8()[0], 2), ("static", static, 10)):
+        ours = process(ONNXSCOPE, "compare", model, twin, "--inputs", inputs, status=1)
+        row(f"ranking int8 MiniLM's nodes, {name}", str(ours), "", *judged("", f"{target} s", ours.seconds <= target))
+
+
 def warm_pass(name: str, model: Path, feeds: Mapping[str, Any], target: float) -> None:
     runtime = library()
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
     whole = partial(runtime.InferenceSession(model, options).run, None, feeds)
     ours = Passes(model, feeds, "cpu")
-    walked, mine, peer = in_turn(11, ours.walked, ours.repeated, partial(seconds, whole))
+    mine, peer = in_turn(11, ours.again, partial(seconds, whole))
     require_agreement(name, ours.output, whole()[0])
     row(
         f"warm `cpu` pass, {name}",
-        f"{mine * 1e3:.1f} ms (kernels {ours.kernel * 1e3:.1f}; walked {walked * 1e3:.1f})",
+        f"{mine * 1e3:.1f} ms (kernels {ours.kernel * 1e3:.1f})",
         f"onnxruntime {peer * 1e3:.1f} ms",
         *judged(f"{mine / peer:.2f}×", f"{target}×", mine <= target * peer),
     )
 
 
-def chain(folder: Path, nodes: int, elements: int) -> Cost:
+def chain(folder: Path, nodes: int, elements: int, lane: str = "gpu") -> Cost:
     steps = [helper.make_node("Add", [f"t{i}", "t0"], [f"t{i + 1}"]) for i in range(nodes)]
     ends = [[helper.make_tensor_value_info(f"t{i}", onnx.TensorProto.FLOAT, [elements])] for i in (0, nodes)]
     model = helper.make_model(helper.make_graph(steps, "chain", *ends), opset_imports=[helper.make_opsetid("", 18)])
     onnx.save(model, folder / "chain.onnx")
-    return process(ONNXSCOPE, "compare", folder / "chain.onnx")
+    return process(ONNXSCOPE, "compare", folder / "chain.onnx", "-b", lane, runs=3 if lane == "gpu" else 5)
+
+
+def long_chain(folder: Path) -> None:
+    ours = chain(folder, 10_000, 4096, "cpu")
+    theirs = process(sys.executable, "-c", _PLAIN, folder / "chain.onnx", 4096)
+    ratio = ours.seconds / theirs.seconds
+    verdict = judged(f"{ratio:.1f}×", "2.5×", ratio <= 2.5)
+    row("`compare -b cpu`, a chain of 10,000 Adds", str(ours), f"one run in onnxruntime {theirs}", *verdict)
 
 
 def growth(work: str, cost_at: Callable[[int], Cost], floor: Cost) -> None:
@@ -127,8 +150,10 @@ def main() -> None:
             "ResNet-50": (*real_models.exported("resnet50"), 1.3),
             "piper": (*quiet_piper(folder), 2.5),
         }
-        for name, (path, feeds, _) in models.items() if polygraphy else ():
-            comparisons(name, path, feeds, polygraphy, folder)
+        for (name, (path, feeds, _)), lead in zip(models.items(), (8, 10, 20), strict=True) if polygraphy else ():
+            comparisons(name, path, feeds, lead, polygraphy, folder)
+        long_chain(folder)
+        rankings(folder)
         for name, case in models.items():
             warm_pass(name, *case)
         path, feeds, target = models["MiniLM"]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from onnxscope.backends import Execution, Timing
-from onnxscope.debugger.repeat import Repeat
 from onnxscope.inputs import prepare
 from onnxscope.lanes.history import History
 from onnxscope.lanes.opening import open_lanes
@@ -65,26 +64,16 @@ class Passes:
         (self.lane,) = open_lanes(self.model, None, feeds, specs, History(ROOM), idle_bytes=ROOM)
         executions: list[Execution] = []
         start = time.perf_counter()
-        self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
+        outputs = self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
         self.first = sum((execution.timing for execution in executions), Timing())
         self.first_wall = time.perf_counter() - start
         self.kernel = 0.0
         """The sum of the nodes' times in the last run."""
-        self._repeat = Repeat(self.lane, keep=True)
+        self.output = to_host(next(iter(outputs.values())))
+        """The model's first."""
 
-    @property
-    def output(self) -> Any:
-        """The model's first, as the last `repeated` run gave it."""
-        return to_host(self._repeat.values[next(iter(self.lane.outputs.values()))])
-
-    def repeated(self) -> float:
-        """As a timed run of `onnxscope profile`, until every node's kernels have ended and their times are read."""
-        start = time.perf_counter()
-        self.kernel = sum(execution.timing.kernel for _, execution in list(self._repeat.run()))
-        return time.perf_counter() - start
-
-    def walked(self) -> float:
-        """Through the graph and into a history, as `onnxscope run` does."""
+    def again(self) -> float:
+        """Through the graph and into a history, until every node's kernels have ended and their times are read."""
         executions: list[Execution] = []
         start = time.perf_counter()
         lane = self.lane.fork((), self.lane, ROOM)
