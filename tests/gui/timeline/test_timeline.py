@@ -67,6 +67,14 @@ def test_bars_are_in_proportion_and_dim_past_the_cursor(timeline, qtbot):
     assert x_of(chart, 4) < x.max() < x_of(chart, 5)
 
 
+def test_the_first_frame_after_a_slower_step_is_drawn_to_the_new_scale(timeline, qtbot):
+    records = feed(timeline, qtbot, 20, {19: {"b": 0.5}})
+    chart, steps = timeline.chart, timeline.run.log.columns
+    for count in (19, 20):
+        chart.present(steps[:count], count, len(records), True)
+        assert chart.grab().toImage() == chart.grab().toImage()
+
+
 def test_zoom_keeps_the_step_under_the_pointer_and_selection_scrolls(timeline, qtbot):
     records, chart = feed(timeline, qtbot, 900), timeline.chart
     at = QPointF(round(x_of(chart, 600.5)), 30)

@@ -108,6 +108,7 @@ class StepChart(Chart):
 
         heights = {lane: self._height(largest(steps[lane]) * (lane == "a" or self._compared)) for lane in "ab"}
         self.times.setYRange(0, 1.08 * float(np.fmax.reduce(np.concatenate([*heights.values()]), initial=1e-6)))
+        self.times.updateMatrix()  # The box has already prepared for this paint, with the old range.
         self._time_axis.relabel(self._time_ticks)
         width = 0.8 * slot / (1 + self._compared)
         for (lane, done), item in self._bars.items():
