@@ -6,6 +6,7 @@ export ORT_DISABLE_TELEMETRY=1 OPENVINO_TELEMETRY_OPTOUT=1 NNCF_CI=1 PATH=$root/
 engine_packages=(libegl1 libgl1 libgl1-mesa-dri)
 window_packages=(libdbus-1-3 libfontconfig1 libglib2.0-0 libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0
   libxkbcommon-x11-0 fonts-dejavu-core)
+test_packages=(xvfb xauth openbox xdotool libvulkan1)
 
 installed() {
   # Newer releases renamed some libraries with a t64 suffix.

@@ -208,7 +208,7 @@ def test_a_failure_of_lane_a_tells_its_frame_or_the_inputs_that_were_guessed():
     with pytest.raises(onnxscope.InputError, match=r"^In frame 2: y \(Gather\)"):
         onnxscope.compare(model, {"x": STREAM["x"], "n": np.int64([[6], [7], [8]])}, b="cpu", frames=3)
     with pytest.raises(onnxscope.InputError, match=r"\. It depends on inputs that were guessed: x: "):
-        onnxscope.compare(written("y = MatMul(x, d)", "float[n] x", "float y", "float[2] d = {1, 2}"), b="cpu")
+        onnxscope.compare(written("y = Gemm(x, d)", "float[n] x", "float y", "float[2] d = {1, 2}"), b="cpu")
 
 
 def test_a_twins_tensors_are_told_apart_though_the_state_starts_as_zeros():

@@ -1,17 +1,22 @@
-"""Seeded damage to valid models, input files, recordings, lane specs and replies, each as a command line to try."""
+"""Seeded damage to valid models, inputs, recordings, lanes, replies, tokenizers and frames, each as a command line."""
 
 import io
 import json
 import os
 import zipfile
+from contextlib import chdir, redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from PIL import Image
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, processors
+from tokenizers import decoders as spellers
+from tokenizers import models as vocabularies
 
-from tests.support import control, recordings
+from onnxscope_app import cli
+from tests.support import control, decoders, recordings
 from tests.support.control import node
 from tests.support.feeding import safetensors, wav
 from tests.support.graphs import model_of, ramp
@@ -46,6 +51,25 @@ send = wire.send
 """A runtime that computes Neg, and answers each run with the file that its option `reply` names."""
 REPLY = ["done", [[{"shape": [1, 3, 4, 4], "type": "<f4", "at": 0}], 192, 1e-5]]
 PICTURE = ramp(1, 3, 4, 4)
+PROMPTS = "the lighthouse keeper\nnaïve ships, counted\n".encode()
+CONFIG = {
+    "head_size": 16,
+    "num_key_value_heads": 2,
+    "inputs": {
+        "input_ids": "input_ids",
+        "attention_mask": "attention_mask",
+        "past_key_names": "past_key_values.%d.key",
+    },
+    "outputs": {"logits": "logits", "present_key_names": "present.%d.key"},
+}
+"""The decoder's part of a genai_config.json."""
+SERIES = {
+    "decoder": {"--prompt": "ship", "--frames": "3", "--dim": "past_sequence_length=2"},
+    "merged": {"--prompt": "ship", "--frames": "3"},
+    "streaming": {"--input": "audio=speech.wav,chunk=64,rate=8k", "--frames": "2", "--carry": "stateN=state"},
+}
+"""The options that run each of these models frame by frame."""
+KINDS = {"model": 50, "input": 16, "recording": 16, "lane": 6, "reply": 4, "tokenizer": 6, "prompts": 3, "frames": 9}
 
 
 def models(conformance=False):
@@ -108,6 +132,28 @@ def input_files():
             for suffix, kind in {"png": "PNG", "jpg": "JPEG", "tif": "TIFF", "webp": "WEBP", "gif": "GIF"}.items()
         },
     }
+
+
+def tokenizer_files():
+    """As BERT's and GPT-2's are built, and the plainest kind."""
+    words = {word: id for id, word in enumerate(["[UNK]", "[CLS]", "[SEP]", "the", "ship", "##s", "keeper", ","])}
+    pieces = Tokenizer(vocabularies.WordPiece(words, unk_token="[UNK]"))
+    pieces.normalizer, pieces.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    marks = [("[CLS]", 1), ("[SEP]", 2)]
+    pieces.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", special_tokens=marks)
+    pieces.decoder = spellers.WordPiece()
+    pieces.enable_padding(length=8)
+    pieces.enable_truncation(8)
+    letters = {word: id for id, word in enumerate([*"Ġehipst", "th", "the", "sh"])}
+    pairs = Tokenizer(vocabularies.BPE(letters, [("t", "h"), ("th", "e"), ("s", "h")]))
+    pairs.pre_tokenizer, pairs.decoder = pre_tokenizers.ByteLevel(), spellers.ByteLevel()
+    pairs.add_special_tokens(["<end>"])
+    return [definition.encode() for definition in (pieces.to_str(), pairs.to_str(), decoders.tokenizer())]
+
+
+def damage_word(word, random):
+    """It stays one word of a command line."""
+    return "".join(os.fsdecode(damage_bytes(word.encode(), random)).replace("\0", "").split()) or ","
 
 
 def damage_bytes(data, random):
@@ -203,7 +249,7 @@ def damage_recording(data, random):
 
 class Corpus:
     def __init__(self, folder: Path, conformance=False, only=None):
-        self.kinds = {only: 1} if only else {"model": 60, "input": 20, "recording": 20, "lane": 6, "reply": 4}
+        self.kinds = {only: 1} if only else KINDS
         self.own, self.others = models(conformance)
         self.inputs = input_files()
         onnx.save(model_of([node("Neg", ["x"], ["y"])], {"x": PICTURE}, ["y"]), folder / "sound.onnx")
@@ -215,13 +261,33 @@ class Corpus:
             recordings.save_recording(stepper, folder / "sound.onnxscope")
             stepper.close()
             self.recordings.append((folder / "sound.onnxscope").read_bytes())
+        self.tokenizers = tokenizer_files()
+        self.series = {"decoder": decoders.decoder(layers=1), "merged": decoders.merged()}
+        self.series["streaming"] = decoders.streaming()
+        for name, model in self.series.items():
+            decoders.save(model, folder / "series", f"{name}.onnx")
+        decoders.save(self.series["decoder"], folder / "genai")
+        (folder / "speech.wav").write_bytes(wav(np.int16(np.sin(ramp(400)) * 9000), 1, 16))
+        line = "compare series/decoder.onnx -b cpu --prompt ship --frames 2 --record frames.onnxscope"
+        with chdir(folder), redirect_stdout(io.StringIO()), suppress(SystemExit):
+            cli.main(line.split())
+        self.recordings.append((folder / "frames.onnxscope").read_bytes())
 
     def case(self, random):
         """A kind, a file's name and contents, and a command line that reads it."""
         kind = random.choices(list(self.kinds), self.kinds.values())[0]
         if kind == "lane":
-            spec = "".join(os.fsdecode(damage_bytes(random.choice(LANES).encode(), random)).replace("\0", "").split())
-            return kind, "case.txt", os.fsencode(spec), f"compare sound.onnx -b{spec or ','} --json out.json"
+            spec = damage_word(random.choice(LANES), random)
+            return kind, "case.txt", os.fsencode(spec), f"compare sound.onnx -b{spec} --json out.json"
+        if kind == "frames":
+            return kind, *self._frames(random)
+        if kind == "tokenizer":
+            data = random.choice([damage_json, damage_json, damage_bytes])(random.choice(self.tokenizers), random)
+            line = "compare series/decoder.onnx -b cpu --frames 2 --prompt the,ships --tokenizer case.json"
+            return kind, "case.json", data, line + random.choice([" --json out.json", " --html out.html"])
+        if kind == "prompts":
+            line = "compare series/decoder.onnx -b cpu --prompt @case.txt --json out.json"
+            return kind, "case.txt", damage_bytes(PROMPTS, random), line
         if kind == "reply":
             data = random.choice([damage_json, damage_json, damage_bytes])(json.dumps(REPLY).encode(), random)
             lane = f"{random.choice(['py', 'py-fused'])}:garbling.py,reply=case.json"
@@ -248,3 +314,18 @@ class Corpus:
             "fix-fp16 case.onnx -o out.onnx",
         ]
         return kind, "case.onnx", data, random.choice(lines)
+
+    def _frames(self, random):
+        """The damage is to a decoder's configuration, to the model, or to one of the options."""
+        part, name = random.choice(["configuration", "model", "model", "option"]), random.choice(list(SERIES))
+        command = random.choice(["compare -b cpu --json out.json", "compare -b cpu --html out.html", "run --on cpu"])
+        if part == "configuration":
+            sound = json.dumps({"model": {"decoder": CONFIG}}).encode()
+            data = random.choice([damage_json, damage_json, damage_bytes])(sound, random)
+            return "genai/genai_config.json", data, f"{command} genai/model.onnx --prompt ship --frames 3"
+        options, model = dict(SERIES[name]), self.series[name]
+        if part == "option":
+            flag = random.choice([flag for flag in options if flag != "--frames"])  # which the parser holds to a number
+            options[flag] = damage_word(options[flag], random)
+        data = damage_proto(model, random) if part == "model" else model.SerializeToString()
+        return "series/case.onnx", data, f"{command} series/case.onnx {' '.join(map('='.join, options.items()))}"

@@ -39,6 +39,8 @@ class Config:
             decoder: Mapping[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))["model"].get("decoder", {})
             names = ({key: str(name) for key, name in decoder.get(side, {}).items()} for side in ("inputs", "outputs"))
             heads, size = (int(decoder.get(key, 0)) or None for key in ("num_key_value_heads", "head_size"))
+            if min(heads or 1, size or 1) < 1:
+                raise InputError(f"{path} has a negative num_key_value_heads or head_size.")
             return Config(next(names), next(names), heads, size)
 
 
@@ -108,13 +110,15 @@ def heads(model: Model, cache: str, config: Config) -> tuple[int | None, int | N
         return config.heads, config.head_size
     queries = node.attributes["num_heads"]
     keys, packed = node.attributes.get("kv_num_heads", queries), not any(node.inputs[1:2])
+    if not all(isinstance(count, int) and count > 0 for count in (queries, keys)):
+        return None, None
     source = model.graph.producers.get(node.inputs[0])
     while source and source.op in ("Add", "Cast", "RotaryEmbedding"):
         source = next(filter(None, map(model.graph.producers.get, source.inputs[:2])), None)
     width = source.attributes.get("N") if source else None
     if source and source.op == "MatMul" and (weight := model.graph.constants.get(source.inputs[-1])) is not None:
         width = weight.shape[-1] if weight.ndim else None
-    return keys, width // (queries + 2 * keys * packed) if width and min(queries, keys) > 0 else None
+    return keys, width // (queries + 2 * keys * packed) if isinstance(width, int) and width > 0 else None
 
 
 def _stems(name: str, suffix: str) -> set[str]:

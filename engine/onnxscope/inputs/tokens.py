@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -39,16 +40,16 @@ class Vocabulary:
     def tokenizer(self) -> Any:
         from tokenizers import Tokenizer
 
-        try:
+        with _failing(f"{self.origin} is not a tokenizer in the form of {FILE}"):
             return Tokenizer.from_str(self.definition)
-        except Exception as error:  # It raises nothing narrower.
-            raise InputError(f"{self.origin} is not a tokenizer in the form of {FILE}: {error}.") from error
 
     def __len__(self) -> int:
         return int(self.tokenizer.get_vocab_size())
 
     def text(self, ids: Iterable[int]) -> str:
-        return str(self.tokenizer.decode([int(id) for id in ids if 0 <= id < len(self)], skip_special_tokens=False))
+        known = [int(id) for id in ids if 0 <= id < len(self)]
+        with _failing(f"{self.origin} cannot decode the tokens"):
+            return str(self.tokenizer.decode(known, skip_special_tokens=False))
 
     def label(self, id: int) -> str:
         """One token as it reads, or as the vocabulary spells it if it is no whole character."""
@@ -56,6 +57,17 @@ class Vocabulary:
             return f"#{id}"
         read = self.text([id])
         return read if read and "\N{REPLACEMENT CHARACTER}" not in read else self.tokenizer.id_to_token(id) or f"#{id}"
+
+
+@contextmanager
+def _failing(words: str) -> Iterator[None]:
+    """The library raises nothing narrower than Exception, and when it panics, a class outside even that."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:
+        raise InputError(f"{words}: {error}.") from error
 
 
 def find(model: Model) -> Path | None:
@@ -95,10 +107,8 @@ def encode(
     padding = (tokenizer.padding or {}).get("pad_id", 0)
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    try:
+    with _failing(f"{vocabulary.origin} cannot encode the prompt"):
         found = tokenizer.encode(prompt)
-    except Exception as error:
-        raise InputError(f"{vocabulary.origin} cannot encode the prompt: {error}.") from error
     if not (count := len(found.ids)):
         raise InputError("The prompt has no tokens.")
     if 1 < (rows := roles.table_rows(model.graph, ids.name) or 0) <= max(found.ids):

@@ -146,7 +146,7 @@ def test_it_passes_a_loop_that_a_second_model_runs_whole():
 
 def test_a_node_is_not_accused_alone_of_what_a_dump_leaves_out(tmp_path):
     model, feeds = network()
-    dumped = faults.every_tensor(faults.planted(model, 1, "wrong scale", [1, 4, 12, 12], 1, 0), feeds)
+    dumped = faults.every_tensor(faults.planted(model, 1, "swapped channels", [1, 4, 12, 12], 1, 0), feeds)
     np.savez(tmp_path / "dump.npz", active=dumped["active"], y=dumped["y"])
     with closing(finished(model, feeds, b=f"file:{tmp_path / 'dump.npz'}")) as stepper:
         path = follow(stepper, "y", None)

@@ -184,7 +184,7 @@ def quantize(rng):
 
 
 FAMILIES = {resize: 150, pool: 100, old_resize: 30, extreme: 60, sample: 50}
-FAMILIES |= dict.fromkeys([fold_columns, convolve, spoil, recur, large_integers, quantize], 30)
+FAMILIES |= dict.fromkeys([fold_columns, convolve, spoil, recur, large_integers, quantize], 30) | {recur: 100}
 
 
 def disagreements(family, a, seeds):

@@ -10,7 +10,7 @@ from onnx import TensorProto
 
 import onnxscope
 from onnxscope.backends.cpu import reference
-from onnxscope.backends.cpu.errata import ERRATA
+from onnxscope.backends.cpu.errata import ERRATA, OLDER
 from tests.support.graphs import assert_same, one_node, ramp, run_node
 from tests.support.movement import floats, ints
 
@@ -86,7 +86,8 @@ def test_every_backend_gives_the_specified_answer(name, on):
 def test_cpu_leaves_onnxruntime_only_where_it_is_wrong_and_says_so(name):
     op, inputs, settings, _ = CASES[name]
     (step,) = onnxscope.compare(*one_node(op, *inputs, **settings), b="numpy").nodes[0].steps
-    assert ("ran on onnx.reference" in step.a.execution.reason) == (name in ONNXRUNTIME_IS_WRONG)
+    left = "ran on onnx.reference" in (reason := step.a.execution.reason) and "older releases" not in reason
+    assert left == (name in ONNXRUNTIME_IS_WRONG)
 
 
 @pytest.mark.parametrize("on", ["cpu", "numpy"])
@@ -117,5 +118,5 @@ def test_a_malformed_node_is_still_an_error(op, inputs, settings, on):
 
 def test_the_docs_name_every_operator_that_is_corrected():
     page = (Path(__file__).parents[3] / "docs/backends-errata.md").read_text(encoding="utf-8")
-    corrected = {op for erratum in ERRATA for op in erratum.ops} | reference.CORRECTIONS.keys()
+    corrected = {op for erratum in ERRATA + OLDER for op in erratum.ops} | reference.CORRECTIONS.keys()
     assert corrected <= set(re.findall(r"\w+", page))

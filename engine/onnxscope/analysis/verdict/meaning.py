@@ -52,7 +52,8 @@ def reordered(a: Array, b: Array, tolerance: float) -> str:
     for axis in (axis for axis, length in enumerate(a.shape) if length > 1):
         x, y = (np.moveaxis(each, axis, 0).reshape(a.shape[axis], -1).astype(np.float64) for each in (a, b))
         direction = np.random.default_rng(0).standard_normal(x.shape[1])
-        mine, theirs = (np.argsort(each @ direction, kind="stable") for each in (x, y))
+        with np.errstate(all="ignore"):
+            mine, theirs = (np.argsort(each @ direction, kind="stable") for each in (x, y))
         # Many single numbers from one distribution look alike once they are sorted.
         bound = min(tolerance, 1e-3) if x.shape[1] > 1 else min(tolerance, 1e-5)
         if difference(x[mine], y[theirs]).error <= bound < difference(x, y).error:

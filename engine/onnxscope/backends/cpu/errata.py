@@ -5,10 +5,12 @@ Each test is as narrow as it can cheaply be: lane A stays onnxruntime wherever t
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from onnxscope.backends.cpu.runtime import version
 from onnxscope.model import Node
 from onnxscope.operators import resampling
 from onnxscope.tensors import Array, is_float
@@ -77,6 +79,10 @@ def _may_trap(node: Node, x: Array, divisor: Array) -> Any:
     return not divisor.all() or ((divisor == -1).any() and (x == np.iinfo(x.dtype).min).any())
 
 
+def _has_softplus(node: Node, *values: Any) -> bool:
+    return "Softplus" in node.attributes.get("activations", ())
+
+
 def _negative_classes(node: Node, indices: Array, *others: Any) -> Any:
     return node.opset < 11 and (indices < 0).any()
 
@@ -128,6 +134,41 @@ def _misplaces_a_sample(node: Node, *values: Any) -> bool:
     return False
 
 
+def _near_a_tie(node: Node, *values: Any) -> bool:
+    lines = [] if _interpolates(node) else resampling.lines(node, *values)
+    return any(line.rounding.startswith("round") and np.any(abs(line.rounded() % 1 - 0.5) < 1e-3) for line in lines)
+
+
+def _counts_padding(node: Node, x: Array) -> Any:
+    get = node.attributes.get
+    return get("count_include_pad") and (get("ceil_mode") or x.ndim > 4 or get("auto_pad", "").startswith("SAME"))
+
+
+def _not_planar(node: Node, x: Array, image: Array, block: Array) -> bool:
+    return image.size != 2
+
+
+def _has_integers(node: Node, x: Array, *others: Any) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def _past_32_bits(node: Node, *values: Any) -> bool:
+    return any(x is not None and x.dtype == np.int64 and (x != x.astype(np.int32)).any() for x in values)
+
+
+def _any_is_empty(node: Node, *values: Any) -> bool:
+    return not all(x.size for x in values)
+
+
+def _takes_a_sequence(node: Node, *values: Any) -> bool:
+    return any(isinstance(value, list) for value in values)
+
+
+def _has_lengths(node: Node, *values: Any) -> bool:
+    return any(node.inputs[4:5])
+
+
+_SEQUENCES = ("Identity", "Optional", "OptionalGetElement", "SequenceAt", "SequenceErase", "SequenceInsert")
 _RESIZES = ("Resize", "Upsample")
 _MAX_POOLS = ("MaxPool", "GlobalMaxPool", "MaxRoiPool")
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
@@ -149,6 +190,7 @@ ERRATA = (
     Erratum(("LogSoftmax", "SoftmaxCrossEntropyLoss"), _always, "it rounds log-probabilities near zero to zero"),
     Erratum(("LRN",), _has_non_finite, "its running sum carries NaN and inf to channels outside the window"),
     Erratum(("GRU", "LSTM", "RNN"), _has_nan, "its activations turn a NaN into a number"),
+    Erratum(("GRU", "LSTM", "RNN"), _has_softplus, "its Softplus overflows on large values"),
     Erratum(("Unique",), _has_nan, "it takes a NaN as equal to any number"),
     Erratum(("ConvTranspose", "TopK"), _is_empty, "version 1.30 can crash the process on an empty input"),
     Erratum(("OneHot",), _negative_classes, "it counts negative indices from the end before opset 11"),
@@ -163,15 +205,35 @@ ERRATA = (
     Erratum(("Slice",), _backwards_from_the_far_end, "going backwards, it takes the largest end as the first element"),
 )
 
-_BY_OP = {op: [entry for entry in ERRATA if op in entry.ops] for listed in ERRATA for op in listed.ops}
+DESCRIBED = (1, 32)
+"""The release that ERRATA describes."""
+OLDER = (
+    Erratum(("Attention",), _always, "older releases mix up grouped heads, and cap the scores too late"),
+    Erratum(("AveragePool",), _counts_padding, "older releases miscount the padding"),
+    Erratum(("Clip", "Max", "Min"), _past_32_bits, "older releases misorder large integers"),
+    Erratum(("Col2Im",), _not_planar, "older releases misplace blocks except in two dimensions"),
+    Erratum(("Einsum", "OneHot"), _any_is_empty, "older releases crash the process on an empty input"),
+    Erratum(("RNN",), _has_lengths, "older releases mishandle sequences of several lengths"),
+    Erratum(("PRelu",), _has_non_finite, "older releases turn inf into NaN"),
+    Erratum(("ReduceL2",), _has_integers, "older releases let the squares wrap"),
+    Erratum(_RESIZES, _near_a_tie, "older releases round a tie the other way"),
+    Erratum(_SEQUENCES, _takes_a_sequence, "older releases return a sequence's tensors in freed memory"),
+)
+"""Each is in 1.23, and gone by that one."""
+
+
+@cache
+def _by_op() -> dict[str, list[Erratum]]:
+    known = ERRATA + OLDER * (tuple(map(int, version().split(".")[:2])) < DESCRIBED)
+    return {op: [entry for entry in known if op in entry.ops] for listed in known for op in listed.ops}
 
 
 def erratum(node: Node, values: Sequence[Any]) -> str:
     """What onnxruntime would get wrong here, or nothing."""
-    if node.kind not in _BY_OP:
+    if not (entries := _by_op().get(node.kind)):
         return ""
     try:
         with np.errstate(all="ignore"):
-            return next((entry.reason for entry in _BY_OP[node.kind] if entry.applies(node, *values)), "")
+            return next((entry.reason for entry in entries if entry.applies(node, *values)), "")
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return ""  # The node is malformed, and onnxruntime will say how.
