@@ -1,6 +1,7 @@
 """Faults of a runtime that show only in the whole model, and crashes. The engine is tests/support/engine.py."""
 
 import json
+import sys
 
 import numpy as np
 import onnx
@@ -120,7 +121,7 @@ def test_rounding_that_the_model_amplifies_accuses_no_node(kind):
     ("options", "words"),
     [
         ({"abort": "Erf"}, "aborts (SIGABRT), saying “assertion failed: tile fits”"),
-        ({"segv": "Erf"}, "crashes (SIGSEGV)"),
+        ({"segv": "Erf"}, "crashes (access violation)" if sys.platform == "win32" else "crashes (SIGSEGV)"),
         ({"hang": "Erf", "timeout": 1}, "no answer within timeout=1 seconds"),
         ({"refuse": "Erf"}, "no kernel for Erf"),
     ],

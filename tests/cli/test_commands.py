@@ -73,7 +73,8 @@ def test_doctor(cli):
     status, out, _ = cli("doctor")
     assert status == 0 and "agree with the CPU" in out and "FAIL" not in out
     counted = re.search(r"\d+ of the \d+ standard operators and \d+ of onnxruntime's own", " ".join(out.split()))
-    assert counted and counted[0] in (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/operators.md").read_text(encoding="utf-8")
+    assert counted and (counted[0] in page or f"of onnx {onnx.__version__.rpartition('.')[0]}:" not in page)
 
 
 @pytest.mark.parametrize("command", ["", "compare", "run", "profile"])

@@ -86,7 +86,7 @@ def test_lanes_that_part_and_a_lane_that_fails(otherwise, path, monkeypatch):
     assert_plays_as(live, played(live, path))
 
 
-def test_a_second_model_and_a_dump(path, tmp_path):
+def test_a_second_model_and_a_dump(tmp_path):
     model, feeds = overflowing()
     twin = overflowing()[0]
     twin.graph.initializer[1].CopyFrom(numpy_helper.from_array(np.full((2, 32, 32), 300, np.float32), "gain"))
@@ -94,7 +94,7 @@ def test_a_second_model_and_a_dump(path, tmp_path):
     for settings in ({"b": "cpu", "model_b": load(twin)}, {"b": f"file:{tmp_path / 'dump.npz'}"}):
         live, report = concluded(model, feeds, **settings)
         assert report.blame
-        assert_plays_as(live, played(live, path))
+        assert_plays_as(live, played(live, tmp_path / settings["b"][:3]))
 
 
 def test_values_of_every_kind(path):
@@ -237,6 +237,7 @@ def test_one_lane_an_edit_and_a_run_saved_midway(path):
 
     midway = Stepper(done.model, done.feeds, "cpu", "numpy")
     deque(midway.jump(3), maxlen=0)
+    playback.close()
     playback = played(midway, path)
     with pytest.raises(NodeError, match="recording ends here"):
         deque(playback.run(), maxlen=0)

@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+import sys
 import tarfile
 
 import numpy as np
@@ -103,6 +104,10 @@ def test_a_model_in_onnxruntimes_own_format_is_known(tmp_path):
         load(tmp_path / "model.ort")
 
 
+LINKS = pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege there")
+
+
+@LINKS
 def test_links_into_a_cache_of_blobs_open(tmp_path):
     blob = external(tmp_path)
     (tmp_path / "snapshot").mkdir()
@@ -111,7 +116,7 @@ def test_links_into_a_cache_of_blobs_open(tmp_path):
     assert_same(load(tmp_path / "snapshot/model.onnx").graph.weights["w"], ramp(40, 50))
 
 
-@pytest.mark.parametrize("damage", ["missing", "short", "linked outside", "named outside"])
+@pytest.mark.parametrize("damage", ["missing", "short", pytest.param("linked outside", marks=LINKS), "named outside"])
 def test_bad_external_data_is_named(damage, tmp_path):
     path = external(tmp_path)
     data, outside = path.with_name("w.data"), tmp_path / "w.data"
@@ -209,6 +214,7 @@ def test_the_callers_model_is_left_as_it_was():
     assert model.SerializeToString() == before
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no /dev/fd")
 def test_a_model_comes_through_a_pipe():
     read, write = os.pipe()
     os.write(write, holding(numpy_helper.from_array(ramp(3), "w")).SerializeToString())

@@ -5,7 +5,7 @@ that so only inside a body. `wrong`, `abort`, `segv`, `hang`, `spin` and `refuse
 `later=N` multiplies the results from a model's second run on. `log=FILE` gets a line for each run.
 """
 
-import ctypes
+import faulthandler
 import os
 import re
 import time
@@ -65,7 +65,7 @@ class Prepared:
             print("assertion failed: tile fits")
             os.abort()
         if "segv" in self.has:
-            ctypes.string_at(0)
+            faulthandler._read_null()  # On Windows, ctypes would catch it.
         if "hang" in self.has:
             time.sleep(600)
         if "spin" in self.has:

@@ -41,6 +41,7 @@ importlib.import_module("onnxscope.runtimes.host").serve(sys.argv[2])
 """Loads this package by its place. Its folder's parent on the path would hide the other environment's runtimes."""
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"}
 _EXTRAS = {"onnxruntime_ep_webgpu": "webgpu", "openvino": "openvino"}
+_WINDOWS_ENDINGS = {0xC0000005: "access violation", 0xC00000FD: "stack overflow", 0xC0000409: "SIGABRT"}
 _POLL = 0.1
 _START_SECONDS = 120
 """The least that `timeout` allows for importing a runtime and finding its device."""
@@ -318,6 +319,6 @@ def _nbytes(tensor: onnx.TensorProto) -> int:
 
 def _obituary(status: int | None, log: bytes) -> str:
     names: Mapping[int, str] = {-number: number.name for number in signal.Signals}
-    how = names.get(status or 0) or f"exit status {status}"
+    how = names.get(status or 0) or _WINDOWS_ENDINGS.get(status or 0) or f"exit status {status}"
     last = next(filter(None, map(str.strip, reversed(log.decode(errors="replace").splitlines()))), "")
     return f"{'aborts' if how == 'SIGABRT' else 'crashes'} ({how})" + (f", saying “{last[:300]}”" if last else "")
