@@ -1,4 +1,4 @@
-"""`fix-quant` on real twins, beside NNCF. Prints the table of docs/fixing.md.
+"""`fix-quant` on real twins, beside NNCF. Prints the table of docs/quantised.md.
 
     python benchmarks/repair.py [CASE...] [--nncf PYTHON] [--smol FOLDER] [--keep FOLDER]
 

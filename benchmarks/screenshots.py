@@ -41,7 +41,7 @@ def demo(folder: Path) -> None:
 
 
 def wrong_pixel(folder: Path) -> None:
-    """The last part of docs/walkthrough.md."""
+    """The example in docs/tracing.md."""
     with window_on(Job(b=LaneSpec("gpu-fp16")), folder) as window:
         settle(window)
         command(window, "run")
@@ -65,7 +65,7 @@ def frames(folder: Path) -> None:
 
 
 def minilm(folder: Path) -> None:
-    """The steps of docs/walkthrough.md."""
+    """The examples in docs/fp16.md and docs/quantised.md."""
     with window_on(job_for(folder, "minilm", *real_models.minilm(), b=LaneSpec("gpu-fp16")), folder) as window:
         window.resize(1366, 820)
         settle(window)
