@@ -8,6 +8,7 @@ import pytest
 import onnxscope
 from onnxscope.backends.gpu import registry
 from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
+from onnxscope.lanes.history import Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope_resources import demo
 from tests.support.control import body, node
@@ -231,6 +232,27 @@ def test_an_output_that_is_a_constant_is_named_as_the_cause():
 def test_only_a_stand_in_for_infinity_is_to_be_clamped(weight, advice):
     report = in_half([node("Mul", ["x", "w"], ["y"])], {"x": [1e-3, 0]}, {"w": weight})
     assert report.findings[0].remedy.startswith(advice)
+
+
+def test_a_second_models_tensors_are_freed_without_a_search_for_garbage():
+    feeds = {"t0": np.ones(1 << 16, np.float32)}
+    model = model_of([node("Sin", [f"t{i}"], [f"t{i + 1}"]) for i in range(80)], feeds, ["t80"])
+    gc.collect()
+    gc.disable()
+    try:
+        assert onnxscope.compare(model, feeds, model_b=model).verdict == "match"
+        assert (
+            len(
+                [
+                    each
+                    for each in gc.get_objects()
+                    if isinstance(each, Slot) and getattr(each.value, "size", 0) == 1 << 16
+                ]
+            )
+            < 20
+        )
+    finally:
+        gc.enable()
 
 
 def test_trials_free_their_outputs_without_a_search_for_garbage(monkeypatch):

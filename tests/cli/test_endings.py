@@ -42,6 +42,12 @@ def folder(tmp_path):
     return tmp_path
 
 
+def test_a_reader_that_leaves_early_changes_neither_the_status_nor_the_files(folder):
+    with start("", "compare model.onnx -b cpu --json out.json", folder) as process:
+        process.stdout.close()
+        assert (process.wait(PATIENCE), process.stderr.read()) == (0, b"") and (folder / "out.json").exists()
+
+
 @pytest.mark.parametrize(
     ("lane", "backend", "crash", "ending"),
     [

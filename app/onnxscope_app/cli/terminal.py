@@ -1,6 +1,7 @@
 """Printing. A model's names are never read as markup, and cannot send control codes to the terminal."""
 
 import io
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -112,7 +113,13 @@ def _bar(console: Console, total: int, elapsed: float) -> "Progress":
     return bar
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Under `| head` the command goes on. rich would end it with a mismatch's status, and its files unwritten."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def _console(*, stderr: bool = False) -> Console:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
-    return Console(stderr=stderr, highlight=False)
+    return _Console(stderr=stderr, highlight=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onnxscope.backends import Placement, Timing
+from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.tensors import Difference
 
@@ -41,8 +42,8 @@ class NodeReport:
 
     @property
     def time_us(self) -> Mapping[str, float | None]:
-        """Kernel time by lane, in microseconds."""
-        return {lane: timing.kernel * 1e6 if (timing := self.timing(lane)) else None for lane in _LANES}
+        """Kernel time by lane, in microseconds. It is 0 where the node was skipped."""
+        return {lane: timing.kernel * 1e6 if (timing := self.spent(lane)) else None for lane in _LANES}
 
     @property
     def local_error(self) -> float | None:
@@ -74,6 +75,11 @@ class NodeReport:
             if (ran := step.a if lane == "a" else step.b) and ran.execution.timed:
                 total = total + ran.execution.timing if total else ran.execution.timing
         return total
+
+    def spent(self, lane: LaneName) -> Timing | None:
+        """As `timing`, for programs, which add these up: skipped steps count, as taking no time."""
+        runs = (step.lanes[lane].execution for step in self.steps if lane in step.lanes)
+        return self.timing(lane) or (Timing() if any(ran.reason == UNCHANGED for ran in runs) else None)
 
     def __repr__(self) -> str:
         return f"NodeReport(#{self.id} {self.name!r}, {self.op}, local_error={self.local_error})"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, singledispatch
+from functools import partial, singledispatch
 from typing import Literal
 
 from onnxscope import text
@@ -106,11 +106,11 @@ class Report:
     def placements(self, lane: LaneName) -> Counter[str]:
         return Counter(filter(None, (node.placement[lane] for node in self.nodes)))
 
-    @cached_property
+    @property
     def suspects(self) -> list[NodeReport]:
         return [node for node in self.nodes if node.suspect]
 
-    @cached_property
+    @property
     def fallbacks(self) -> list[NodeReport]:
         return [node for node in self.nodes if "fallback" in node.placement.values()]
 

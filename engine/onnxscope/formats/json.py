@@ -83,7 +83,7 @@ def _write(document: dict[str, Any], path: Path) -> None:
 
 
 def _node(node: NodeReport) -> dict[str, Any]:
-    timings: dict[str, Timing | None] = {"a": node.timing("a"), "b": node.timing("b")}
+    timings: dict[str, Timing | None] = {"a": node.spent("a"), "b": node.spent("b")}
     step = node.worst
     return {
         "id": node.id,

@@ -254,6 +254,7 @@ class Lane:
                 if slot:
                     slots[name] = Slot(value)
             observe(Task(node, (), call.inputs, call.outputs, call), execution)
+            call.inputs = call.outputs = ()  # It and its outputs are a cycle, which would keep the tensors.
         return {output.name: self.history.value(slots[output.name]) for output in graph.outputs}
 
     @property

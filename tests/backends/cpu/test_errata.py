@@ -60,6 +60,8 @@ ONNXRUNTIME_IS_RIGHT = {
     "plain pool": ("MaxPool", [ramp(1, 1, 1, 4)], same(2, strides=[1, 2]), [1, 3]),
     "masked maximum": ("ReduceMax", [floats(-INF, 2)], {}, [2]),
     "short sum": ("ReduceSum", [ints(2**40, 1)], {}, [2**40 + 1]),
+    "long sign": ("Sign", [ints(*[2**31 + 5] * 8)], {}, [1] * 8),
+    "long maximum": ("ReduceMax", [ints(*[1] * 16, *[2**31 + 5] * 4, *[5] * 12)], {}, [2**31 + 5]),
     "long norm": ("ReduceL2", [np.int32([300_000, 400_000])], {}, [500_000]),
     "near group": ("GroupNormalization", [FAR - 4095, floats(1), floats(0)], {"num_groups": 1, "opset": 21}, [-1, 1]),
     "far mean": ("MeanVarianceNormalization", [FAR[None]], {}, [-1, 1]),

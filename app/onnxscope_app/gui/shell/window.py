@@ -1,12 +1,12 @@
 """The main window: puts the panels in place, and connects them to the session and the selection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, QPoint, Qt
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QShowEvent
-from PySide6.QtWidgets import QAbstractScrollArea, QMainWindow, QMenu, QMessageBox, QWidget
+from PySide6.QtWidgets import QMainWindow, QMessageBox
 
 import onnxscope
 from onnxscope.debugger import LaneName, breakpoints
@@ -38,7 +38,8 @@ from onnxscope_app.gui.session.commands import Change, FollowBack, RunOn, Step
 from onnxscope_app.gui.session.selection import Selection
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.worker import describe
-from onnxscope_app.gui.shell.actions import Actions, Item
+from onnxscope_app.gui.shell import menus
+from onnxscope_app.gui.shell.actions import Actions
 from onnxscope_app.gui.shell.banner import Banner
 from onnxscope_app.gui.shell.docks import GRIP, Docks
 from onnxscope_app.gui.shell.exports import Exports
@@ -47,7 +48,7 @@ from onnxscope_app.gui.shell.palette import Palette
 from onnxscope_app.gui.shell.search import SearchBox
 from onnxscope_app.gui.shell.settings import Settings
 from onnxscope_app.gui.shell.status import StatusBar
-from onnxscope_app.gui.shell.toolbar import BREAK_ITEMS, ToolBar
+from onnxscope_app.gui.shell.toolbar import ToolBar
 from onnxscope_app.gui.widgets import apply_theme, icon
 from onnxscope_resources.theme import Theme
 
@@ -116,7 +117,8 @@ class Window(QMainWindow):
             "Edits": self.edits,
         }
         self.docks = Docks(self, self.tensor, panels, settings)
-        self._make_menus({"Tensor": self.tensor, **panels})
+        self._menus = menus.fill_bar(self, {"Tensor": self.tensor, **panels})
+        menus.offer_on_right_click(self)
         self._listen()
         self.set_theme(settings.theme)
         self._name()
@@ -257,105 +259,6 @@ class Window(QMainWindow):
         super().closeEvent(event)
 
     # Wiring
-
-    def _make_menus(self, panels: Mapping[str, QWidget]) -> None:
-        maximising = QMenu("Ma&ximise", self)
-        for title, panel in panels.items():
-            maximising.addAction(title, partial(self.docks.maximise, panel))
-        pickers = [picker.choices for picker in self.toolbar.lanes]
-        tables = [*self.timeline.commands(), *self.nodes.commands()]
-        steps = ["over", "into", "out", "back", "run_to", "jump"]
-        opening: list[Item] = ["open", self.files.recent_menu, "demo", "reload", "close"]
-        menus: dict[str, Sequence[Item]] = {
-            "&File": [
-                *opening,
-                "|",
-                "inputs",
-                "|",
-                "save",
-                "record",
-                "html",
-                "trace",
-                "case",
-                "fix",
-                "mend",
-                "tried",
-                "|",
-                "quit",
-            ],
-            "&Edit": [
-                "edit",
-                "fp32",
-                "as_a",
-                "attribute",
-                *self.inspector.commands(),
-                "undo",
-                "|",
-                "element",
-                "follow",
-                "|",
-                "find",
-                "find_next",
-                "cursor",
-                "suspect",
-                "outliers",
-                "|",
-                "copy_node",
-                "copy_tensor",
-            ],
-            "&Debug": [
-                "run",
-                "pause",
-                "restart",
-                "|",
-                *steps,
-                "|",
-                *pickers,
-                "limits",
-                "|",
-                "verdict",
-                "profile",
-                "notes",
-            ],
-            "&Breakpoints": BREAK_ITEMS,
-            "&Graph": [*self.graph.commands(), "|", "export"],
-            "&Tensor": self.tensor.commands(),
-            "&View": [
-                "maximise",
-                maximising,
-                "fold",
-                "|",
-                *self.docks.toggles(),
-                "reset",
-                "|",
-                *tables,
-                "|",
-                "dark",
-                "light",
-            ],
-            "&Help": ["palette", "about"],
-        }
-        self._menus = [self.commands.menu(title, items) for title, items in menus.items()]
-        for menu in self._menus:
-            menu.aboutToShow.connect(self.commands.refresh)
-            self.menuBar().addMenu(menu)
-        on_node = [
-            self.commands[name] for name in ("copy_node", "break_node", "run_to", "case", "fp32", "as_a", "attribute")
-        ]
-        for listing in (self.nodes.view, self.suspects.table, self.inspector):
-            listing.addActions(on_node)
-        self.tensor.addActions(
-            [*(self.commands[name] for name in ("copy_tensor", "edit", "save", "follow")), *self.tensor.commands()]
-        )
-        for widget in (self.nodes.view, self.inspector, self.tensor):
-            widget.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
-            widget.customContextMenuRequested.connect(partial(self._offer, widget))
-
-    def _offer(self, widget: QWidget, at: QPoint) -> None:
-        """The menu is this window's, as the native tensor panel cannot be the parent of one."""
-        menu = self.commands.menu("", widget.actions())
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.popup((widget.viewport() if isinstance(widget, QAbstractScrollArea) else widget).mapToGlobal(at))
 
     def _listen(self) -> None:
         session = self.session

@@ -210,7 +210,11 @@ DESCRIBED = (1, 32)
 OLDER = (
     Erratum(("Attention",), _always, "older releases mix up grouped heads, and cap the scores too late"),
     Erratum(("AveragePool",), _counts_padding, "older releases miscount the padding"),
-    Erratum(("Clip", "Max", "Min"), _past_32_bits, "older releases misorder large integers"),
+    Erratum(
+        ("Clip", "Max", "Min", "ReduceMax", "ReduceMin", "Sign"),
+        _past_32_bits,
+        "older releases misorder large integers",
+    ),
     Erratum(("Col2Im",), _not_planar, "older releases misplace blocks except in two dimensions"),
     Erratum(("Einsum", "OneHot"), _any_is_empty, "older releases crash the process on an empty input"),
     Erratum(("RNN",), _has_lengths, "older releases mishandle sequences of several lengths"),
