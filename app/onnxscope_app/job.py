@@ -78,6 +78,7 @@ class Job:
         paths = [Path(name).expanduser() for name in (*models, *lanes)]
         paths += [Source.parse(words).path for words in (self.inputs_file, *inputs) if words]
         paths += model.data_files
+        paths += [file for lane in (self.a, self.b) if lane for file in lane.code]
         config = model.path and model.path.with_name(states.CONFIG)
         texts = self.tokenizer or tokens.find(model), tokens.prompt_file(self.prompt or ""), config
         paths += [path for path in texts if path and path.exists()]
@@ -87,10 +88,14 @@ class Job:
 
     def protect(self, model: Model, *targets: Path | None) -> None:
         """From now on nothing is written over this job's files. Refuses at once any of `targets` that would be."""
+        from onnxscope.errors import InputError
         from onnxscope.formats import files
 
         files.protect(lambda: self.files(model))
         files.check(*targets)
+        named = [target.resolve() for target in targets if target and (target.is_file() or not target.exists())]
+        if len(set(named)) < len(named):
+            raise InputError(f"Two results would be written to {max(named, key=named.count)}. Name each its own file.")
 
     @property
     def label(self) -> str:

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -7,6 +9,7 @@ from onnxscope.inputs import prepare
 from onnxscope.lanes.opening import open_lane
 from onnxscope.model import load
 from tests.support.graphs import model_of, ramp
+from tests.support.runtimes import parsed
 
 node = helper.make_node
 
@@ -36,3 +39,10 @@ def test_a_profile_times_each_node_in_every_run(lane):
     timed = {entry.node.name: entry.samples for entry in profile(lane, warmup=0, repeats=3).nodes}
     assert [(len(samples), min(samples) > 0) for samples in timed.values()] == [(3, "Loop" not in n) for n in timed]
     assert len(timed) == 4
+
+
+def test_a_fused_run_has_times_for_nodes_with_no_names():
+    model = load(parsed("(float[8] x) => (float[8] y) { t = Erf(x) y = Sin(t) }"))
+    lane = open_lane(model, prepare(model, None), "ort-fused")
+    with closing(lane.backend):
+        assert [entry.node.op for entry in profile(lane).nodes] == ["Erf", "Sin"]

@@ -19,6 +19,9 @@ def sources(cli):
     for name in ("x.npy", "one/x.npy", "many/1.npy", "many/2.npy", "dump/y.npy", "elsewhere/x.npy"):
         Path(name).parent.mkdir(exist_ok=True)
         np.save(name, ramp(3))
+    for name in ("engine.py", "helper.py", "own/engine.py"):
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text("# the user's")
     np.savez("in.npz", x=ramp(3))
     np.savez("dump.npz", y=ramp(3))
     ramp(3).tofile("x.bin")
@@ -51,6 +54,9 @@ def contents():
         "compare m.onnx -b numpy --inputs many --json many/2.npy",
         "compare m.onnx -b file:dump.npz --json dump.npz",
         "compare m.onnx -b file:dump --json dump/y.npy",
+        "compare m.onnx -b py:engine --json engine.py",
+        "compare m.onnx -b py:engine.py --json helper.py",
+        "compare m.onnx -b py-fused:own.engine --json own/engine.py",
         "fix-fp16 m.onnx --inputs in.npz -o in.npz",
     ],
 )
@@ -74,3 +80,8 @@ def test_any_other_file_is_replaced(line, cli):
     target = Path(line.split()[-1])
     target.write_text("old")
     assert cli(line)[0] == 0 and target.read_bytes() != b"old"
+
+
+def test_two_results_do_not_share_a_file(cli):
+    status, _, err = cli("compare m.onnx -b numpy --json out --html one/../out")
+    assert status == 2 and "Two results" in err and not Path("out").exists()

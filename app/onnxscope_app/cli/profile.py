@@ -54,8 +54,10 @@ def _show(result: "Profile") -> None:
         say(f"A pass takes {wall}, the median of {runs}. This runtime does not tell its kernels' times.")
         return
     say(f"Kernels take {text.duration(result.total)} of a pass of {wall}: medians of {runs}.")
-    compiling, transfers = text.duration(result.first.compile), text.duration(result.first.transfer)
-    say(f"The first pass also spent {compiling} compiling and {transfers} on transfers.")
+    if result.total > median(result.walls):
+        say("The runtime's profiler slows small kernels, and the pass was timed without it. Go by the shares.")
+    first, transfers = text.duration(result.first.compile), text.duration(result.first.transfer)
+    say(f"The first pass also spent {first} preparing kernels and {transfers} on transfers.")
     if fallbacks := [entry for entry in result.nodes if entry.placement == "fallback"]:
         say((f"{text.count(len(fallbacks), 'node')} fell back, with the CPU's time in the total.", "yellow"))
     if skipped := sum(entry.skipped for entry in result.nodes):

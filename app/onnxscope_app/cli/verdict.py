@@ -48,7 +48,10 @@ def show(report: Report) -> None:
     for lane, backend in report.backends.items():
         total, places = report.total(lane), report.placements(lane)
         say((f"{lane.upper()} {backend}", "bold"), (f" on {report.devices[lane]}", "dim"))
-        say(f"{', '.join(f'{n:,} {place}' for place, n in places.most_common())}; {timing(total)}", indent=2)
+        say(
+            f"{', '.join(f'{n:,} {place}' for place, n in places.most_common()) or 'no node ran'}; {timing(total)}",
+            indent=2,
+        )
     if fallbacks := report.fallbacks:
         reasons = Counter(
             f"{node.op} ({lane.execution.reason})"

@@ -295,8 +295,11 @@ def _numbers(rows: Rows, stated: str | None, delimiter: str, origin: str) -> lis
     readings = sorted(([_number(cell, mark) for _, cell in cells] for mark in marks), key=lambda row: row.count(None))
     for (number, cell), value, other in zip(cells, readings[0], readings[-1], strict=True):
         if value is None:
-            what = f"{cell[:40]!r} is not a number" if cell else "a cell is empty"
-            raise InputError(f"{origin}, line {number}: {what}. Leave only numbers below the column names.")
+            if not cell:
+                raise InputError(f"{origin}, line {number}: a cell is empty. Fill it, or remove that line.")
+            raise InputError(
+                f"{origin}, line {number}: {cell[:40]!r} is not a number. Leave only numbers below the column names."
+            )
         if value != other and value == value and None not in readings[-1]:
             raise InputError(
                 f"{origin}, line {number}: {cell} could be {value} or {other}. "

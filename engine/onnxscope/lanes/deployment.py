@@ -117,7 +117,10 @@ class Deployment:
         """The kernel of each of model A's nodes, with its times, by the runtime's own profiler if it has one."""
         with suppress(Failure):
             if self.facts.profiles:
-                return covers(self._shown.graph, self.child.profile(*self.prepared(), runs))
+                proto, feeds = self.prepared()
+                for position, node in enumerate(proto.graph.node):  # The profiler knows nodes only by their names.
+                    node.name = node.name or f"{node.op_type}#{position}"
+                return covers(self._shown.graph, self.child.profile(proto, feeds, runs))
         return {}
 
     def walls(self, runs: int) -> list[float]:

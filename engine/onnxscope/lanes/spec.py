@@ -59,6 +59,17 @@ class LaneSpec:
         return KINDS[self.name].target == "PATH"
 
     @property
+    def code(self) -> list[Path]:
+        """For the user's own engine, the Python files beside it and in the packages there, which it may import."""
+        if not (self.runtime and self.runtime.module == "module"):
+            return []
+        file = Path(self.target).expanduser()
+        folder = file.parent if file.is_file() else Path()
+        packages = [folder / self.target.partition(".")[0], *(each.parent for each in folder.glob("*/__init__.py"))]
+        inside = (each for package in packages[file.is_file() :] for each in package.rglob("*.py"))
+        return [*folder.glob("*.py"), *inside]
+
+    @property
     def runtime(self) -> Runtime | None:
         return KINDS[self.name].runtime
 

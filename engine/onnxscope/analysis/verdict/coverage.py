@@ -10,7 +10,9 @@ from onnxscope.analysis import evidence
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.lanes.history import Slot
+from onnxscope.lanes.lane import Lane
 from onnxscope.operators.table import Kind, operator
+from onnxscope.runtimes.child import Failure
 from onnxscope.tensors import summarise, to_host
 
 _MOVES = re.compile("Identity|Reshape|Flatten|Squeeze|Unsqueeze|Cast|Dropout")
@@ -35,6 +37,13 @@ class Coverage:
         return f"Checked {outputs} and {self.nodes_checked:,} of {text.count(self.nodes, 'node')}."
 
 
+def _supply(lane: Lane) -> str:
+    """A runtime lacks outputs when it has failed, which is a finding of its own."""
+    if lane.deployment and isinstance(lane.deployment.untouched, Failure):
+        return ""
+    return " Export model B with it." if lane.can.any_inputs else " Add it to the dump."
+
+
 def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
     work = [node for node in nodes if not (node.worst.node.static or node.worst.node.is_constant)]
     work = [node for node in work if node.placement["b"] or not node.worst.node.bodies]
@@ -43,8 +52,7 @@ def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
     lacking = {name: [output for output in outputs if not lane.gives(output)] for name, lane in lanes.items()}
     blank = {name: why for name in outputs if (why := _blank(stepper, outputs[name]))}
     gaps = [
-        f"Lane {name.upper()} lacks the output {text.some(missing)}. "
-        + ("Add it to the dump." if not lanes[name].can.any_inputs else "Export model B with it.")
+        f"Lane {name.upper()} lacks the output {text.some(missing)}.{_supply(lanes[name])}"
         for name, missing in lacking.items()
         if missing
     ]
