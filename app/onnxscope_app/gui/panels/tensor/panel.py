@@ -5,9 +5,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QEvent, Qt, Signal
 from PySide6.QtGui import QAction, QImage, QResizeEvent
-from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QStackedWidget, QVBoxLayout, QWidget
 
 from onnxscope.analysis.trace.explain import Explanation, Source
 from onnxscope.debugger.records import LaneName
@@ -248,6 +248,8 @@ class TensorPanel(QWidget):
             widget.setVisible(bool(condition))
         self._fit()
         self._point(self._pointer)
+        # Or a chip would take its new width after the frame, and the whole panel be composed again for that.
+        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
         if self._closing_in and not state.fetching:
             self._closing_in = False
             for view in (self.heatmaps, self.line, self.table):
