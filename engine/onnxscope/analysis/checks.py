@@ -1,8 +1,9 @@
-"""What can be said about a model's weights before it runs."""
+"""What can be said about a model's weights, whatever the verdict."""
 
 import numpy as np
 
 from onnxscope import text
+from onnxscope.backends.cpu import pairs
 from onnxscope.debugger import Stepper
 from onnxscope.tensors import Array, Precision, is_float
 from onnxscope.tensors.dtypes import round_to_half
@@ -20,6 +21,17 @@ def constant_warnings(stepper: Stepper) -> list[str]:
                     kind, value = trouble
                     found.setdefault(kind, []).append(f"{name} ({text.number(value)})")
     return [f"{kind}: {text.some(names, 2)}." for kind, names in found.items()]
+
+
+def saturation_warnings(stepper: Stepper) -> list[str]:
+    """`cpu` is exact where onnxruntime saturates, so its match says too little about the model as shipped."""
+    steps = (step for step in stepper.records for lane in step.lanes.values() if pairs.REASON in lane.execution.reason)
+    if not (names := dict.fromkeys(step.node.name for step in steps)):
+        return []
+    return [
+        f"This processor lacks VNNI, so onnxruntime saturates the 8-bit products of {text.some(names)}. "
+        f"The cpu lane computes them exactly, and an ort lane shows the harm. {pairs.REMEDY}"
+    ]
 
 
 def _trouble(array: Array, half: bool) -> tuple[str, float] | None:

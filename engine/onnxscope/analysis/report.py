@@ -9,7 +9,7 @@ from typing import Literal
 
 from onnxscope import text
 from onnxscope.analysis import culprits, evidence
-from onnxscope.analysis.checks import constant_warnings
+from onnxscope.analysis.checks import constant_warnings, saturation_warnings
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.frames.outcome import Frame, first_bad
 from onnxscope.analysis.frames.watch import Watch
@@ -291,4 +291,4 @@ def _remarks(stepper: Stepper) -> list[str]:
     if any(statistics and 0 < statistics.nans < statistics.count for statistics in summaries):
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
         remarks.append(f"Lane A's outputs hold NaN too. {evidence.birth(stepper, born, 'a') if born else ''}".strip())
-    return remarks
+    return remarks + saturation_warnings(stepper)

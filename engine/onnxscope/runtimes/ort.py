@@ -44,6 +44,7 @@ _LEVELS = {"off": "DISABLE_ALL", "basic": "ENABLE_BASIC", "extended": "ENABLE_EX
 _OWN = ("optimisation", "optimization", "disable", "library")
 _EXACT = {"CUDA": {"use_tf32": "0"}, "CoreML": {"MLComputeUnits": "CPUOnly"}, "OpenVINO": {"precision": "FP32"}}
 _SWITCHES = {
+    "CPU": [{"session.x64quantprecision": "1"}],
     "WebGpu": [{"preferredLayout": "NCHW"}, {"preferredLayout": "NHWC"}, {"enableGraphCapture": "0"}],
     "CUDA": [{"prefer_nhwc": "0"}, {"fuse_conv_bias": "0"}, {"cudnn_conv_algo_search": "DEFAULT"}],
     "Tensorrt": [{"trt_fp16_enable": "0"}, {"trt_builder_optimization_level": "0"}],

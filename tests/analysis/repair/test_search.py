@@ -7,6 +7,7 @@ import pytest
 
 import onnxscope
 from onnxscope.analysis.repair.quant.fix import find_quant_fix
+from onnxscope.backends.cpu import pairs
 from onnxscope.inputs import prepare
 from onnxscope.model import load
 from tests.support import quantised as q
@@ -39,6 +40,14 @@ def test_outliers_move_into_the_weights_and_the_figures_are_onnxruntimes(form):
     assert fix.after.integers == fix.before.integers and fix.after.latency > 0
     assert set(fix.after.excluded) <= {node.name for node in model.graph.node}
     assert onnxscope.compare(model, samples[2], model_b=proto).verdict == "match"
+
+
+@pytest.mark.skipif(not pairs.saturate(), reason="this processor's 8-bit products do not saturate")
+def test_a_twin_whose_products_saturate_is_mended_in_integers():
+    model, samples = q.encoder()
+    fix, proto = mend(model, q.quantised(model, samples, "dynamic", per_channel=True), samples)
+    assert q.error(model, proto, samples) <= 0.05 and fix.after.integers == fix.before.integers
+    assert any("saturate on this processor" in change.why for change in fix.after.changes)
 
 
 def test_the_samples_that_verify_do_not_shape_the_fix():

@@ -11,6 +11,7 @@ from onnxscope.analysis.causes import (
     order,
     outliers,
     overflow,
+    pair_sums,
     rounded_input,
     rounding,
     saturation,
@@ -27,7 +28,7 @@ Cause = Callable[[Case], Words | None]
 OF_ANY_VALUE: list[Cause] = [handover.explain, rounded_input.explain, unrepeatable.explain, structure.explain]
 """The others may take it that both results are tensors of one shape, and that they differ."""
 OF_QUANTISED: list[Cause] = [shared_scale.explain, saturation.explain, outliers.explain]
-OF_KERNELS: list[Cause] = [tie.explain, order.explain, saturation.explain, kernel.explain]
+OF_KERNELS: list[Cause] = [pair_sums.explain, tie.explain, order.explain, saturation.explain, kernel.explain]
 """Where the two nodes disagree on the same weights."""
 OF_LOSS: list[Cause] = [integers.explain, absorption.explain]
 """These destroy information though the node's own error is only rounding."""

@@ -12,7 +12,7 @@ import onnx
 
 from onnxscope import trail, waiting
 from onnxscope.backends import limits
-from onnxscope.backends.cpu import plan, random
+from onnxscope.backends.cpu import pairs, plan, random
 from onnxscope.backends.cpu.errata import erratum
 from onnxscope.backends.cpu.runtime import NodeModel, Refused, Runtime, version
 from onnxscope.backends.protocol import Execution, Placement, Result, Timing
@@ -33,7 +33,7 @@ _BRIEF = 0.05
 """Seconds. A node that took less is not handed to another thread when its like runs again."""
 
 _Outcome = tuple[Sequence[Value], Execution, NodeModel | None]
-"""With the node's model, if it was onnxruntime that ran it."""
+"""With the node's model, if onnxruntime's answer can be taken as it is."""
 
 
 class CpuBackend:
@@ -109,7 +109,10 @@ class CpuBackend:
         if self._runtime and not node.is_random and not (refusal := erratum(node, values)):
             try:
                 outputs, timing, node_model = self._runtime.run(node, values)
-                return outputs, Execution(Placement.CPU, timing), node_model
+                if not pairs.at_risk(node, values):
+                    return outputs, Execution(Placement.CPU, timing), node_model
+                exact = pairs.exact(self._runtime, node, values, outputs)
+                return exact or outputs, Execution(Placement.CPU, timing, pairs.REASON if exact else ""), None
             except Refused as error:
                 refusal = str(error)
         # Imported late because it registers 200 operators, which most runs never need.

@@ -130,7 +130,7 @@ class Calibration:
         least: Array | float = 0.0
         if stored.grid.bits < 8:
             like = replace(like, dtype=np.dtype(np.uint8 if op.form or "uint" in like.dtype.name else np.int8))
-        elif change is Weights.WIDER and like.dtype == np.int8:
+        elif (change is Weights.WIDER and like.dtype == np.int8) or (stored.may_saturate and site.products):
             least = _pair_peaks(values, like.axis) / 127
         if op.bias and op.bias.exact.shape == (values.shape[like.axis],) and not like.block:
             # The bias must fit 32 bits at the product of the scales, even if the input's becomes much finer.

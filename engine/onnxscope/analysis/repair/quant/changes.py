@@ -10,7 +10,7 @@ from onnxscope import text
 from onnxscope.analysis.repair.quant.calibration import Calibration
 from onnxscope.analysis.repair.quant.draft import Draft
 from onnxscope.analysis.repair.quant.lifted import Op
-from onnxscope.analysis.repair.quant.mends import Activations, Mend, Weights, describe
+from onnxscope.analysis.repair.quant.mends import Activations, Mend, Weights, describe, may_saturate
 from onnxscope.analysis.repair.quant.options import Option, Options
 from onnxscope.analysis.repair.quant.sites import Site
 
@@ -36,14 +36,16 @@ class Change:
 
 def explain(options: Options, calibration: Calibration, option: Option) -> Change:
     site, before = option.site, options.kept[option.site]
-    weights_alone = next((o for o in options.offered[site] if o.mend == Mend(activations=Activations.FLOAT)), None)
-    if site.weighted and (not weights_alone or weights_alone.energy > before.energy / 2):
+    curing = {each.mend for each in options.offered[site] if each.energy <= before.energy / 2}
+    if site.weighted and Mend(activations=Activations.FLOAT) not in curing:
         why = _weights(site)
+    elif may_saturate(site) and Mend(Weights.CHANNELS) in curing:  # Its weights are close, and yet new ones cure it.
+        why = "Its 8-bit products saturate on this processor, which lacks VNNI."
     else:
         why = next(
             _activations(site, calibration), f"Its {'input' if site.products else 'result'} is rounded coarsely."
         )
-    what, plain = describe(site, option.mend), option.mend == Mend(Weights.CHANNELS)
+    what, plain = describe(site, option.mend), option.mend == Mend(Weights.CHANNELS) and not may_saturate(site)
     return Change(tuple(site.nodes), what, why, before.harm**0.5, option.harm**0.5, option.size, plain)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import ml_dtypes
 import numpy as np
 
+from onnxscope.backends.cpu import pairs
 from onnxscope.tensors import Array, DType, Shape
 
 _SHRINKS = 1.0, 0.92, 0.84
@@ -74,6 +75,11 @@ class Coded:
             return False
         low, high = int(self.codes.min()), int(self.codes.max())
         return low >= -64 and high <= 64 if self.grid.dtype == np.int8 else high <= 127
+
+    @property
+    def may_saturate(self) -> bool:
+        """On this processor."""
+        return self.grid.dtype == np.int8 and not (self.reduced or self.grid.block) and pairs.saturate()
 
 
 def middle(dtype: DType) -> int:

@@ -67,6 +67,10 @@ Plan = Mapping[Site, Mend]
 """A site that is not in it stays as it is."""
 
 
+def may_saturate(site: Site) -> bool:
+    return bool(site.products) and any(op.weight.coded.may_saturate for op in site.weighted if op.weight)
+
+
 def weight_choices(site: Site) -> Iterator[Weights]:
     """Short of float."""
     yield Weights.KEPT
@@ -74,7 +78,7 @@ def weight_choices(site: Site) -> Iterator[Weights]:
     if len(axes) != 1 or None in axes or not all(op.weight and op.weight.source for op in site.weighted):
         return
     stored = [op.weight.coded for op in site.weighted if op.weight]
-    if all(each.grid.bits == 8 for each in stored) and any(each.grid.single for each in stored):
+    if all(each.grid.bits == 8 for each in stored) and (any(each.grid.single for each in stored) or may_saturate(site)):
         yield Weights.CHANNELS
     if all(each.grid.bits < 8 and not each.grid.single for each in stored):
         yield Weights.RANGE
@@ -113,6 +117,8 @@ def describe(site: Site, mend: Mend) -> str:
     words = []
     if mend.weights is Weights.CHANNELS or ((mend.weights is Weights.WIDER or mend.smooths) and weights[0].grid.single):
         words.append(per_channel)
+    if (mend.weights is Weights.CHANNELS or mend.smooths) and may_saturate(site):
+        words.append("codes whose products cannot saturate")
     if mend.weights is Weights.WIDER:
         words.append(f"8 bits for {7 if weights[0].reduced else weights[0].grid.bits}")
     if mend.weights is Weights.RANGE:
