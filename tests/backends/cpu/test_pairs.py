@@ -81,3 +81,11 @@ def test_the_lane_that_saturates_is_named_with_its_cure(a, b, wrong):
     (finding,) = onnxscope.compare(model, {"x": x}, a=a, b=b).findings
     assert f"saturates in lane {wrong}" in finding.cause
     assert "x64quantprecision=1" in finding.remedy or "reduce_range" in finding.remedy  # 1.23's switch misses this node
+
+
+@saturating
+def test_a_harmless_neighbour_does_not_hide_a_fused_product_that_saturates():
+    """The integer Softmax before it is a code off, and the two share a QuantizeLinear."""
+    model, samples = q.encoder()
+    report = onnxscope.compare(q.quantised(model, samples, "QDQ", per_channel=True), samples[2], b="ort-fused")
+    assert report.confirmed and "/y" in report.blame and "/mixed" not in report.blame
