@@ -132,5 +132,5 @@ def _observe(
     if not (disturbing or waiting):
         return seen, ["Observing every tensor leaves the result as it is."] * bool(wanted)
     hidden = f"{text.some(disturbing) or 'some tensors'} must stay hidden"
-    untried = f" {text.count(sum(map(len, waiting)), 'tensor')} were not tried within {_MAX_RUNS} runs." * bool(waiting)
+    untried = f" {_MAX_RUNS} runs left {text.count(sum(map(len, waiting)), 'tensor')} untried." * bool(waiting)
     return seen, [f"Observing changes the result, since it stops a fusion: {hidden}.{untried}"]
