@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QColor, QDragEnterEvent, QDropEvent, QImage, QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QMessageBox, QTabBar
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QMenu, QMessageBox, QTabBar
 
 from onnxscope.tensors import to_host
 from onnxscope_app.gui.dialogs.limits import RecordingDialog
@@ -16,6 +16,15 @@ from tests.support.graphs import model_of
 from tests.support.views import Look
 
 X = np.float32([[1, -2, 3], [4, 5, -300]])
+
+
+def item_at(menu, words, *rest):
+    """`QAction.menu` is avoided, as in PySide 6.8 it makes the menu die with the action's wrapper."""
+    items = {each.text().replace("&", ""): each for each in menu.actions()}
+    action = items.get(words) or next(each for text, each in items.items() if text.startswith(words))
+    if not rest:
+        return action
+    return item_at(next(each for each in menu.findChildren(QMenu) if each.menuAction() is action), *rest)
 
 
 class Driver:
@@ -91,17 +100,14 @@ class Driver:
         if path[1:]:
             menu.aboutToShow.emit()
             self.settle()
-        for words in path:
-            action = next(each for each in menu.actions() if each.text().replace("&", "").startswith(words))
-            menu = action.menu()
-        action.trigger()
+        item_at(menu, *path).trigger()
         self.settle()
 
     def drop(self, path):
         data = QMimeData()
         data.setUrls([QUrl.fromLocalFile(str(path))])
         how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-        for event in (QDragEnterEvent(QPointF(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
+        for event in (QDragEnterEvent(QPoint(9, 9), *how), QDropEvent(QPointF(9, 9), *how)):
             QApplication.sendEvent(self.window, event)
         self.settle()
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper
+from PySide6.QtWidgets import QMenu
 
 from onnxscope.lanes import deployment
 from tests.gui.driver import X, cells, save, squares
@@ -81,7 +82,7 @@ def test_each_installed_provider_is_offered(open_window):
     user = open_window(squares())
     user.pick("a", "onnxruntime, node by node", "CPU")
     user.pick("b", "onnxruntime, as deployed", "CPU")
-    offered = next(each.menu() for each in user.window.toolbar.lanes[0].choices.actions() if each.menu())
+    offered = user.window.toolbar.lanes[0].choices.findChild(QMenu)
     assert [each.text() for each in offered.actions()] == deployment.installed("ort")[1]
     user.press("F5")
     assert dict(user.session.report.backends) == {"a": "ort:CPU", "b": "ort-fused:CPU"}
