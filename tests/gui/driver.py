@@ -18,13 +18,9 @@ from tests.support.views import Look
 X = np.float32([[1, -2, 3], [4, 5, -300]])
 
 
-def item_at(menu, words, *rest):
-    """`QAction.menu` is avoided, as in PySide 6.8 it makes the menu die with the action's wrapper."""
-    items = {each.text().replace("&", ""): each for each in menu.actions()}
-    action = items.get(words) or next(each for text, each in items.items() if text.startswith(words))
-    if not rest:
-        return action
-    return item_at(next(each for each in menu.findChildren(QMenu) if each.menuAction() is action), *rest)
+def submenu(menu, action):
+    """After `action.menu()`, PySide 6.8 takes that menu's items for deleted once `action` is dropped."""
+    return next((each for each in menu.findChildren(QMenu) if each.menuAction() is action), None)
 
 
 class Driver:
@@ -100,7 +96,10 @@ class Driver:
         if path[1:]:
             menu.aboutToShow.emit()
             self.settle()
-        item_at(menu, *path).trigger()
+        for words in path:
+            action = next(each for each in menu.actions() if each.text().replace("&", "").startswith(words))
+            menu = submenu(menu, action)
+        action.trigger()
         self.settle()
 
     def drop(self, path):

@@ -9,7 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QMenu
 
 from onnxscope_resources.theme import DARK
-from tests.gui.driver import X, cells, fill, item_at, pixels_like, save, squares
+from tests.gui.driver import X, cells, fill, pixels_like, save, squares, submenu
 from tests.support import faults
 from tests.support.graphs import exported_blocks, model_of, ramp
 
@@ -33,8 +33,10 @@ def choose_in_graph(user, name, *path):
     canvas = user.window.graph.canvas
     at = canvas.rect_of(box_of(user, name)).center().toPoint()
     QApplication.sendEvent(canvas, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, at))
-    top = next(each for each in user.window.graph.findChildren(QMenu) if each.isVisible())
-    action = item_at(top, *path)
+    top = menu = next(each for each in user.window.graph.findChildren(QMenu) if each.isVisible())
+    for words in path:
+        action = next(each for each in menu.actions() if each.text() == words)
+        menu = submenu(menu, action)
     top.close()
     action.trigger()
     user.settle()
