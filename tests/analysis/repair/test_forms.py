@@ -1,6 +1,7 @@
 """Every format is read and written again without a change, and every mend gives a model that onnxruntime runs."""
 
 from collections import Counter
+from itertools import product
 
 import ml_dtypes
 import numpy as np
@@ -154,3 +155,50 @@ def test_packed_weights_are_what_onnxruntime_reads(bits):
     again = packing.unpack(data, coded.grid.scale, zero, values.shape, bits, 16)
     np.testing.assert_allclose(again.grid.decode(again.codes), read.T, atol=1e-6)
     assert np.linalg.norm(read.T - values) < 1.3 / 2**bits * np.linalg.norm(values)
+
+
+def assert_every_mend_is_close(model, twin, samples):
+    case, allowed = Case(model, twin, samples), 2 * q.error(model, twin, samples[:3]) + 0.02
+    assert q.error(twin, case.draft({}).proto(), case.samples) < 1e-6
+    for site in case.sites:
+        for activations, weights in product(activation_choices(site), weight_choices(site)):
+            mend = Mend(weights, activations, 0.5 if activations is Activations.SMOOTH else 1)
+            assert q.error(model, case.draft({site: mend}).proto(), case.samples) < allowed, (site.nodes, mend)
+
+
+@pytest.mark.parametrize(("gathered", "scaled"), list(product((0, 1, -1), (0, 1))))
+def test_a_table_is_gathered_along_any_axis(gathered, scaled):
+    random = np.random.default_rng(0)
+    table = (random.normal(size=(6, 6)) * np.expand_dims(np.geomspace(0.1, 1, 6), 1 - scaled)).astype("f4")
+    scale, head = abs(table).max(1 - scaled) / 127, "(int64[6] x) => (float[6,6] y)"
+    twin = q.parsed(
+        f"""{head} {{ t = DequantizeLinear<axis={scaled}>(codes, scale, zeros) g = Gather<axis={gathered}>(t, x)
+        r = QuantizeLinear(g, step, zero) y = DequantizeLinear(r, step, zero) }}""",
+        codes=np.rint(table / np.expand_dims(scale, 1 - scaled)).astype("i1"),
+        scale=scale,
+        zeros=np.zeros(6, "i1"),
+        step=scale.max(),
+        zero=np.int8(0),
+    )
+    model = q.parsed(f"{head} {{ y = Gather<axis={gathered}>(t, x) }}", t=table)
+    assert_every_mend_is_close(model, twin, [{"x": random.permutation(6)} for _ in range(3)])
+
+
+@pytest.mark.parametrize("channels", [4, 8])
+def test_products_that_read_one_tensor_along_different_axes_are_smoothed_apart(channels):
+    normal, shape = np.random.default_rng(0).normal, f"float[1,{channels},8]"
+    text = f"({shape} x) => ({shape} y) {{ a = Conv(x, w) b = MatMul(x, v) y = Add(a, b) }}"
+    model = q.parsed(text, w=normal(size=(channels, channels, 1)), v=normal(size=(8, 8)))
+    samples = [{"x": normal(size=(1, channels, 8)).astype("f4")} for _ in range(3)]
+    assert_every_mend_is_close(model, q.quantised(model, samples, "QDQ", per_channel=True, reduce_range=True), samples)
+
+
+def test_a_packed_product_keeps_a_bias_that_is_stored_as_integers():
+    normal, head = np.random.default_rng(0).normal, "(float[4,32] x) => (float[4,8] y)"
+    weight, codes = normal(size=(32, 8)), np.arange(8, dtype="i4") * 1000
+    twin = q.packed(q.parsed(f"{head} {{ y = MatMul(x, w) }}", w=weight))
+    twin.graph.node[0].input.extend(["", "", "bias"])
+    twin.graph.node.insert(0, onnx.helper.make_node("DequantizeLinear", ["codes", "step"], ["bias"]))
+    twin.graph.initializer.extend(map(onnx.numpy_helper.from_array, (codes, np.float32(1e-3)), ("codes", "step")))
+    model = q.parsed(f"{head} {{ p = MatMul(x, w) y = Add(p, b) }}", w=weight, b=codes * 1e-3)
+    assert_every_mend_is_close(model, twin, [{"x": normal(size=(4, 32)).astype("f4")} for _ in range(3)])

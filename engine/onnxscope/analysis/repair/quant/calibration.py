@@ -83,10 +83,11 @@ class Calibration:
     def factors(self, site: Site, op: Op, mend: Mend) -> tuple[Array, Array]:
         """For each channel of a product's input, and for the weights that meet it, as in SmoothQuant.
 
-        Other products that read the same tensor get the same.
+        Other products that read the same tensor along the same axis get the same.
         """
-        readers = (other for other in site.products if other.inputs[0] == op.inputs[0])
-        peaks = _floored(self.extents[op.inputs[0], op.input_axis].peaks)
+        read = op.inputs[0], op.input_axis
+        readers = (other for other in site.products if (other.inputs[0], other.input_axis) == read)
+        peaks = _floored(self.extents[read].peaks)
         rows = _floored(np.max([_row_peaks(other) for other in readers], 0))
         moved = peaks**mend.strength / rows ** (1 - mend.strength)
         factors = np.stack([np.median(moved) / moved, moved / np.median(moved)]).astype(np.float32)

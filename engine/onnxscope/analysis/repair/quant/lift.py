@@ -94,7 +94,7 @@ class _Lifter:
             if op.kind == "MatMul" or not transposed:
                 op.weight, op.transposed, op.inputs[place] = weight, transposed, ""
         bias = self._decoded.get(op.inputs[2]) if op.weight and op.inputs[2:] else None
-        if bias and bias[0].coded.grid.bits == 32:
+        if bias and bias[0].coded.grid.bits == 32 and op.kind != "MatMul":  # A fused MatMul adds floats.
             op.bias, op.inputs[2] = bias[0], ""
         op.inputs = [self._read(name) for name in op.inputs]
         self._ops.append(op)

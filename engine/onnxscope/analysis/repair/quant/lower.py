@@ -152,7 +152,7 @@ class Lowering:
     def _smoothed(self, op: Op, source: str, mend: Mend) -> str:
         assert op.weight
         site, exact = self._sites[op], op.weight.exact
-        if (key := (site, op.inputs[0])) not in self._shared:
+        if (key := (site, op.inputs[0], op.input_axis)) not in self._shared:
             factors = self._calibration.factors(site, op, mend)[0].astype(exact.dtype)
             stored = self._store(f"{op.name}_smoothing", factors.reshape(-1, *[1] * (exact.ndim - 2)))
             result = self._node("Mul", [source, stored], [self._tensors.fresh(f"{source}_smoothed")])
@@ -220,9 +220,10 @@ class Lowering:
         coded, after = self._coded(op, mend), self._lifted.rounding_after(op)
         # onnxruntime gathers the codes of a QDQ table only while one grid stands on both sides of the Gather.
         as_it_was = not op.form and mend == KEPT and (not after or self._mend(after) == KEPT)
+        by_rows = not op.attributes.get("axis")
         if coded and op.form in PACKED:
             self._packed_table(op, coded, indices)
-        elif not coded or as_it_was or coded.grid.bits < 8 or coded.grid.block:
+        elif not coded or as_it_was or coded.grid.bits < 8 or coded.grid.block or not (by_rows or coded.grid.single):
             self._plain(op, [self._weight(op.weight, coded), indices])
         elif coded.grid.single:
             self._move(op, self._stored(op.weight, coded), [indices])
