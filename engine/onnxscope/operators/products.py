@@ -44,7 +44,8 @@ def gemm(site: Site, index: Index) -> Reading:
     alpha, beta = site.get("alpha", 1.0), site.get("beta", 1.0)
     words = f"The sum of {_products(sources)}{'' if alpha == 1 else f' times {text.number(alpha)}'}"
     words += f", plus the bias{'' if beta == 1 else f' times {text.number(beta)}'}." if 2 in sources else "."
-    return summed(sources, words, (0, 1), finish=lambda total, of: alpha * total + (beta * of[2][0] if 2 in of else 0))
+    biased = 2 in sources and beta != 0
+    return summed(sources, words, (0, 1), finish=lambda total, of: alpha * total + (beta * of[2][0] if biased else 0))
 
 
 def einsum(site: Site, index: Index) -> Reading:

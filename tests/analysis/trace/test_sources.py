@@ -424,6 +424,21 @@ def test_an_explanation_has_each_lanes_own_numbers_and_the_float64_answer():
     assert found.finding == "Most of the difference is made here, in lane B."
 
 
+@pytest.mark.parametrize(
+    ("op", "inputs", "settings", "edit", "finding"),
+    [
+        ("ReduceMean", [np.int32([1, 2])], {}, np.int32([2, 2]), "comes in"),
+        ("Add", [np.int64([2**60]), np.int64([1])], {}, np.int64([2**60 + 5]), None),
+        ("Gemm", [ramp(1, 1), ramp(1, 1) + 1, np.float32([np.nan])], {"beta": 0.0}, ramp(1, 1) + 1, "comes in"),
+    ],
+)
+def test_a_difference_that_was_put_into_an_input_is_not_laid_on_the_node(op, inputs, settings, edit, finding):
+    with finished(*one_node(op, *inputs, **settings), b="cpu") as debugger:
+        debugger.set_tensor("x0", edit, "b")
+        found = explain(debugger._stepper, "y0", (0,) * edit.ndim)
+    assert finding in found.finding if finding else not found.finding
+
+
 def test_a_linear_resize_shows_its_four_pixels_and_weights():
     with finished(*one_node("Resize", ramp(1, 1, 2, 2), None, np.float32([1, 1, 2, 2]), mode="linear")) as debugger:
         found = explain(debugger._stepper, "y0", (0, 0, 1, 2))

@@ -250,12 +250,15 @@ def _line(shown: _Side, sides: Sides, position: int, flat: int, prefix: str = ""
 
 
 def _finding(sides: Sides) -> str:
+    """Nothing for integers that float64 cannot tell apart."""
     if len(sides) < 2 or not all(side.worked for side in sides.values()):
         return ""
     (a, b), (due_a, due_b) = ([float(s.result) for s in sides.values()], [s.worked["result"] for s in sides.values()])
-    if a == b or (math.isnan(a) and math.isnan(b)):
-        return "The lanes agree."
+    whole = not any(is_float(side.result.dtype) for side in sides.values())
+    if not _gap(a, b):
+        return "" if whole and len({int(side.result) for side in sides.values()}) > 1 else "The lanes agree."
     off = [_gap(*pair) for pair in ((a, due_a), (b, due_b), (due_a, due_b))]
+    off[:2] = [0 if whole and gap < 1 else gap for gap in off[:2]]  # An integer must drop the answer's fraction.
     if off[2] > max(off[:2]):
         return "Most of the difference comes in with the inputs and weights."
     lane: LaneName = "b" if off[1] >= off[0] else "a"
