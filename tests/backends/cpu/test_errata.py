@@ -18,6 +18,8 @@ NAN, INF, TOP = np.nan, np.inf, np.finfo(np.float32).max
 HOLED = floats(1, NAN, 3, 2).reshape(1, 1, 4)
 FAR = floats(4095, 4097).reshape(1, 1, 2)
 SEVENTHS = (np.arange(14) * 5 - 1).clip(0, 63) / 7
+ONE, UNIT = np.ones((1, 1, 1, 1), "f4"), (np.float32(1), np.uint8(0))
+CODES = [ramp(1, 1, 1, 8).astype("u1"), *UNIT, ONE.astype("u1"), *UNIT, *UNIT]
 E8M0 = {"to": TensorProto.FLOAT8E8M0, "opset": 24}
 
 
@@ -38,6 +40,9 @@ ONNXRUNTIME_IS_WRONG = {
     "int8": ("Resize", [np.int8([[-9] * 4]), None, floats(1, 0.5)], {"mode": "linear", "antialias": 1}, [-9, -9]),
     "dilated SAME": ("MaxPool", [ramp(1, 1, 1, 4)], same(2, dilations=[1, 2]), [1, 2, 3, 2]),
     "negative SAME": ("AveragePool", [ramp(1, 1, 1, 6)], same(1, strides=[1, 3]), [0, 3]),
+    "negative SAME Conv": ("Conv", [ramp(1, 1, 1, 8), ONE], same(1, strides=[1, 4]), [0, 4]),
+    "negative SAME ConvInteger": ("ConvInteger", [CODES[0], CODES[3]], same(1, strides=[1, 4]), [0, 4]),
+    "negative SAME QLinearConv": ("QLinearConv", CODES, same(1, strides=[1, 4]), [0, 4]),
     "pooled NaN": ("MaxPool", [HOLED], {"kernel_shape": [2], "strides": [2]}, [NAN, 3]),
     "pooled -inf": ("GlobalMaxPool", [floats(-INF, -INF).reshape(1, 1, 2)], {}, [-INF]),
     "largest NaN": ("ReduceMax", [HOLED], {}, [NAN]),
@@ -58,6 +63,7 @@ ONNXRUNTIME_IS_RIGHT = {
     "on a sample": ("Resize", [ramp(1, 10), None, None, ints(1, 14)], {"mode": "linear"}, SEVENTHS),
     "moved inf": ("Resize", [floats(INF), None, floats(2)], {}, [INF, INF]),
     "plain pool": ("MaxPool", [ramp(1, 1, 1, 4)], same(2, strides=[1, 2]), [1, 3]),
+    "strided shortcut": ("Conv", [ramp(1, 1, 1, 4), ONE], same(1, strides=[1, 2]), [0, 2]),
     "masked maximum": ("ReduceMax", [floats(-INF, 2)], {}, [2]),
     "short sum": ("ReduceSum", [ints(2**40, 1)], {}, [2**40 + 1]),
     "long sign": ("Sign", [ints(*[2**31 + 5] * 8)], {}, [1] * 8),

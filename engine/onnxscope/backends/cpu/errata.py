@@ -53,6 +53,15 @@ def _negative_same_padding(node: Node, x: Array) -> bool:
     return get("auto_pad", "").startswith("SAME") and any(width <= (size - 1) % step for size, width, step in axes)
 
 
+def _shifted_same_padding(node: Node, x: Array, *others: Any) -> bool:
+    """A convolution is right with a padding of -1, as in a strided 1×1 shortcut, since half of that rounds to none."""
+    get = node.attributes.get
+    if not get("auto_pad", "").startswith("SAME"):
+        return False
+    kernel = others[2 if node.op == "QLinearConv" else 0].shape[2:]
+    return any(w < (size - 1) % step for size, w, step in zip(x.shape[2:], kernel, get("strides", ()), strict=False))
+
+
 def _causal_scores(node: Node, *values: Any) -> Any:
     return node.attributes.get("is_causal") and any(node.outputs[3:])
 
@@ -173,12 +182,14 @@ _RESIZES = ("Resize", "Upsample")
 _MAX_POOLS = ("MaxPool", "GlobalMaxPool", "MaxRoiPool")
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 _EXTREMES = (*_MAX_POOLS, "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "Hardmax")
+_NEGATIVE_PADDING = "its SAME padding is negative where the stride passes the window"
 _THROUGH_DOUBLES = "it takes large integers through float64, which rounds or saturates them"
 
 ERRATA = (
     Erratum(("Attention",), _causal_scores, "it masks the scores it returns with a finite number, not with -inf"),
     Erratum(_POOLS, _dilated_same_padding, "it leaves dilation out of SAME padding"),
-    Erratum(_POOLS, _negative_same_padding, "its SAME padding is negative where the stride passes the window"),
+    Erratum(_POOLS, _negative_same_padding, _NEGATIVE_PADDING),
+    Erratum(("Conv", "ConvInteger", "QLinearConv"), _shifted_same_padding, _NEGATIVE_PADDING),
     Erratum(_EXTREMES, _has_nan, "it skips a NaN or not, depending on where it stands"),
     Erratum(("DynamicQuantizeLinear",), _has_non_finite, "it hides NaN and inf in the range that it finds"),
     Erratum(_MAX_POOLS, _has_minus_infinity, "it turns -inf into the lowest finite number"),
