@@ -95,7 +95,7 @@ class Report:
 
     @property
     def blamed(self) -> list[Node]:
-        return [node for finding in self.findings for node in finding.nodes]
+        return list(dict.fromkeys(node for finding in self.findings for node in finding.nodes))
 
     def total(self, lane: LaneName) -> Timing:
         each = [timing for node in self.nodes if (timing := node.timing(lane))]

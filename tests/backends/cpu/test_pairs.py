@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import helper
+from onnxruntime.quantization import QuantType
 
 import onnxscope
 from onnxscope.backends.cpu import pairs
@@ -89,3 +90,16 @@ def test_a_harmless_neighbour_does_not_hide_a_fused_product_that_saturates():
     model, samples = q.encoder()
     report = onnxscope.compare(q.quantised(model, samples, "QDQ", per_channel=True), samples[2], b="ort-fused")
     assert report.confirmed and "/y" in report.blame and "/mixed" not in report.blame
+
+
+@saturating
+@pytest.mark.parametrize(("size", "guilty"), [(1 / 300, {"/m"}), (1, {"/a", "/m"})])
+def test_products_that_share_their_input_do_not_hide_each_other(size, guilty):
+    normal = np.random.default_rng(0).normal
+    samples = [{"x": normal(size=(16, 32)).astype("f4")} for _ in range(6)]
+    text = "(float[16,32] x) => (float[16,32] y) { a = MatMul(x, u) m = MatMul(x, w) y = Add(m, a) }"
+    model = q.parsed(text, u=normal(size=(32, 32)) * size, w=normal(size=(32, 32)))
+    twin = q.quantised(model, samples, "QDQ", per_channel=True, activation_type=QuantType.QUInt8)
+    report = onnxscope.compare(twin, samples[2], b="ort-fused")
+    assert report.confirmed and {"/a", "/m"}.intersection(report.blame) == guilty
+    assert len(set(report.blame)) == len(report.blame)

@@ -74,8 +74,9 @@ class Inquiry:
             if not outer or not outer.minimal or len(outer.case.nodes) > _MOST_NODES or amplified[1:]:
                 break
             part = narrowing.descend(outer)
-            # A runtime's integer kernels take in the QuantizeLinear on either side, so the next fault may need it too.
-            excluded.update([node for node in outer.case.nodes if node.op != "QuantizeLinear"] or outer.case.nodes)
+            # A runtime's integer kernels take in the conversions around them, so the next fault may need those too.
+            own = [node for node in outer.case.nodes if node.op not in ("QuantizeLinear", "DequantizeLinear")]
+            excluded.update(own or outer.case.nodes)
             effect = None if fault.failure else self._effect(outer, narrowing)
             if effect and effect.within(tolerance):
                 continue
