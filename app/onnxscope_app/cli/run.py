@@ -52,7 +52,9 @@ def command(job: Job, strict: bool, everything: bool, save: Path | None) -> None
             if execution.placement is Placement.FALLBACK:
                 fallbacks[f"{task.node.kind} ({execution.reason})"] += 1
             if archive and everything:
-                prefix = f"frame {lane.frame}/" * (len(lane.span) > 1) + "".join(f"{level}/" for level in task.stack)
+                prefix = f"frame {lane.frame}/" * (len(lane.frames.span) > 1) + "".join(
+                    f"{level}/" for level in task.stack
+                )
                 for name, slot in zip(task.node.outputs, task.outputs, strict=True):
                     if lane.has(name):
                         archive.add(prefix + name, to_host(lane.history.value(slot)))

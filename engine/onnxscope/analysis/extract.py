@@ -65,7 +65,7 @@ def of_finding(
     records = stepper.records
     graph = next(graph for graph in stepper.model.graphs if records[step].node in graph.nodes)
     lane = lane or stepper.lanes["a"]
-    visit = sum(each.node is records[step].node and each.frame in lane.span for each in records[:step])
+    visit = sum(each.node is records[step].node and each.frame in lane.frames.span for each in records[:step])
     return cut(lane, [node for node in graph.nodes if node in nodes], visit, Form.FOLDED, progress)
 
 

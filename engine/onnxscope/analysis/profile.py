@@ -72,8 +72,8 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
     for number in range(warmup + repeats):
         label = "Warming up" if number < warmup else f"Timing run {number - warmup + 1} of {repeats}"
         again = lane.fork((), lane)
-        if lane.script:  # No lane may have written it yet.
-            again.script, again.leads = lane.script.until(0), True
+        if lane.frames.script:  # No lane may have written it yet.
+            again.frames.script, again.frames.leads = lane.frames.script.until(0), True
         if warmup and number == warmup:
             lane.backend.wake()
         runs.append([])

@@ -236,7 +236,7 @@ def _of_last_frame(stepper: Stepper, progress: Callable[[str], None]) -> Report:
     if any(lane.deployment for lane in stepper.lanes.values()):
         from onnxscope.analysis.deployed.verdict import wholes, with_runtimes
 
-        runs = wholes(stepper.during(stepper.lanes["a"].span[-1:]), judge, progress)
+        runs = wholes(stepper.during(stepper.lanes["a"].frames.span[-1:]), judge, progress)
         report = with_runtimes(report, stepper, runs, with_causes)
         if runs[0].name == "b" and runs[0].compared:  # What the user ships is what has a meaning.
             actual |= {name: value for name, value in runs[0].run().values.items() if name in actual}

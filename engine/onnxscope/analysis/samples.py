@@ -120,10 +120,10 @@ def unrolled(model: Model, feeds: Feeds) -> Iterator[Feeds]:
     lane = open_lane(model, feeds, CPU)
     with closing(lane.backend):
         lane.start()
-        for frame in lane.span:
-            values = {name: lane.history.value(slot) for name, slot in lane.fed[frame].items()}
+        for frame in lane.frames.span:
+            values = {name: lane.history.value(slot) for name, slot in lane.frames.fed[frame].items()}
             yield replace(feeds, values=values, series=None)
-            while lane.pending and lane.frame == frame != lane.span[-1]:
+            while lane.pending and lane.frame == frame != lane.frames.span[-1]:
                 lane.execute()
                 lane.advance()
 

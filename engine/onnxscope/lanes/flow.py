@@ -79,8 +79,10 @@ class Machine(Protocol):
     """What the walk needs of a lane."""
 
     history: History
-    frame: int
     trips: dict[tuple[Node, Stack, int], int]
+
+    @property
+    def frame(self) -> int: ...
 
     def trip_limit(self, loop: Node, stack: Stack) -> int | None: ...
 
@@ -140,7 +142,7 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
                 named = zip(node.outputs, made, strict=False)
                 outputs = tuple(bind(name, slot) if name and slot else None for name, slot in named)
             if not call:
-                _release(lane, made)
+                lane.history.release_all(made)
                 if len(outputs) < len(node.outputs):
                     raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, stack, inputs, outputs, call, outcome)
@@ -152,7 +154,7 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
             lane.history.retain(slot)
         return returned
     finally:
-        _release(lane, list(local.values()))
+        lane.history.release_all(list(local.values()))
 
 
 @dataclass(frozen=True)
@@ -192,13 +194,8 @@ class _Site:
             return self.lane.helper("Identity", [self.lane.constant(np.zeros(dims, declared.dtype or np.float32))])
         rows = [self.lane.helper("Unsqueeze", [item], axes=[axis]) for item in items]
         stacked = self.lane.helper("Concat", rows, axis=axis)
-        _release(self.lane, [*items, *rows])
+        self.lane.history.release_all([*items, *rows])
         return stacked
-
-
-def _release(lane: Machine, slots: Sequence[Slot | None]) -> None:
-    for slot in filter(None, slots):
-        lane.history.release(slot)
 
 
 def _function(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
@@ -231,7 +228,7 @@ def _loop(
                 f"true after {len(rows):,} in lane B, {STOPPED}"
             )
         results = yield from site.run("body", [lane.literal(len(rows)), *state], len(rows))
-        _release(lane, state)
+        lane.history.release_all(state)
         state = results[:carried]
         rows.append(results[carried:])
     lane.trips[site.node, site.stack, lane.frame] = len(rows)
@@ -259,7 +256,7 @@ def _scan(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
     for row in range(_length(site, tensors[-1], 0)):
         items = [site.lane.helper("Gather", [tensor, site.lane.literal(row)]) for tensor in tensors]
         rows.append((yield from _scan_once(site, items, row * _length(site, items[-1], 0)))[0])
-        _release(site.lane, items)
+        site.lane.history.release_all(items)
     return [site.join(column, i) for i, column in enumerate(zip(*rows, strict=True))], f"a batch of {len(rows)}"
 
 
@@ -286,7 +283,7 @@ def _scan_once(site: _Site, inputs: list[Slot], first_iteration: int) -> Walk[Ou
             index = length - 1 - step if setting("scan_input_directions", i) or setting("directions", i) else step
             items.append(lane.helper("Gather", [tensor, lane.literal(index)], axis=setting("scan_input_axes", i)))
         results = yield from site.run("body", [*state, *items], first_iteration + step)
-        _release(lane, [*state, *items])
+        lane.history.release_all([*state, *items])
         state = results[:carried]
         rows.append(results[carried:])
     for i in range(len(site.body("body").outputs) - carried):
@@ -315,10 +312,10 @@ def _sequence_map(site: _Site, *inputs: Slot | None) -> Walk[Outcome]:
             if isinstance(value, list)
         }
         rows.append((yield from site.run("body", [items.get(slot, slot) for slot in inputs if slot], step)))
-        _release(lane, list(items.values()))
+        lane.history.release_all(list(items.values()))
     columns = [[row[i] for row in rows] for i in range(len(site.node.outputs))]
     results = [lane.helper("SequenceConstruct" if column else "SequenceEmpty", column) for column in columns]
-    _release(lane, [slot for row in rows for slot in row])
+    lane.history.release_all([slot for row in rows for slot in row])
     return results, text.count(len(rows), "iteration")
 
 

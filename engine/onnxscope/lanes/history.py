@@ -127,6 +127,10 @@ class History:
         if not slot.uses and slot in self._kept:
             self._retire(slot)
 
+    def release_all(self, slots: Iterable[Slot | None]) -> None:
+        for slot in filter(None, slots):
+            self.release(slot)
+
     def clear(self) -> None:
         if self._spill:
             self._spill.close()
@@ -177,8 +181,7 @@ class History:
                 yield from hand_over(call.outputs)
                 yield None
         finally:
-            for slot in readers.elements():
-                self.release(slot)
+            self.release_all(readers.elements())
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
         for slot, value in zip(call.outputs, outputs, strict=True):

@@ -16,15 +16,15 @@ from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
+from onnxscope.lanes.frames import Frames, Slots
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
 from onnxscope.lanes.scopes import resolve
-from onnxscope.lanes.script import Script
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
 from onnxscope.model.graph import SHAPE_OPS
-from onnxscope.tensors import Array, Value, to_host
+from onnxscope.tensors import Array, Value
 
 if TYPE_CHECKING:
     from onnxscope.lanes.deployment import Deployment
@@ -96,32 +96,22 @@ class Lane:
         self.ways: Mapping[Node, Way] = {}
         self.pending: Task | None = None
         self.done = 0
-        self.outputs: dict[str, Slot] = {}
+        self.outputs: Slots = {}
         """The model's results, once `pending` is None."""
-        self.script: Script | None = None
-        """Where it runs a series."""
-        self.leads = False
-        """It writes the script."""
-        self.span = range(1)
-        """The frames that it runs."""
-        self.frame = 0
-        self.fed: dict[int, Mapping[str, Slot]] = {}
-        """The inputs of each frame that has begun."""
-        self.ends: dict[int, dict[str, Slot]] = {}
-        """The outputs of each frame that has ended. They are kept until the next one has."""
+        self.frames = Frames(history, feeds.values, self._input)
         self._graph = model.graph
         self._schedules: dict[Graph, list[Entry]] = {}
-        self._inputs = {name: self._input(name, value) for name, value in feeds.values.items()}
-        self._scripted = {(name, id(value)): (value, self._inputs[name]) for name, value in feeds.values.items()}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
         self._bindings: dict[str, list[Binding]] = {}
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
-        self._lasting: dict[Call, int] = {}
-        """The calls on weights alone, whose results are kept for a whole series, each with its first frame."""
         self._base: Lane | None = None
-        self._walk: Walk[dict[str, Slot]] | None = None
+        self._walk: Walk[Slots] | None = None
+
+    @property
+    def frame(self) -> int:
+        return self.frames.current
 
     def override(self, overrides: Iterable[Override]) -> None:
         """In place of those that it had. It takes effect at the next `start`."""
@@ -133,21 +123,21 @@ class Lane:
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
-        self.done, self._bindings, self.fed, self.ends = 0, {}, {}, {}
+        self.done, self._bindings = 0, {}
         self.trips.clear()
-        self._walk = self._frames()
+        self._walk = self.frames.walk(self._once, self._input)
         self._resume()
 
     def stop(self) -> None:
         if self._walk:
             self._walk.close()
-        self._release(self.outputs)
+        self.history.release_all(self.outputs.values())
         self._walk, self.pending, self.outputs = None, None, {}
 
     def execute(self) -> Execution:
         assert self.pending
         if call := self.pending.call:
-            if call in self._lasting and self.frame > self._lasting[call]:
+            if call in self.frames.lasting and self.frame > self.frames.lasting[call]:
                 assert call.execution
                 return call.execution._replace(timing=Timing(), reason=UNCHANGED)
             return call.execution or self.history.execute(call)
@@ -197,8 +187,8 @@ class Lane:
     def output_values(self) -> dict[str, Value]:
         """Empty unless it has run to its end."""
         passed = self.matching.passed if self.matching else {}
-        if passed and self.outputs and (frame := self.span[-1]) and isinstance(self.backend, PartialBackend):
-            passed = self.backend.passed(lambda name: self.history.value(self.fed[frame][name]))
+        if passed and self.outputs and (frame := self.frames.span[-1]) and isinstance(self.backend, PartialBackend):
+            passed = self.backend.passed(lambda name: self.history.value(self.frames.fed[frame][name]))
         return {name: passed.get(name, self.history.value(slot)) for name, slot in self.outputs.items()}
 
     def results(self, observe: Observer) -> dict[str, Value]:
@@ -223,26 +213,22 @@ class Lane:
             self.deployment,
         )
         lane._schedules, lane.followed = self._schedules, self.followed
-        lane._inputs, lane._constants, lane.edits = self._inputs, self._constants, list(self.edits)
+        lane._constants, lane.edits = self._constants, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
-        lane.script, lane.span, lane._scripted, lane._base = self.script, self.span, self._scripted, base
+        lane.frames, lane._base = self.frames.fork(lane.history), base
         return lane
-
-    def play(self, script: Script, *, leads: bool) -> None:
-        self.script, self.leads, self.span = script, leads, range(script.series.count)
 
     def during(self, span: range) -> Lane:
         """To read and to fork, as if it had run only these frames."""
         lane = copy.copy(self)
-        lane.span, lane._inputs = span, dict(self.fed.get(span[0], self._inputs))
-        lane.outputs = self.ends.get(span[-1], {})
+        lane.frames, lane.outputs = self.frames.during(span), self.frames.ends.get(span[-1], {})
         return lane
 
     def evaluate(self, graph: Graph, arguments: Mapping[str, Slot], observe: Observer) -> dict[str, Value]:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
         if len(graph.nodes) > _FEW or any(node.bodies or node.is_random for node in graph.nodes):
             lane = self.fork((), self)
-            lane._graph, lane._inputs, lane.span = graph, dict(arguments), range(1)
+            lane._graph, lane.frames.first, lane.frames.span = graph, arguments, range(1)
             return lane.results(observe)
         slots: dict[str, Slot | None] = {"": None, **arguments}
         for name, array in graph.weights.items():
@@ -303,10 +289,10 @@ class Lane:
         return resolve(self._bindings.get(name, ()), done, stack)
 
     def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call:
-        lasts = len(self.span) > 1 and node.static and all(map(self._lasts, filter(None, inputs))) and not stack
-        key = (node,) if node.is_constant or lasts else (node, stack, self.frame)
+        lasts = node.static and not stack and self.frames.lasts(inputs)
+        key = (node,) if node.is_constant or lasts else (node, stack, self.frames.current)
         call = self._calls.get(key)
-        if call is None or (call.inputs != inputs and call not in self._lasting):
+        if call is None or (call.inputs != inputs and call not in self.frames.lasting):
             owner, ran = self._repairs.get(node, self), node
             if way := owner.ways.get(node):
                 owner, ran = way.owner or owner, way.node
@@ -320,14 +306,9 @@ class Lane:
             )
             if way and way.wide:
                 self._wide.add(call)
-        if lasts and call not in self._lasting:
-            self._lasting[call] = self.frame
-            for slot in filter(None, call.outputs):
-                self.history.retain(slot)
+        if lasts:
+            self.frames.keep(call)
         return call
-
-    def _lasts(self, slot: Slot) -> bool:
-        return slot.constant is not None or slot.call in self._lasting
 
     def _borrowed(
         self, key: tuple[Any, ...], backend: Backend | Altered, inputs: tuple[Slot | None, ...]
@@ -373,8 +354,9 @@ class Lane:
             return slot
         graph = stack[-1].node.bodies[stack[-1].body] if stack else self._graph
         # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
-        later = name in graph.producers or (self.frame > self.span[0] and not stack)
-        self._bindings.setdefault(name, []).append(Binding(self.done + later, stack, slot, self.frame))
+        frame = self.frames.current
+        later = name in graph.producers or (frame > self.frames.span[0] and not stack)
+        self._bindings.setdefault(name, []).append(Binding(self.done + later, stack, slot, frame))
         return slot
 
     def original(self, slot: Slot) -> Array | None:
@@ -416,40 +398,9 @@ class Lane:
         place = ran.attributes.get("seed", self.feeds.seed), rank, [*[self.frame] * bool(self.frame), *turns]
         return replace(ran, attributes={**ran.attributes, "seed": zlib.crc32(repr(place).encode())})
 
-    def _frames(self) -> Walk[dict[str, Slot]]:
-        inputs, held = self._inputs, dict[str, Slot]()
-        try:
-            for frame in self.span:
-                self.frame = frame
-                self.fed[frame] = inputs = self._following(held) if held else inputs
-                slots = yield from walk(self, self._graph, (), inputs, {})
-                self._release(held)
-                self.ends[frame] = held = {x.name: slot for x, slot in zip(self._graph.outputs, slots, strict=True)}
-            outputs, held = held, {}
-            return outputs
-        finally:
-            self._release(held)
-            for slot in (slot for call in self._lasting for slot in call.outputs if slot):
-                self.history.release(slot)
-            self._lasting.clear()
-
-    def _following(self, outputs: Mapping[str, Slot]) -> dict[str, Slot]:
-        """The inputs of the frame that begins, after one that gave these."""
-        assert self.script
-        series, inputs = self.script.series, dict(self.fed[self.frame - 1])
-        if self.leads:
-            logits = to_host(self.history.value(outputs[series.decoder.logits])) if series.decoder else None
-            self.script.write(self.frame, logits)
-        for name, value in self.script[self.frame].items():
-            if (name, id(value)) not in self._scripted:
-                self._scripted[name, id(value)] = value, self._input(name, value)
-            if name not in series.carry.values():
-                inputs[name] = self._scripted[name, id(value)][1]
-        return inputs | {name: outputs[output] for output, name in series.carried(self.frame).items()}
-
-    def _release(self, slots: Mapping[str, Slot]) -> None:
-        for slot in slots.values():
-            self.history.release(slot)
+    def _once(self, inputs: Slots) -> Walk[Slots]:
+        slots = yield from walk(self, self._graph, (), inputs, {})
+        return {output.name: slot for output, slot in zip(self._graph.outputs, slots, strict=True)}
 
     def _resume(self) -> None:
         assert self._walk

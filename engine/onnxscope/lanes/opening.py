@@ -64,7 +64,7 @@ def open_lanes(
     if feeds.series:
         script = Script(feeds.series, [feeds.values])
         for lane in lanes:
-            lane.play(script, leads=lane is lanes[0])
+            lane.frames.play(script, leads=lane is lanes[0])
     return lanes
 
 

@@ -16,11 +16,11 @@ from onnxscope.tensors import Array, Value, to_host
 
 def scores(lane: Lane, logits: Value) -> Array | None:
     """Of the next token of the first sequence."""
-    assert lane.script and lane.script.series.decoder
-    decoder = lane.script.series.decoder
+    assert lane.frames.script and lane.frames.script.series.decoder
+    decoder = lane.frames.script.series.decoder
     if not (isinstance(logits := to_host(logits), np.ndarray) and logits.size and logits.ndim):
         return None
-    return np.asarray(decoder.scores(logits, np.asarray(lane.script[0][decoder.ids.name]))[0])
+    return np.asarray(decoder.scores(logits, np.asarray(lane.frames.script[0][decoder.ids.name]))[0])
 
 
 def log_softmax(row: Array) -> Array:
@@ -48,18 +48,18 @@ def spelled(feeds: Feeds, ids: Iterable[int]) -> str:
 
 def chosen(lane: Lane) -> list[int]:
     """The token of each frame that a lane which writes its own script has ended."""
-    assert lane.script and lane.script.series.decoder
-    decoder = lane.script.series.decoder
-    fed = (np.asarray(lane.script[frame][decoder.ids.name]) for frame in list(lane.fed)[1:])
+    assert lane.frames.script and lane.frames.script.series.decoder
+    decoder = lane.frames.script.series.decoder
+    fed = (np.asarray(lane.frames.script[frame][decoder.ids.name]) for frame in list(lane.frames.fed)[1:])
     last = scores(lane, lane.history.value(lane.outputs.get(decoder.logits)))
     return [int(ids.reshape(-1, ids.shape[-1])[0, -1]) for ids in fed] + ([] if last is None else [int(last.argmax())])
 
 
 def left_alone(lane: Lane, first: int, progress: Callable[[str], None]) -> list[int]:
     """The tokens that it writes from that frame on when it is fed its own, as far as it gets."""
-    assert lane.script
-    free = lane.during(lane.span[first:]).fork((), lane)
-    free.script, free.leads = lane.script.until(first), True
+    assert lane.frames.script
+    free = lane.during(lane.frames.span[first:]).fork((), lane)
+    free.frames.script, free.frames.leads = lane.frames.script.until(first), True
     try:
         with suppress(NodeError):
             free.run(observe=lambda *_: progress("Letting lane B write by itself"))

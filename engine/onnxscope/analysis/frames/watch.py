@@ -77,7 +77,9 @@ class Watch:
         held = self._held[number] = []
         for _ in keeping(stepper, self._steps(number), held):
             self._progress(doing)
-        sides = (side.get(number, {}) for lane in stepper.lanes.values() for side in (lane.fed, lane.ends))
+        sides = (
+            side.get(number, {}) for lane in stepper.lanes.values() for side in (lane.frames.fed, lane.frames.ends)
+        )
         ends = {slot for side in sides for slot in side.values()}
         with closing(stepper.history.sweep(ends)) as sweep:
             for slot in sweep:
@@ -87,14 +89,13 @@ class Watch:
                     held.append(slot)
 
     def _steps(self, number: int) -> Iterator[StepRecord]:
-        for record in self._stepper.finish() if number not in self._stepper.lanes["a"].ends else ():
+        for record in self._stepper.finish() if number not in self._stepper.lanes["a"].frames.ends else ():
             yield record
-            if number in self._stepper.lanes["a"].ends:
+            if number in self._stepper.lanes["a"].frames.ends:
                 return
 
     def _release(self, number: int) -> None:
-        for slot in self._held.pop(number):
-            self._stepper.history.release(slot)
+        self._stepper.history.release_all(self._held.pop(number))
 
     def _judge(self, number: int) -> Frame:
         view = self._stepper.during(range(number, number + 1))
@@ -116,8 +117,8 @@ class Watch:
 
     def _whole(self, name: LaneName, lane: Lane, number: int) -> Mapping[str, Value] | None:
         """Empty if the run fails. None where it says nothing: the runtime declines, or draws its own numbers."""
-        assert lane.deployment and lane.script
-        values = {**lane.script[number], **self._states[name]}
+        assert lane.deployment and lane.frames.script
+        values = {**lane.frames.script[number], **self._states[name]}
         if first_bad(self.frames) is None:
             self._fed[name] = values
         self._progress(f"Running the whole model in frame {number}")

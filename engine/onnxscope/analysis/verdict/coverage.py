@@ -89,8 +89,8 @@ def _always_empty(stepper: Stepper, slot: Slot) -> bool:
 def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
     outputs = stepper.lanes["a"].outputs
     names, when = [name for name, why in blank.items() if why == "NaN"], ""
-    for number in stepper.lanes["a"].span[:-1]:
-        ends = stepper.lanes["a"].ends[number].items()
+    for number in stepper.lanes["a"].frames.span[:-1]:
+        ends = stepper.lanes["a"].frames.ends[number].items()
         # What is no tensor would have to be computed again.
         if found := [
             n for n, s in ends if stepper.measurer.summary(s).shape is not None and _blank(stepper, s) == "NaN"
@@ -104,7 +104,7 @@ def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
         yield f"Output {text.some(names)} is NaN or inf in both lanes{when}. {where} {advice}"
     # Beside other outputs, one that is empty whatever the data, such as an unused cache, leaves nothing unchecked.
     names = [name for name, why in blank.items() if why == "empty"]
-    if (series := stepper.feeds.series) and (frame := stepper.lanes["a"].span[-1]):
+    if (series := stepper.feeds.series) and (frame := stepper.lanes["a"].frames.span[-1]):
         names = [name for name in names if name not in series.carry or name in series.carried(frame + 1)]
     if len(names) < len(outputs):
         names = [name for name in names if not _always_empty(stepper, outputs[name])]

@@ -23,7 +23,7 @@ class Judge:
     def __init__(self, lane: Lane, precisions: Mapping[str, Precision], tolerance: float | None = None) -> None:
         """`lane` has run to its end. `tolerance` takes the place of every output's own."""
         self._lane, self.precisions = lane, precisions
-        self.scales = Scales(lane.history, set(lane.fed.get(lane.span[-1], {}).values()))
+        self.scales = Scales(lane.history, set(lane.frames.fed.get(lane.frames.span[-1], {}).values()))
         self.expected = {name: to_host(value) for name, value in lane.output_values().items()}
         self.tolerances = {
             name: precisions[name].tolerance if tolerance is None else tolerance for name in lane.outputs
@@ -114,7 +114,7 @@ def _norm(values: Array) -> float:
 def precisions(stepper: Stepper, lanes: Precision | None = None) -> dict[str, Precision]:
     """For each output, the lowest among the nodes that feed it. `lanes` takes the place of the lanes' own."""
     found, series = _precisions(stepper, lanes, {}), stepper.feeds.series
-    for _ in range(stepper.lanes["a"].span[-1]):  # A state brings in the precision of what made it.
+    for _ in range(stepper.lanes["a"].frames.span[-1]):  # A state brings in the precision of what made it.
         assert series
         before = found
         found = _precisions(stepper, lanes, {name: found[out] for out, name in series.carry.items() if out in found})

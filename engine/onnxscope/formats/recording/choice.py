@@ -118,7 +118,7 @@ def _names(stepper: Stepper) -> Iterator[tuple[str, Stack, int, int, bool, list[
         stack, lanes = record.stack, list(record.lanes)
         if record.frame > frame:
             frame, entered, listed = record.frame, {}, {()}
-            before, now = (stepper.lanes["a"].fed[each] for each in (frame - 1, frame))
+            before, now = (stepper.lanes["a"].frames.fed[each] for each in (frame - 1, frame))
             for name in (name for name, slot in now.items() if slot is not before[name]):
                 yield name, (), record.index + 1, record.index, False, list(stepper.lanes)
         for depth in range(len(stack)):
