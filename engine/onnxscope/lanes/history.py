@@ -131,6 +131,15 @@ class History:
         for slot in filter(None, slots):
             self.release(slot)
 
+    def forget(self, call: Call) -> None:
+        """Drops the results of a call that an edit has outdated, so that those of the new one can have their memory."""
+        for slot in filter(None, call.outputs):
+            if call.deterministic and not slot.uses and slot in self._kept:
+                if slot in self._recent:
+                    del self._recent[slot]
+                    self._recent_bytes -= self._kept[slot]
+                self._drop(slot)
+
     def clear(self) -> None:
         if self._spill:
             self._spill.close()

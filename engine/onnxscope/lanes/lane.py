@@ -293,6 +293,8 @@ class Lane:
         key = (node,) if node.is_constant or lasts else (node, stack, self.frames.current)
         call = self._calls.get(key)
         if call is None or (call.inputs != inputs and call not in self.frames.lasting):
+            if call:
+                self.history.forget(call)
             owner, ran = self._repairs.get(node, self), node
             if way := owner.ways.get(node):
                 owner, ran = way.owner or owner, way.node

@@ -42,7 +42,7 @@ void kernel(int thread) {
         }
     }
 
-    cursor = thread * ROW;
+    cursor = thread;
     put(nonfinite), put(unequal), put(nonfinite_at), put(worst_at);
     put(half_gap), put(a_scale), put(b_scale), put(aa), put(bb), put(ab), put(dd);
     put(mask_scale), put(mask_aa), put(mask_dd);

@@ -1,9 +1,10 @@
-// Shared by the measures: an invocation takes `share` quads of elements and writes one row of results.
+// Shared by the measures: an invocation takes `share` quads of elements and writes one column of results.
 
 uniform int size;
 uniform int share;
 uniform int start;
 uniform int step;
+uniform int columns;
 
 const int NOWHERE = 0x7fffffff;
 
@@ -18,5 +19,9 @@ float scale_for(float largest) {
 
 int cursor;
 
-void put(int value) { rows[cursor++] = value; }
-void put(float value) { rows[cursor++] = floatBitsToInt(value); }
+void put(int value) {
+    table[cursor] = value;
+    cursor += columns;
+}
+
+void put(float value) { put(floatBitsToInt(value)); }

@@ -37,7 +37,7 @@ void kernel(int thread) {
     }
     float mean = total / float(max(finite, 1));
 
-    cursor = thread * ROW;
+    cursor = thread;
     put(finite), put(nans), put(positive_infs), put(negative_infs), put(zeros);
     put(minimum_at), put(maximum_at), put(nonfinite_at);
     put(minimum), put(maximum), put(scale), put(origin + mean), put(squares - total * mean);

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class Memory:
     """What a tensor shares with its aliases. The buffer returns to the pool when the last reference ends."""
 
-    __slots__ = ("buffer", "constant", "derived", "device", "fixed", "host", "nbytes", "sealed")
+    __slots__ = ("buffer", "constant", "derived", "device", "fixed", "host", "nbytes", "sealed", "statistics")
 
     def __init__(self, device: Device, nbytes: int, host: Array | None = None, constant: bool = False) -> None:
         self.buffer: Buffer | None = None
@@ -37,6 +37,7 @@ class Memory:
         """Rearrangements of a constant, made once."""
         self.sealed = host is not None
         """Its values are final. Until then, the node that is making it may write to it."""
+        self.statistics: Statistics | None = None
 
     def __del__(self) -> None:
         if self.buffer is not None:

@@ -1,6 +1,6 @@
 """Between a tensor as model B stores it and the same tensor in model A's type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
@@ -36,6 +36,15 @@ class Codec:
                 array = (array.astype(np.float64) - self._along(self.zero, array)) * self._along(self.scale, array)
             shown = np.asarray(array, self.shown)
         return shown if is_float(self.shown) or np.array_equal(shown, array) else array  # No integer may wrap.
+
+    def sample(self, array: Array, at: Array) -> Array:
+        """The elements at these flat positions, decoded."""
+        if self.scale is None:
+            return np.asarray(self.decode(array.flat[at]))
+        scale, zero = (
+            np.broadcast_to(self._along(each, array), array.shape).flat[at] for each in (self.scale, self.zero)
+        )
+        return np.asarray(replace(self, scale=scale, zero=zero, axis=0).decode(array.flat[at]))
 
     def encode(self, value: Value) -> Value:
         if self.stored == self.shown:

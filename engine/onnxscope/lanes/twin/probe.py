@@ -1,8 +1,9 @@
 """One run of a model that keeps only a small sample of each tensor, enough to recognise it in another model."""
 
+import math
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -33,9 +34,12 @@ class Fingerprint:
         """0 for the same values, and about 1.4 for unrelated ones."""
         if self.shape != other.shape or self.sample.shape != other.sample.shape:
             return np.inf
-        size = max(float(self.sample @ self.sample), float(other.sample @ other.sample))
-        gap = self.sample - other.sample
-        return float(np.sqrt(gap @ gap / size)) if size else 0.0
+        size, gap = max(self._size, other._size), self.sample - other.sample
+        return math.sqrt(gap.dot(gap) / size) if size else 0.0
+
+    @cached_property
+    def _size(self) -> float:
+        return float(self.sample.dot(self.sample))
 
     @property
     def distinctive(self) -> bool:
@@ -55,7 +59,8 @@ def probe(model: Model, feeds: Feeds, followed: Trips | None = None) -> tuple[di
         sample = np.zeros(0)
         if is_numeric(value.dtype):
             codec = None if is_float(value.dtype) else codec_for(model.graph, name, value.dtype, _FLOAT)
-            sample = np.asarray(codec.decode(value) if codec else value).flat[_positions(value.size)].astype(np.float64)
+            at = _positions(value.size)
+            sample = (codec.sample(value, at) if codec else value.flat[at]).astype(np.float64)
             sample[~((sample > MASK_LEVEL) & (sample < 1e100))] = 0
         fingerprints[name] = Fingerprint(value.shape, value.dtype, sample)
 
