@@ -7,6 +7,7 @@ import pytest
 
 from onnxscope.lanes.spec import LaneSpec
 from onnxscope_app.gui import opengl
+from onnxscope_app.gui.session.requests import Read
 from onnxscope_app.gui.session.worker import Worker
 from onnxscope_app.gui.widgets import apply_theme
 from onnxscope_resources.theme import DARK
@@ -46,10 +47,17 @@ def worker(qapp):
 
 @pytest.fixture
 def run(worker, monkeypatch):
-    """A made-up run. What the views ask about it is in `asked`, unanswered."""
+    """A made-up run. What the views ask about its steps is in `asked`, unanswered."""
     run = Staged(worker)
-    run.asked = []
-    monkeypatch.setattr(worker, "ask", lambda request, done: run.asked.append((request, done)))
+    run.asked, ask = [], worker.ask
+
+    def hold_reads(request, done):
+        if isinstance(request, Read):
+            run.asked.append((request, done))
+        else:
+            ask(request, done)
+
+    monkeypatch.setattr(worker, "ask", hold_reads)
     return run
 
 

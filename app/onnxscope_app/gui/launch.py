@@ -67,14 +67,14 @@ def _settings(*, private: bool) -> Iterator[Settings]:
 
 @contextmanager
 def opened(job: Job, settings: Settings) -> Iterator[Window]:
-    """The worker reads the model while the window is being made."""
+    """The window is made before the model is read. At once, the two would take longer, as they fight for the GIL."""
     text.CONTROLS.update(CONTROLS)
     session = Session(job)
     try:
         Collector(session)
-        session.open(settings.with_inputs(job))
         window = Window(session, settings)
         window.show()
+        session.open(settings.with_inputs(job))
         yield window
         if window.isVisible():
             window.close()

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyqtgraph as pg
@@ -62,7 +62,7 @@ class FramesPanel(QWidget):
         self._run, self._selection = run, selection
         self._model: Model | None = None
         self._layers: Layers | None = None
-        self.chart, self.measure, self.key = _FrameChart(), QComboBox(), Legend(wrap=False)
+        self.measure, self.key = QComboBox(), Legend(wrap=False)
         self.slider, self.caption = QSlider(Qt.Orientation.Horizontal), ElidedLabel()
         self.message = Label("The model runs once. Choose a number of frames under File › Inputs.", "muted")
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -72,17 +72,23 @@ class FramesPanel(QWidget):
         self._body, line = QWidget(), row(self.slider, self.caption, self.key, self.measure)
         for widget in (self.slider, self.caption):
             line.setStretchFactor(widget, 1)
-        layout = QVBoxLayout(self._body)
+        self._column = layout = QVBoxLayout(self._body)
         layout.setContentsMargins(8, 0, 10, 0)
         layout.setSpacing(2)
         layout.addLayout(line)
-        layout.addWidget(self.chart, 1)
         self.setLayout(row(self._body, self.message))
         self.setFocusProxy(self.slider)
         self.slider.actionTriggered.connect(lambda: self._go(self.slider.sliderPosition()))
-        self.chart.clicked.connect(self._go)
         for signal in (run.loaded, run.started, run.moved, run.concluded, selection.changed, self.measure.activated):
             signal.connect(self.refresh)
+
+    @cached_property
+    def chart(self) -> "_FrameChart":
+        """Made for the first series, as most models run once."""
+        chart = _FrameChart()
+        chart.clicked.connect(self._go)
+        self._column.addWidget(chart, 1)
+        return chart
 
     def showEvent(self, event: QShowEvent) -> None:
         self.refresh()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QTimer, Signal
 
 from onnxscope.debugger import Run
 from onnxscope.lanes.spec import CPU, LaneSpec
@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 _INFERRED_NODES = 10_000
 """Shape inference holds the GIL, and would freeze the window on more. Larger models get their shapes as they run."""
+_INFERENCE_LAG_MS = 150
+"""For the same reason it begins only once the graph and the first tensor have had time to be drawn."""
 
 
 class Session(Mirror):
@@ -46,8 +48,14 @@ class Session(Mirror):
         self.progress = ""
         self.problem = ""
         """Why the model cannot run at all."""
+        self._inference = QTimer(self, singleShot=True, interval=_INFERENCE_LAG_MS)
+        self._inference.timeout.connect(self._ask_for_shapes)
         self.worker.sent.connect(self._receive)
         self.worker.ended.connect(self._end)
+
+    @property
+    def busy(self) -> bool:
+        return self.worker.busy or self._inference.isActive()
 
     @property
     def commands(self) -> list[Command[Any]]:
@@ -133,7 +141,7 @@ class Session(Mirror):
         def fail(error: Exception) -> None:
             if isinstance(command, Start):
                 self.problem = describe(error)
-                self._ask_for_shapes()
+                self._inference.start()
             self.changed.emit()
             (refused or partial(self.failed.emit, command.failure))(error)
 
@@ -147,6 +155,7 @@ class Session(Mirror):
 
     def _open(self, job: Job, model: Model | None) -> None:
         self.job = job
+        self._inference.stop()
         self.worker.forget(Infer)
         self._show(model)
         self.restart(then=Resume() if self.recorded else None)
@@ -154,7 +163,7 @@ class Session(Mirror):
     def _start(self, then: Move | Resume | None, setup: Setup | None) -> None:
         self.problem = ""
         self._set_up(setup)
-        self._ask_for_shapes()
+        self._inference.start()
         if setup and isinstance(then, Move):
             self.move(then)
         elif setup and isinstance(then, Resume):

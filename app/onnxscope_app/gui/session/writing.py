@@ -1,11 +1,13 @@
 """The requests that write for others. Each answers with what to tell the user, and imports its writer when needed."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from onnxscope import text
 from onnxscope.analysis.extract import Case, extract
-from onnxscope.analysis.repair.quant.result import Point, QuantFix
 from onnxscope.analysis.report import Report
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.schema import View
@@ -13,6 +15,9 @@ from onnxscope.inputs import Feeds
 from onnxscope.model import Node
 from onnxscope_app.gui.session.requests import Engine, RunCommand
 from onnxscope_app.job import Job
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.repair.quant.result import Point, QuantFix
 
 _NAMED = 8
 
@@ -108,7 +113,7 @@ class WriteFix(RunCommand[str]):
 
 
 @dataclass(frozen=True)
-class FindRepair(RunCommand[QuantFix]):
+class FindRepair(RunCommand["QuantFix"]):
     caption, failure = "Mending the quantised model", "Cannot mend the model"
     job: Job
     tolerance: float | None

@@ -1,13 +1,15 @@
 """Asks where to write a fix, a reproducer, a recording, a report or a trace, and says how it went."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMessageBox, QWidget
 
-from onnxscope.analysis.repair.quant.result import Point, QuantFix
 from onnxscope.debugger import Run
 from onnxscope.errors import InputError
 from onnxscope.formats.recording.container import SUFFIX
@@ -22,7 +24,9 @@ from onnxscope_app.gui.session.commands import RunOn
 from onnxscope_app.gui.session.requests import Command
 from onnxscope_app.gui.session.session import Session
 from onnxscope_app.gui.session.writing import WriteFix, WriteHtml, WriteRecording, WriteRepair, WriteTrace, WriteTried
-from onnxscope_app.gui.shell.repair import RepairDialog
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.repair.quant.result import Point, QuantFix
 
 
 class Exports:
@@ -38,6 +42,8 @@ class Exports:
         self._ask("Write the tried nodes as a model", "ONNX models", "-tried.onnx", WriteTried)
 
     def repair(self) -> None:
+        from onnxscope_app.gui.shell.repair import RepairDialog
+
         def write(fix: QuantFix, point: Point) -> None:
             def command(path: Path) -> WriteRepair:
                 dialog.accept()

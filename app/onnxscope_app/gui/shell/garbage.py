@@ -3,6 +3,8 @@
 A full collection holds the GIL while it walks every object: a third of a second with 50,000 nodes and their records.
 Those live as long as their run, so they are put out of its reach as they come, and are collected when the run ends.
 That is the only full collection: reading and laying out a large model would set off several.
+A high threshold, which is all that the command line needs, is not enough: with that alone the longest stall while
+a model opens was 160 to 250 ms, in place of about 70.
 """
 
 import gc

@@ -128,7 +128,7 @@ class Window(QMainWindow):
     @property
     def busy(self) -> bool:
         """Something is still to be computed, laid out or fetched."""
-        parts = self.session.worker, self.graph, self.timeline, self.nodes, self.tensor
+        parts = self.session, self.graph, self.timeline, self.nodes, self.tensor, self.inspector
         return any(part.busy for part in parts) or any(picker.looking.busy for picker in self.toolbar.lanes)
 
     @property

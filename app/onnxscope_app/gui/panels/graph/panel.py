@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from PySide6.QtWidgets import QMenu, QVBoxLayout, QWidget
 from onnxscope import text
 from onnxscope.debugger import overrides
 from onnxscope.lanes.overrides import Override
-from onnxscope.model import Node
+from onnxscope.model import Model, Node
 from onnxscope.model.origins import path as path_of
 from onnxscope_app.gui.background import Background
 from onnxscope_app.gui.panels.graph import folding
@@ -32,6 +32,7 @@ from onnxscope_app.gui.panels.graph.search import Index
 from onnxscope_app.gui.panels.graph.stretch import StretchDialog
 from onnxscope_app.gui.panels.graph.thumbnails import ReadThumbnails, Thumbnails
 from onnxscope_app.gui.session.mirror import Mirror
+from onnxscope_app.gui.session.requests import Engine, Query
 from onnxscope_app.gui.widgets import Legend, caption, copy, row
 from onnxscope_resources.theme import Theme
 
@@ -39,6 +40,17 @@ TRIALS = {"in fp32": overrides.in_fp32, "as in lane A": overrides.as_in_a}
 _SETTLE_MS = 60
 _RACING_STEPS, _RACING_MS = 12, 300
 """Behind a cursor that jumps this far at a time, thumbnails would slow the run and be out of view when they came."""
+
+
+@dataclass(frozen=True)
+class _LayOut(Query[PlacedGraph]):
+    """A new model's layout goes ahead of the lanes' start. Side by side, the two would starve the window of the GIL."""
+
+    model: Model
+    folding: Folding
+
+    def perform(self, engine: Engine) -> PlacedGraph:
+        return compose(self.model, self.folding)
 
 
 class GraphPanel(QWidget):
@@ -94,7 +106,11 @@ class GraphPanel(QWidget):
 
     @property
     def busy(self) -> bool:
-        return self._layout.busy or self._settled.isActive() or self._exports.busy
+        return self._laying_out or self._settled.isActive() or self._exports.busy
+
+    @property
+    def _laying_out(self) -> bool:
+        return self._layout.busy or bool(self._run.worker.waiting(_LayOut))
 
     def commands(self) -> list[QAction]:
         return self._controls.actions()
@@ -110,14 +126,15 @@ class GraphPanel(QWidget):
         self._scene: PlacedGraph | None = None
         self._index: Index | None = None
         self._selection: Node | None = None
-        self._anchor: Node | None = None
         self._breakpoints: frozenset[int] = frozenset()
         self._thumbnails = Thumbnails()
         self._to_export: list[Path] = []
         self.canvas.picture = None
         self.canvas.message = f"Laying out {text.count(len(model.graph.nodes), 'node')}…" if model else ""
         self._controls.enable(model is not None)
-        self._fold(folding.initial(model) if model else Folding())
+        self._want(folding.initial(model) if model else Folding())
+        if model:
+            self._run.worker.ask(_LayOut(model, self._folding), self._adopt_layout)
 
     def set_breakpoints(self, nodes: Iterable[int]) -> None:
         self._breakpoints = frozenset(nodes)
@@ -151,7 +168,7 @@ class GraphPanel(QWidget):
         self._start_exports()
 
     def _start_exports(self) -> None:
-        while self._to_export and self.canvas.picture and not self._layout.busy:
+        while self._to_export and self.canvas.picture and not self._laying_out:
             self._exports.start(partial(export, self.canvas.picture, self._to_export.pop(0)), self._exported)
             self.setCursor(Qt.CursorShape.BusyCursor)
 
@@ -163,20 +180,24 @@ class GraphPanel(QWidget):
     # Drawing
 
     def _fold(self, wanted: Folding, anchor: Node | None = None) -> None:
-        """Lays the model out anew, off the GUI thread. `anchor` keeps its place on the screen."""
+        """Lays the model out anew, without waiting for a running node. `anchor` keeps its place on the screen."""
+        self._want(wanted, anchor)
+        if self._model:
+            self._layout.start(partial(compose, self._model, wanted), lambda done: self._adopt_layout(done.result()))
+
+    def _want(self, wanted: Folding, anchor: Node | None = None) -> None:
         self._folding, self._anchor = wanted, anchor
         self._layout.forget()
+        self._run.worker.forget(_LayOut)
         self._controls.hide_static.setChecked(wanted.hide_static)
-        if self._model:
-            self._layout.start(partial(compose, self._model, wanted), self._adopt_layout)
 
-    def _adopt_layout(self, layout: Future[PlacedGraph]) -> None:
+    def _adopt_layout(self, scene: PlacedGraph) -> None:
         old, canvas = self._scene, self.canvas
         left, top, right, bottom = canvas.area
         middle = old.nearest((left + right) / 2, (top + bottom) / 2) if old else None
         anchor = self._anchor or (old.boxes[middle].nodes[0] if old and middle is not None else None)
         place = canvas.rect_of(old.home[anchor.id]).center() if old and anchor else None
-        self._scene = scene = layout.result()
+        self._scene = scene
         self._redraw()
         if anchor:
             x, y = scene.centres(scene.home[anchor.id])

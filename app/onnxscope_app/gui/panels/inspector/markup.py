@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextOption
 from PySide6.QtWidgets import QTextBrowser
 
@@ -27,9 +28,13 @@ class Page(QTextBrowser):
     def write(self, markup: str) -> None:
         """Keeps the place that the user has scrolled to, so that one row can be watched while stepping."""
         if markup != self._markup:
-            self._markup, scrolled = markup, self.verticalScrollBar().value()
+            bar, policy = self.verticalScrollBar(), Qt.ScrollBarPolicy
+            self._markup, scrolled = markup, bar.value()
+            if bar.maximum():  # The bar would go with the old text and come back with the new, each time for a layout.
+                self.setVerticalScrollBarPolicy(policy.ScrollBarAlwaysOn)
             self.setHtml(markup)
-            self.verticalScrollBar().setValue(scrolled)
+            self.setVerticalScrollBarPolicy(policy.ScrollBarAsNeeded)
+            bar.setValue(scrolled)
 
 
 def ruled(sections: Iterable[str], theme: Theme) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QAction, QTextDocument
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
@@ -56,6 +56,9 @@ class Inspector(QWidget):
         self.tabs.chosen.connect(self.draw)
         self.tabs.chosen.connect(self._explain)
         run.recomputed.connect(self._explain)
+        # One step sends several of these signals, and is described once.
+        self._due = QTimer(self, singleShot=True, interval=0)
+        self._due.timeout.connect(self._refresh)
         for signal in (
             selection.changed,
             run.started,
@@ -64,13 +67,17 @@ class Inspector(QWidget):
             run.recomputed,
             run.concluded,
         ):
-            signal.connect(self._refresh)
+            signal.connect(self._outdate)
+
+    @property
+    def busy(self) -> bool:
+        return self._due.isActive()
 
     def show_tensor(self, name: str) -> None:
         """The statistics follow the tensor that is on show."""
         if name != self._tensor:
             self._tensor = name
-            self._refresh()
+            self._outdate()
 
     def commands(self) -> list[QAction]:
         return [self.shader.run_action, self.shader.revert_action]
@@ -106,11 +113,14 @@ class Inspector(QWidget):
         elif page is self.details:
             self.details.write(overview(model, current_theme()) if model else "")
 
+    def _outdate(self) -> None:
+        self._run.worker.forget(ReadSummaries, Explain)
+        self._reading, self._finding = Reading(), None
+        self._due.start()
+
     def _refresh(self) -> None:
         """Shows at once what the record holds, and asks the worker for the rest."""
         node, record, run = self._selection.node, self._selection.record, self._run
-        run.worker.forget(ReadSummaries, Explain)
-        self._reading, self._finding = Reading(), None
         if node and run.setup:
             name = self._tensor if self._tensor in (*node.reads, *node.outputs) else next(iter(node.outputs), "")
             if record and name and name in node.outputs:

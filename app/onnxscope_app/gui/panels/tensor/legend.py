@@ -28,9 +28,9 @@ class ColourBar(Chart):
     def present(self, paint: Paint, look: Look) -> None:
         self.set_theme(look.theme)
         if paint != self.paint:
+            if not self.paint or paint.map != self.paint.map:
+                self._shades.setImage(to_rgb(paint.palette[:, None]), levels=(0, 255), rect=QRectF(0, 0, 1, 1))
             self.paint = paint
-            colours = to_rgb(paint.palette[:, None])
-            self._shades.setImage(colours, levels=(0, 255), rect=QRectF(0, 0, 1, 1))
             self._axis.relabel(along(paint.scale))
             self.invalidate()
 

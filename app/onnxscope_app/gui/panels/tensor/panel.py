@@ -1,8 +1,9 @@
 """The middle of the window: the selected node's tensors."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PySide6.QtCore import QEvent, Qt, Signal
@@ -38,6 +39,8 @@ from onnxscope_app.gui.session.worker import describe
 from onnxscope_app.gui.widgets import Chip, ElidedLabel, Label, row
 from onnxscope_resources.theme import Theme
 
+Page = TypeVar("Page", bound=QWidget)
+
 _TINY = 350
 """Under this height there is room only for the heatmaps."""
 _CRAMPED = 540
@@ -46,6 +49,8 @@ _ROOMY = 720
 """From this height there is room for a second row of channels and a taller histogram."""
 _FEW = 16
 """So few elements need no histogram."""
+_PAGES = "line", "table", "tokens", "sound"
+"""The modes that have a page of that name. The others are drawn by the heatmaps."""
 
 
 class TensorPanel(QWidget):
@@ -67,8 +72,7 @@ class TensorPanel(QWidget):
         self.heading = ElidedLabel(tone="muted", mode=Qt.TextElideMode.ElideLeft)
         self.message = Label(tone="muted", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.heatmaps, self.line, self.table = Heatmaps(worker), LinePlot(worker), Table(worker)
-        self.tokens, self.sound = TopTokens(worker), SoundView(worker)
+        self.heatmaps = Heatmaps(worker)
         self.bars, self.readout = ColourBars(), Readout(worker)
         self.mosaic, self.mosaic_title, self.histogram = mosaic.Mosaic(), ElidedLabel(tone="muted"), HistogramView()
         self.tensor_name = ""
@@ -81,6 +85,31 @@ class TensorPanel(QWidget):
         self._lay_out()
         self._listen()
         self._present()
+
+    # These pages are made when first shown, as most sessions show few of them.
+
+    @cached_property
+    def line(self) -> LinePlot:
+        line = self._add_page(LinePlot(self._run.worker))
+        line.pointed.connect(self._point)
+        line.clicked.connect(self._pick)
+        self.choices.fit_requested.connect(line.fit)
+        return line
+
+    @cached_property
+    def table(self) -> Table:
+        table = self._add_page(Table(self._run.worker))
+        table.picked.connect(self._pick)
+        table.opened.connect(self._request_edit)
+        return table
+
+    @cached_property
+    def tokens(self) -> TopTokens:
+        return self._add_page(TopTokens(self._run.worker))
+
+    @cached_property
+    def sound(self) -> SoundView:
+        return self._add_page(SoundView(self._run.worker))
 
     @property
     def busy(self) -> bool:
@@ -156,12 +185,13 @@ class TensorPanel(QWidget):
             self.heading, Chip(choices.pin), axes_chip, jump_chip, maps_chip, colour_chip, stretch=self.heading
         )
         self._pages = QStackedWidget()
-        for page in (self.heatmaps, self.message, self.line, self.table, self.tokens, self.sound):
+        for page in (self.message, self.heatmaps):
             self._pages.addWidget(page)
         self._strip = _strip(self.mosaic, self.mosaic.scroll_bar)
         self._channel_line = _strip(self.axes, self.mosaic_title, stretch=self.axes)
         self._body = QWidget()
         body, layout = QVBoxLayout(self._body), QVBoxLayout(self)
+        self._body_layout = body
         body.setContentsMargins(0, 0, 0, 0)
         body.setSpacing(5)
         for widget in (self._pages, self.bars, self.readout, self._channel_line, self._strip, self.histogram):
@@ -171,6 +201,10 @@ class TensorPanel(QWidget):
         for widget in (self._top, self._tools, self._body):
             layout.addWidget(widget, widget is self._body)
         self.setMinimumSize(380, 230)
+
+    def _add_page(self, page: Page) -> Page:
+        self._pages.addWidget(page)
+        return page
 
     def _listen(self) -> None:
         state = self.state
@@ -184,19 +218,15 @@ class TensorPanel(QWidget):
         self.mosaic.opened.connect(partial(self.choices.choose_mode, "side"))
         self.histogram.limited.connect(lambda limits: state.restyle(limits=limits))
         self.choices.jumped.connect(self._close_in)
-        for view in (self.heatmaps, self.line):
-            view.pointed.connect(self._point)
-            self.choices.fit_requested.connect(view.fit)
-        for signal in (self.heatmaps.clicked, self.line.clicked, self.table.picked):
-            signal.connect(self._pick)
-        for editable in (self.heatmaps, self.table):
-            editable.opened.connect(self._request_edit)
+        self.choices.fit_requested.connect(self.heatmaps.fit)
+        self.heatmaps.pointed.connect(self._point)
+        self.heatmaps.clicked.connect(self._pick)
+        self.heatmaps.opened.connect(self._request_edit)
 
     def _present(self) -> None:
         state, mode = self.state, self.choices.mode
         subject, scene, look, marked = state.subject, state.scene, state.look, state.marked_cell
-        pages: dict[str, QWidget] = {"line": self.line, "table": self.table, "tokens": self.tokens, "sound": self.sound}
-        page = pages.get(mode, self.heatmaps) if scene else self.message
+        page = getattr(self, mode if mode in _PAGES else "heatmaps") if scene else self.message
         large = mode == "channels"
         mapped = scene if page is self.heatmaps and not large else None
         numeric = scene if scene and scene.pictures else None
@@ -222,39 +252,42 @@ class TensorPanel(QWidget):
             state.slicing if scene else None, subject.items if subject else 0, state.item, mode in ("line", "sound")
         )
         self.heatmaps.present(mapped, look, mode, marked)
-        self.line.present(scene if page is self.line else None, look, marked)
-        self.table.present(scene if page is self.table else None, look, marked)
-        self.tokens.present(scene.subject if scene and page is self.tokens else None, look)
-        self.sound.present(scene if page is self.sound else None, look)
+        for view in {page, self._pages.currentWidget()} - {self.heatmaps, self.message}:
+            view.present(scene if view is page else None, look, marked)
         if mapped:
             self.bars.present(mapped, look, mode == "side")
         self.mosaic.present(state.channels, look, state.slicing.channel if state.slicing else 0, large)
         ranked = state.channels and state.channels.ranked
         self.mosaic_title.setText(f"of {channels:,}{', worst first' if ranked else ''}")
-        self.histogram.present(state.histogram, look, look.colouring(numeric, "a").scale if numeric else None)
+        if not state.histogram or state.histogram.subject is subject:  # The last tensor's stays as it is meanwhile.
+            self.histogram.present(state.histogram, look, look.colouring(numeric, "a").scale if numeric else None)
 
-        self._pages.setCurrentWidget(page)
+        # Each widget that appears would resize the GL layers, and each resize draws them.
+        self._body_layout.setEnabled(False)
         self._channel_line.setEnabled(not (mapped and mapped.across) or len(self.axes.sliders) > 1)
         shown: dict[QWidget, object] = {
             self._top: subject,
             self._tools: subject,
             self._pages: not large,
             self.bars: mapped,
-            self.readout: mapped or page is self.line,
+            self.readout: mapped or isinstance(page, LinePlot),
             self.mosaic_title: channels > 1,
             self._channel_line: any(not slider.isHidden() for slider in self.axes.sliders),
         }
         for widget, condition in shown.items():
             widget.setVisible(bool(condition))
         self._fit()
+        self._body_layout.setEnabled(True)
+        self._body_layout.activate()
+        self._pages.setCurrentWidget(page)
         self._point(self._pointer)
-        # Or a chip would take its new width after the frame, and the whole panel be composed again for that.
-        QApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
+        # Or a chip would appear or take its new width after the frame, and the whole panel be composed again for that.
+        for pending in (QEvent.Type.LayoutRequest, QEvent.Type.UpdateLater):
+            QApplication.sendPostedEvents(None, pending)
         if self._closing_in and not state.fetching:
             self._closing_in = False
-            for view in (self.heatmaps, self.line, self.table):
-                if view is page:
-                    view.close_in()
+            if isinstance(page, Heatmaps | LinePlot | Table):
+                page.close_in()
         if (name := subject.name if subject else "") != self.tensor_name:
             self.tensor_name = name
             self.tensor_changed.emit(name)

@@ -91,6 +91,7 @@ class Channels:
 
 @dataclass(frozen=True)
 class Histogram:
+    subject: Subject
     scale: Scale
     counts: dict[LaneName, Array]
 
@@ -218,7 +219,7 @@ class ReadHistogram(Read[Histogram]):
         for lane, side in self.subject.sides.items():
             flat = Slicing((side.tensor.size,), (0,), columns=0)
             counts[lane] = planes_of(side.tensor, flat).histogram(scale, BINS)
-        return Histogram(scale, counts)
+        return Histogram(self.subject, scale, counts)
 
 
 def centre_of(subject: Subject) -> float:

@@ -75,7 +75,7 @@ class SoundView(Chart):
             self.ci.layout.setRowSpacing(place, 8)
             box.setXLink(self._wave)
 
-    def present(self, scene: ShownPlane | None, look: Look) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
         if (scene, look) == self._shown:
             return
         self._shown = scene, look

@@ -12,6 +12,7 @@ from onnxscope.analysis.frames.tokens import log_softmax
 from onnxscope.debugger import LaneName
 from onnxscope.tensors import to_host
 from onnxscope_app.gui.panels.tensor.look import Look
+from onnxscope_app.gui.panels.tensor.scene import ShownPlane
 from onnxscope_app.gui.panels.tensor.subject import Subject
 from onnxscope_app.gui.session.requests import Engine, Read
 from onnxscope_app.gui.session.worker import Worker
@@ -55,7 +56,8 @@ class TopTokens(QTextBrowser):
         self._worker = worker
         self._shown: tuple[Subject | None, Look | None] = None, None
 
-    def present(self, subject: Subject | None, look: Look) -> None:
+    def present(self, scene: ShownPlane | None, look: Look, marked: tuple[int, int] | None = None) -> None:
+        subject = scene.subject if scene else None
         if (subject, look) == self._shown:
             return
         self._shown = subject, look
