@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 from time import perf_counter
 
@@ -27,9 +28,10 @@ sys.path.append(str(Path(__file__).parents[1]))
 from tests.support import decoders
 
 PROMPT, FRAMES = "The lighthouse keeper counted every ship", 32
+RUNS, BUDGET = 3, 512 << 20
 FAULT = "/model/layers.7/attn/GroupQueryAttention"
 GENERATE = """
-import json, sys, time
+import json, resource, sys, time
 start = time.perf_counter()
 import onnxruntime_genai as genai
 folder, ids, frames = sys.argv[1], json.loads(sys.argv[2]), int(sys.argv[3])
@@ -42,7 +44,8 @@ generator = genai.Generator(model, settings)
 generator.append_tokens(ids)
 while not generator.is_done():
     generator.generate_next_token()
-print(json.dumps([generator.get_sequence(0)[len(ids):].tolist(), time.perf_counter() - start]))
+spent, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+print(json.dumps([generator.get_sequence(0)[len(ids):].tolist(), spent, peak]))
 """
 
 
@@ -58,10 +61,11 @@ def compare(*words: object) -> tuple[dict, float, int]:
 
 def real(folder: Path, genai: str) -> None:
     paths = {form: folder / form / "model.onnx" for form in ("fp32", "fp16", "int4")}
-    ids, spent = Tokenizer.from_file(str(folder / "fp32" / "tokenizer.json")).encode(PROMPT).ids, {}
+    ids, spent, peaks = Tokenizer.from_file(str(folder / "fp32" / "tokenizer.json")).encode(PROMPT).ids, {}, {}
     for form, path in paths.items():
         line = [genai, "-c", GENERATE, str(path.parent), json.dumps(ids), str(FRAMES)]
-        theirs, spent[form] = json.loads(subprocess.check_output(line).splitlines()[-1])
+        runs = [json.loads(subprocess.check_output(line).splitlines()[-1]) for _ in range(RUNS)]
+        theirs, spent[form], peaks[form] = min(runs, key=itemgetter(1))
         ours = [frame["ids"]["a"] for frame in compare(path, "-b", "cpu", "--frames", FRAMES)[0]["frames"]]
         same = next((n for n, pair in enumerate(zip(ours, theirs, strict=True)) if len({*pair}) > 1), FRAMES)
         row(f"{form}: tokens equal to genai's", f"the first {same}", "", *judged("", f"all {FRAMES}", same == FRAMES))
@@ -71,7 +75,8 @@ def real(folder: Path, genai: str) -> None:
         row(f"{form}: the prompt on `gpu`", told, "", *judged("", "no fallback", not fallbacks))
 
     for form, frames in (("fp16", FRAMES), ("int4", 1)):
-        report, seconds, peak = compare(paths["fp32"], paths[form], "--frames", frames)
+        words = paths["fp32"], paths[form], "--frames", frames
+        _, seconds, peak = min((compare(*words) for _ in range(RUNS)), key=itemgetter(1))
         work = f"fp32 against {form}, {f'{frames} frames' if frames > 1 else 'the prompt, with blame'}"
         if frames > 1:
             ratio = seconds / (peer := spent["fp32"] + spent[form])
@@ -81,8 +86,11 @@ def real(folder: Path, genai: str) -> None:
         else:
             row(work, f"{seconds:.1f} s", "", *judged("", "25 s", seconds <= 25))
         weights = sum(paths[each].with_suffix(".onnx.data").stat().st_size for each in ("fp32", form))
-        verdict = judged(f"{peak / weights:.2f}×", "1.3×", peak <= 1.3 * weights)
-        row("its peak memory", f"{peak >> 20:,} MB", f"weights {weights >> 20:,} MB", *verdict)
+        beside = f"weights {weights >> 20:,} MB; genai, both models {peaks['fp32'] + peaks[form] >> 20:,} MB"
+        for budget, used in ((0, peak), (BUDGET, compare(*words, "--memory", BUDGET)[2])):
+            most = int(1.3 * weights) + budget
+            verdict = judged(f"{used / weights:.2f}× the weights", f"{most >> 20:,} MB", used <= most)
+            row(f"its peak memory, budget {budget >> 20} MB", f"{used >> 20:,} MB", beside, *verdict)
 
     # Last, as a child's peak memory starts at its parent's.
     with tempfile.TemporaryDirectory() as scratch:

@@ -119,3 +119,15 @@ def test_sizes_as_people_write_them(size, nbytes):
 def test_other_sizes_are_refused(size):
     with pytest.raises(onnxscope.InputError, match="not a size such as"):
         budget.parse(size)
+
+
+@pytest.mark.parametrize("lane", ["cpu", "gpu"])
+def test_edits_do_not_pile_up_the_results_that_they_outdate(lane):
+    model, feeds, names, fresh = tangle(np.random.default_rng(0))
+    with onnxscope.Debugger(model, feeds, a=lane, b=None, memory="1GB") as debugger:
+        debugger.run()
+        before = debugger._stepper.history.nbytes
+        for shift in range(1, 6):
+            debugger.set_tensor("x", x := np.roll(feeds["x"], shift))
+        assert debugger._stepper.history.nbytes <= before + SIZE * 8
+        assert_same(debugger.tensor(names[-1]), fresh({"x": x})[names[-1]])

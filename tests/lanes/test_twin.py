@@ -11,6 +11,7 @@ from onnxruntime import quantization
 
 import onnxscope
 from onnxscope.analysis.half.convert import to_half
+from onnxscope.lanes.twin.codec import Codec
 from onnxscope_resources import demo
 from tests.support.control import body, looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
@@ -39,6 +40,39 @@ def network(outlier=1.0):
     add("narrow", "MatMul", narrow)
     feeds = {"x": random.standard_normal((1, 4, 6, 6), np.float32)}
     return onnx.shape_inference.infer_shapes(model_of(nodes, feeds, [x], weights)), feeds
+
+
+def tied():
+    """A decoder's two ends, which share one large weight: tokens are looked up in its transpose."""
+    random = np.random.default_rng(0)
+    nodes = [
+        node("Transpose", ["table"], ["rows"], "turn"),
+        node("Gather", ["rows", "ids"], ["embedded"], "look"),
+        node("Tanh", ["embedded"], ["hidden"], "tanh"),
+        node("MatMul", ["hidden", "table"], ["scores"], "head"),
+        node("MatMul", ["scores", "rows"], ["mixed"], "mix"),
+    ]
+    feeds, weights = {"ids": np.int64([3, 1500, 7])}, {"table": np.float32(random.normal(0, 0.1, (64, 2048)))}
+    return onnx.shape_inference.infer_shapes(model_of(nodes, feeds, ["scores", "mixed"], weights)), feeds
+
+
+@pytest.mark.parametrize("lane", ["cpu", "gpu"])
+def test_a_large_transposed_weight_in_half_precision_is_shown_in_full_and_accuses_nobody(lane):
+    model, feeds = tied()
+    with onnxscope.Debugger(model, feeds, b=lane, model_b=to_half(model)) as debugger:
+        report = debugger.report()
+        assert_same(debugger.tensor("rows", "b"), debugger.tensor("rows", "a").astype(np.float16).astype(np.float32))
+    assert (report.verdict, report.suspects) == ("match", [])
+    assert next(each for each in report.nodes if each.name == "look").worst.local.identical
+
+
+def test_a_wrong_lookup_in_a_large_transposed_weight_is_blamed_on_the_lookup():
+    model, feeds = tied()
+    twin = to_half(model)
+    look = next(each for each in twin.graph.node if each.name == "look")
+    look.input[1] = "shifted"
+    twin.graph.node.insert(0, node("Neg", ["ids"], ["shifted"], "shift"))
+    assert onnxscope.compare(model, feeds, b="cpu", model_b=twin).blame == ["look"]
 
 
 def optimised(model, tmp_path):
@@ -211,3 +245,14 @@ def test_an_input_that_the_twin_cannot_take_is_refused(theirs, message):
     feeds, negate = {"x": np.int64([2**40])}, [node("Neg", ["x"], ["y"])]
     with pytest.raises(onnxscope.InputError, match=f"Model B .* cannot take .*{message}"):
         onnxscope.compare(model_of(negate, feeds, ["y"]), feeds, model_b=model_of(negate, {"x": theirs}, ["y"]))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1, -1])
+def test_a_sample_of_a_quantised_tensor_is_that_of_the_whole(axis):
+    random = np.random.default_rng(0)
+    codes, at = random.integers(0, 256, (3, 4, 5), np.uint8), random.integers(0, 60, 20)
+    count = () if axis is None else codes.shape[axis]
+    scale, zero = np.float32(random.uniform(0.1, 1, count)), random.integers(0, 256, count, np.uint8)
+    along = (1, 1, 1) if axis is None else [count if i == axis % 3 else 1 for i in range(3)]
+    expected = np.float32((codes - np.float64(zero).reshape(along)) * scale.reshape(along))
+    assert_same(Codec(codes.dtype, expected.dtype, scale, zero, axis or 0).sample(codes, at), expected.flat[at])

@@ -12,13 +12,13 @@ from onnxscope.errors import NodeError
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
+from onnxscope.lanes.matching import LARGE
 from onnxscope.tensors import Difference, Precision, Statistics, Summary, Value, difference, summarise, to_host
 from onnxscope.tensors.difference import worst
 
 Ran = tuple[Task, Execution]
 
 _TAIL = 5e-3
-_LARGE = 1 << 16
 
 
 class Measurer:
@@ -90,7 +90,7 @@ class Measurer:
             pairs = zip(_results(a), _results(b), strict=True)
             local = worst([self.difference(x, y) for x, y in pairs if x and y], tolerance)
         else:
-            local = self._local(a, b, tolerance)
+            local = (self._looked_up(a, b) if ran else None) or self._local(a, b, tolerance)
         if a.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
             local = replace(local, error=min(local.error, local.max_abs / _TAIL))
         return local
@@ -131,14 +131,27 @@ class Measurer:
 
     def _only_rounded(self, a: Slot, b: Slot, rounding: Precision) -> bool:
         """B's is A's rounded, where both are made from weights alone. Such may be large, and is read in every frame."""
-        if not (a.call and a.call.node.static and self._reruns["b"] and isinstance(b.value, np.ndarray)):
+        if not (a.call and a.call.node.static and self._reruns["b"] and self.summary(b).dtype == np.float32):
             return False
-        if b.value.dtype != np.float32 or b.value.size < _LARGE:
+        found = self.summary(b).statistics
+        if not found or found.count < LARGE or found.nonfinite or self.difference(a, b).incomparable:
             return False
         if (a, b) not in self._rounded:
-            mine = to_host(self._history.value(a))
-            self._rounded[a, b] = bool(np.isfinite(b.value).all()) and np.array_equal(rounding.narrow(mine), b.value)
+            mine, theirs = (to_host(self._history.value(slot)).reshape(-1) for slot in (a, b))
+            blocks = (slice(start, start + LARGE) for start in range(0, mine.size, LARGE))
+            self._rounded[a, b] = all(np.array_equal(rounding.narrow(mine[at]), theirs[at]) for at in blocks)
         return self._rounded[a, b]
+
+    def _looked_up(self, a: Task, b: Task) -> Difference | None:
+        """The local error of a Gather from such a table, which need not run again: its own result is A's, rounded."""
+        rounding = self._rounding(a)
+        if not (a.node.kind == "Gather" and rounding.narrows and len(a.inputs) == 2):
+            return None
+        (x, i), (y, j) = a.inputs, b.inputs
+        if not (x and y and i and j and x.constant is None and self._only_rounded(x, y, rounding)):
+            return None
+        mine, theirs = (to_host(self._history.value(_results(task)[0])) for task in (a, b))
+        return difference(rounding.narrow(mine), theirs) if self.difference(i, j).identical else None
 
     def _rounding(self, task: Task) -> Precision:
         """What a node's activations are rounded to for its local error."""

@@ -2,12 +2,14 @@
 
 import ctypes
 import math
+import mmap
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Hashable
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from functools import cache, cached_property
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,6 +17,9 @@ import numpy as np
 from onnxscope.errors import InputError
 
 _UNITS = {"": 0, "k": 10, "m": 20, "g": 30, "t": 40}
+_STATM = Path("/proc/self/statm")
+_LOOK, _HOLES = 8 << 20, 64 << 20
+"""Bytes stored between two looks at the process's size, and how far that may outgrow them."""
 
 
 def parse(size: str | int | None, what: str = "The memory budget") -> int:
@@ -57,7 +62,35 @@ class Spill:
             self._file.close()
 
 
-def return_free_pages() -> None:
-    """glibc keeps the holes that dropped tensors leave in its heap, which can nearly double the process's size."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+class Heap:
+    """Gives the holes in glibc's heap back to the system.
+
+    Dropped tensors leave some. So do a kernel's temporaries: an aligned block does not fit the hole that one of its
+    own size has left between kept tensors, and an fp16 decoder would grow by a megabyte at each product.
+    """
+
+    def __init__(self) -> None:
+        self._unseen = 0
+        self._least = math.inf
+        """What the process has held beyond the kept tensors, since the holes were last returned."""
+
+    def grown(self, by: int, kept: int) -> None:
+        """A call has stored `by` bytes, which makes `kept` in all."""
+        self._unseen += max(by, _LOOK // 32)
+        if self._unseen >= _LOOK and (trim := _malloc_trim()):
+            self._unseen, beyond = 0, _resident() - kept
+            if beyond > self._least + _HOLES:
+                trim(0)
+                self._least = beyond = _resident() - kept
+            self._least = min(self._least, beyond)
+
+
+@cache
+def _malloc_trim() -> Callable[[int], int] | None:
+    return getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" and _STATM.exists() else None
+
+
+def _resident() -> int:
+    """Less mapped files, such as weights."""
+    resident, shared = map(int, _STATM.read_bytes().split()[1:3])
+    return (resident - shared) * mmap.PAGESIZE

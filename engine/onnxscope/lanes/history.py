@@ -11,7 +11,7 @@ import numpy as np
 
 from onnxscope.backends import Backend, Execution
 from onnxscope.backends.protocol import Result
-from onnxscope.lanes.budget import Spill, return_free_pages
+from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Value
@@ -96,7 +96,7 @@ class History:
         self._kept: dict[Slot, int] = {}
         self._recent: dict[Slot, None] = {}
         self._recent_bytes = 0
-        self._freed = 0
+        self._heap = Heap()
         self._checkpoints: list[tuple[int, int, Slot]] = []
 
     def execute(self, call: Call) -> Execution:
@@ -193,6 +193,7 @@ class History:
             self.release_all(readers.elements())
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
+        stored = 0
         for slot, value in zip(call.outputs, outputs, strict=True):
             if slot is None or slot.present:
                 continue
@@ -205,10 +206,12 @@ class History:
                     if owners == 1:
                         self.nbytes += nbytes
                 self._kept[slot] = total
+                stored += total
                 if not slot.uses:
                     self._retire(slot)
         if self.nbytes > self.budget > 0:
             self._trim()
+        self._heap.grown(stored, self.nbytes)
 
     def _retire(self, slot: Slot) -> None:
         if not self.budget:
@@ -247,11 +250,8 @@ class History:
             if not self._owners[identity]:
                 del self._owners[identity]
                 self.nbytes -= nbytes
-        self._freed += self._kept.pop(slot)
+        del self._kept[slot]
         slot.value, slot.present = None, False
-        if self.budget and self._freed > max(self.budget // 4, 64 << 20):
-            self._freed = 0
-            return_free_pages()
 
 
 _ties = itertools.count()

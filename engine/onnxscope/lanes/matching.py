@@ -24,6 +24,9 @@ from onnxscope.tensors import Array, Precision, Value, is_float
 if TYPE_CHECKING:
     from onnxscope.lanes.lane import Lane
 
+LARGE = 1 << 16
+"""From this many elements on, what is made from weights alone is not copied for each node that reads it."""
+
 
 @dataclass(frozen=True)
 class Matching:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -36,8 +35,9 @@ _DEPTH = 8
 """How many nodes back from a tensor it looks. One that only moves data counts for a quarter."""
 _KEPT_BYTES = 64 << 20
 _HEAVY = 1 << 22
-_SQUARES = WeakKeyDictionary[History, dict[Slot, Array]]()
-"""Of the sizes of heavy weights, such as a decoder's last, which every frame's judge would work out again."""
+"""A weight of this many elements, such as a decoder's last, gets no float64 copy."""
+_BAND = 1 << 18
+"""So many elements of a heavy matrix are squared at a time, which keeps them in the cache."""
 
 
 def near_outputs(graph: Graph) -> set[Node]:
@@ -67,13 +67,21 @@ def _usual(sizes: Array) -> float:
     return float(np.median(sizes.reshape(-1)[:: sizes.size // 4096 | 1])) if sizes.size >= _MANY else 0.0
 
 
-def _squared_sizes(weight: Array) -> Array:
-    """As `Scales.of` has them, but in one array."""
+def _sizes(weight: Array) -> Array:
     sizes = np.abs(weight).astype(np.float32, copy=False)
-    sizes[~(sizes < np.inf) | (weight <= MASK_LEVEL)] = 0
-    usual = _usual(sizes)
-    sizes[(sizes > 0) & (sizes < _DEAD * usual)] = usual
-    return np.asarray(np.square(sizes, out=sizes))
+    if not sizes.max(initial=0) < -MASK_LEVEL:
+        sizes[~(sizes < np.inf) | (weight <= MASK_LEVEL)] = 0
+    return np.asarray(sizes)
+
+
+def _squared_sizes(weight: Array, bands: int = 1) -> Iterator[Array]:
+    """As `Scales.of` has them, in so many bands along the first axis."""
+    usual = _usual(_sizes(weight.flat[:: weight.size // 4096 | 1]))
+    for band in np.array_split(weight, bands):
+        sizes = _sizes(band).reshape(-1)
+        faint = np.flatnonzero(sizes < _DEAD * usual)
+        sizes[faint[sizes[faint] > 0]] = usual
+        yield np.square(sizes, out=sizes).reshape(band.shape)
 
 
 def _is_heavy(slot: Slot | None) -> bool:
@@ -188,17 +196,16 @@ class Scales:
         operands = [to_host(self.history.value(each)) for each in inputs[: len(node.inputs)]]
         present = [i for i in data if i < len(operands) and operands[i] is not None]
         heavy = [] if normalise else [i for i in present if _is_heavy(inputs[i])]
-        squares = _SQUARES.setdefault(self.history, {})
-        for position in heavy:
-            weight = inputs[position]
-            assert weight
-            if weight not in squares:
-                squares[weight] = _squared_sizes(operands[position])
-            operands[position] = squares[weight]
         sizes = {i: size(i) for i in present if i not in heavy}
         unit = max(float(each.max(initial=0)) for each in sizes.values()) or 1.0 if normalise else 1.0
         for position, each in sizes.items():
             operands[position] = np.asarray(np.square(each / unit, dtype=np.float32))
+        if node.kind == "MatMul" and heavy == [1] and operands[1].ndim == 2:
+            bands = min(operands[1].size // _BAND, len(operands[1]))
+            pairs = zip(np.array_split(operands[0], bands, -1), _squared_sizes(operands[1], bands), strict=True)
+            return np.asarray(np.sqrt(sum(x @ w for x, w in pairs), dtype=np.float64))
+        for position in heavy:
+            (operands[position],) = _squared_sizes(operands[position])
         if node.kind == "Pad" and operands[2:] and operands[2] is not None:
             operands[2] = np.zeros((), np.float32)
         assert slot.call

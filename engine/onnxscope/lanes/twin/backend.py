@@ -14,7 +14,7 @@ from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
-from onnxscope.lanes.matching import Matching, PartialBackend, twin_feeds
+from onnxscope.lanes.matching import LARGE, Matching, PartialBackend, twin_feeds
 from onnxscope.lanes.twin.checks import twin_gaps
 from onnxscope.lanes.twin.codec import Decoded
 from onnxscope.lanes.twin.matcher import Match, Matcher
@@ -72,11 +72,7 @@ class TwinBackend(PartialBackend):
         for name, array in model.graph.constants.items():
             if match := self._matches.get(name):
                 stored = twin.graph.constants[match.tensor]
-                widened = match.codec and match.codec.stored != match.codec.shown and is_float(match.codec.shown)
-                shown = Decoded(match.codec, stored) if match.codec and widened else _decode(match, stored)
-                self._weights[id(array)] = shown, stored
-        self._encoded: dict[str, tuple[Value, Value]] = {}
-        """What is made from weights alone comes again in every frame."""
+                self._weights[id(array)] = _decode(match, stored, lazily=True), stored
 
     def hold(self, array: Array, *, constant: bool = False) -> Value:
         return self._weights[id(array)][0] if id(array) in self._weights else array
@@ -120,10 +116,11 @@ class TwinBackend(PartialBackend):
         results = self.inner.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
         complete = all(name in self._matches for name in node.outputs if name)
         borrowed = [None] * len(node.outputs) if complete else self.borrow(node, inputs)[0]
-        outputs = [
-            _decode(self._matches[name], results[self._matches[name].tensor]) if name in self._matches else other
-            for name, other in zip(node.outputs, borrowed, strict=True)
-        ]
+        outputs = list(borrowed)
+        for position, name in enumerate(node.outputs):
+            if match := self._matches.get(name):
+                made = results[match.tensor]
+                outputs[position] = _decode(match, made, lazily=node.static and getattr(made, "size", 0) >= LARGE)
         return outputs, self._execution(node, runs)
 
     def wake(self) -> None:
@@ -150,12 +147,7 @@ class TwinBackend(PartialBackend):
         if stored is not None and value is shown:
             return self.inner.constant(stored)
         codec = self._matches[name].codec
-        if codec and (maker := self.model.graph.producers.get(name)) and maker.static:
-            if self._encoded.get(name, (None,))[0] is not value:
-                self._encoded[name] = value, codec.encode(value)
-            value = self._encoded[name][1]
-        elif codec:
-            value = codec.encode(value)
+        value = codec.encode(value) if codec else value
         fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers
         return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)
 
@@ -172,8 +164,12 @@ class TwinBackend(PartialBackend):
         return Execution(place, timing, "; ".join(dict.fromkeys(reasons)), tuple(shaders))
 
 
-def _decode(match: Match, value: Value) -> Value:
-    return match.codec.decode(value) if match.codec else value
+def _decode(match: Match, value: Value, *, lazily: bool) -> Value:
+    if not (codec := match.codec):
+        return value
+    if lazily and codec.stored != codec.shown and is_float(codec.shown):
+        return Decoded(codec, to_host(value))
+    return codec.decode(value)
 
 
 def _precision(stretch: Graph, fingerprints: Mapping[str, Fingerprint], quantised: set[str]) -> Precision:

@@ -49,6 +49,8 @@ class Codec:
     def encode(self, value: Value) -> Value:
         if self.stored == self.shown:
             return value
+        if isinstance(value, Decoded) and value.codec is self:
+            return value.stored
         array = to_host(value)
         with np.errstate(all="ignore"):
             if self.scale is not None:
@@ -68,14 +70,14 @@ class Codec:
 
 
 class Decoded(DeviceTensor):
-    """A weight of model B in A's type. Only B's own form is kept, as its nodes read no other."""
+    """A weight of model B, or what is made from weights alone, in A's type. Only the form that B reads is kept."""
 
     def __init__(self, codec: Codec, stored: Array) -> None:
-        self._codec, self._stored = codec, stored
+        self.codec, self.stored = codec, stored
         self.shape, self.size, self.dtype = stored.shape, stored.size, codec.shown
 
     def numpy(self) -> Array:
-        return np.asarray(self._codec.decode(self._stored))
+        return np.asarray(self.codec.decode(self.stored))
 
     def statistics(self) -> Statistics:
         return of_array(self.numpy())
@@ -87,7 +89,7 @@ class Decoded(DeviceTensor):
         return planes_of(self.numpy(), slicing)
 
     def footprint(self) -> tuple[int, int]:
-        return id(self._stored), self._stored.nbytes
+        return id(self.stored), self.stored.nbytes
 
 
 def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | None:
