@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from PIL import Image
+from PySide6.QtWidgets import QApplication
 
 from onnxscope_resources.theme import LIGHT
 from tests.gui.driver import X, fill, save, squares
@@ -95,3 +96,17 @@ def test_settings_without_inputs_still_load(open_window, tmp_path):
         "/models/b.onnx",
     ]
     assert user.banner.startswith("Ready")
+
+
+def test_the_inputs_dialog_takes_typing_at_once_and_its_list_gives_way(open_window):
+    feeds = {f"x{number}": X for number in range(6)}
+    user = open_window(model_of([helper.make_node("Sum", list(feeds), ["y"])], feeds, ["y"]), b=None)
+    user.press("Ctrl+I")
+    dialog = user.dialog()
+    assert dialog.focusWidget() is dialog.rows["x0"].field.line
+    user.until(dialog.rows["x0"].description.text)
+    height = dialog.height()
+    dialog.problem.setText("\n".join("A complaint of several lines." for _ in range(6)))
+    QApplication.processEvents()
+    assert dialog.height() == height
+    assert dialog.confirm.mapTo(dialog, dialog.confirm.rect().bottomLeft()).y() < height

@@ -211,3 +211,13 @@ def test_closing_in_the_middle_of_a_run_ends_the_worker(open_window):
     user.window.close()
     assert user.session.worker.isFinished() and user.session.worker.engine._run is None
     assert not user.session.position.finished
+
+
+def test_the_graph_is_laid_out_before_the_lanes_start(open_window, tmp_path):
+    user = open_window(squares())
+    drawn = []
+    user.session.started.connect(
+        lambda: drawn.append((bool(user.session.setup), bool(user.window.graph.canvas.picture)))
+    )
+    user.drop(save(tmp_path, doubling(3), "other.onnx"))
+    assert drawn == [(False, False), (True, True)]

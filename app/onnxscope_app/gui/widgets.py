@@ -136,6 +136,11 @@ class Chip(QToolButton):
             self.setMenu(menu)
             self.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
             self.setProperty("drops", True)
+            menu.aboutToHide.connect(self._forget_pointer)
+
+    def _forget_pointer(self) -> None:
+        """Qt tells a button nothing when the pointer leaves it for its menu, so it would stay lit."""
+        self.setAttribute(Qt.WidgetAttribute.WA_UnderMouse, False)
 
 
 class ChipBar(QWidget):

@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QFormLayout,
     QLineEdit,
     QMessageBox,
+    QToolButton,
     QVBoxLayout,
     QWidget,
 )
@@ -24,6 +25,12 @@ from onnxscope_app.gui.widgets import Chip, Label, row
 
 ARRAY_FILES = "numpy arrays (*.npy *.npz)"
 MODEL_FILES = "ONNX models (*.onnx);;All files (*)"
+_ARROWS = {
+    "backButton": Qt.ArrowType.LeftArrow,
+    "forwardButton": Qt.ArrowType.RightArrow,
+    "toParentButton": Qt.ArrowType.UpArrow,
+}
+"""Where the platform has no file chooser, Qt's own has black icons on these buttons, whatever the theme."""
 
 
 def file_kinds(title: str, suffixes: Iterable[str]) -> str:
@@ -68,6 +75,8 @@ def _ask(dialog: QFileDialog, chosen: Callable[[str], object]) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.fileSelected.connect(chosen)
     dialog.open()
+    for button in dialog.findChildren(QToolButton):
+        button.setArrowType(_ARROWS.get(button.objectName(), Qt.ArrowType.NoArrow))
 
 
 class ArrayField(QWidget):

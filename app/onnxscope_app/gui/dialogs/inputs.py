@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtGui import QImage, QPixmap
+from PySide6.QtGui import QImage, QPixmap, QShowEvent
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -39,6 +39,8 @@ from onnxscope_app.job import Job
 _SIDE = 72
 _OPTIONS_HEIGHT = 100
 """Room for a picture's options to appear in."""
+_FRAME = 60
+"""Room for a title bar and borders."""
 _TYPING_MS = 200
 
 
@@ -109,7 +111,9 @@ class InputsDialog(Form):
             self.form.addRow(Label(name), size)
         self.form.addRow("Seed", self.seed)
         self.form.addRow(self.notes)
-        self.body.insertWidget(0, self._list(), 100)
+        self.body.insertWidget(0, listed := self._list(), 100)
+        self.resize(self.minimumWidth(), min(self.sizeHint().height(), self.screen().availableSize().height() - _FRAME))
+        listed.setMinimumHeight(_SIDE)  # It gives way to the notes, so that the buttons stay on the screen.
 
         self._typing = QTimer(self, singleShot=True, interval=_TYPING_MS)
         self._typing.timeout.connect(self._preview)
@@ -139,6 +143,12 @@ class InputsDialog(Form):
             frames=self.frames.value() or None,
             carry=dict(pair for pair, box in self.carry.items() if box.isChecked()),
         )
+
+    def showEvent(self, event: QShowEvent) -> None:
+        """Typing goes to the prompt, or else to the first input."""
+        super().showEvent(event)
+        if self.prompt.isHidden():
+            next((each.field for each in self.rows.values()), self.file).setFocus()
 
     def apply(self) -> None:
         self._feed(self.job)

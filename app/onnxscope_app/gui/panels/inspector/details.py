@@ -100,7 +100,7 @@ def overview(model: Model, theme: Theme) -> str:
     for word, signatures in (("input", inputs), ("output", graph.outputs)):
         rows: list[list[Cell]] = []
         for each in signatures[:_LISTED_ROWS]:
-            rows += [(word, "muted"), (each.name, "text")], [("", "muted"), (str(each), "muted")]
+            rows += [(word, "muted"), (each.name, "text")], [(str(each), "muted")]
         sections.append(table(rows, theme))
     counts = [[(f"{n:,} ×", "muted"), (op, "text")] for op, n in operators.most_common(_LISTED_ROWS)]
     return ruled([*sections, table(counts, theme)], theme)

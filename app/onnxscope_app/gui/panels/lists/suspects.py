@@ -42,9 +42,11 @@ class SuspectsPanel(LazyPanel):
     def fill(self) -> None:
         run = self._run
         self.table.empty = (
-            "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."
-            if run.compares
-            else "With one lane nothing is compared. Choose a lane B to find suspects."
+            "With one lane nothing is compared. Choose a lane B to find suspects."
+            if not run.compares
+            else "No node is a suspect."
+            if run.report
+            else "A node is listed here once its own error is past tolerance. Run to the end with F5 for the blame."
         )
         self.table.show_rows(list(self._concluded(run.report) if run.report else self._so_far()))
 

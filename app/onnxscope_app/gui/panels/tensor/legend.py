@@ -13,15 +13,18 @@ from onnxscope_app.gui.panels.tensor.scene import Series, ShownPlane
 from onnxscope_app.gui.session.worker import Worker
 from onnxscope_app.gui.widgets import ElidedLabel, Legend, row
 
+_MARGIN = 8
+
 
 class ColourBar(Chart):
     def __init__(self) -> None:
         super().__init__("colour bar")
         self.paint: Paint | None = None
-        self.ci.setContentsMargins(8, 0, 8, 0)
+        self.ci.setContentsMargins(_MARGIN, 0, _MARGIN, 0)
         box = self.add_box(0)
         box.setMouseEnabled(x=False)
         self._axis = self.add_axis("bottom", box, along(Scale(0, 1)))
+        self._axis.setStyle(hideOverlappingLabels=_MARGIN)  # A label at either end may reach into the margin.
         self._shades = added(box, pg.ImageItem())
         self.setFixedHeight(25)
 

@@ -41,24 +41,24 @@ class Column:
 
 
 COLUMNS = {
-    "id": Column("#", "id", 64, "{:.0f}".format),
+    "id": Column("#", "id", 58, "{:.0f}".format),
     "name": Column("Name", "name", 200),
-    "op": Column("Operator", "operator", 156),
+    "op": Column("Operator", "operator", 144),
     "nodes": Column("Nodes", "nodes", 70, "{:,.0f}".format),
-    "placement": Column("Placement", "placement", 100, help="In lane B if there is one. Of several, a fallback shows."),
-    "a": Column("A time", "a_seconds", 104, text.duration, "Kernel time, without compiling and transfers"),
-    "b": Column("B time", "b_seconds", 104, text.duration, "Kernel time, without compiling and transfers"),
+    "placement": Column("Placement", "placement", 96, help="In lane B if there is one. Of several, a fallback shows."),
+    "a": Column("A time", "a_seconds", 94, text.duration, "Kernel time, without compiling and transfers"),
+    "b": Column("B time", "b_seconds", 94, text.duration, "Kernel time, without compiling and transfers"),
     "ratio": Column(
         "B / A", "b_over_a", 76, lambda ratio: f"{ratio:,.{2 if ratio < 10 else 0}f}×", "Of the two times beside it"
     ),
-    "a_share": Column("A share", "a_share", 104, "{:.1%}".format, "Of the time of all nodes"),
-    "b_share": Column("B share", "b_share", 104, "{:.1%}".format, "Of the time of all nodes"),
-    "a_spread": Column("A spread", "a_spread_seconds", 104, text.duration, "The interquartile range of the runs"),
-    "b_spread": Column("B spread", "b_spread_seconds", 104, text.duration, "The interquartile range of the runs"),
+    "a_share": Column("A share", "a_share", 94, "{:.1%}".format, "Of the time of all nodes"),
+    "b_share": Column("B share", "b_share", 94, "{:.1%}".format, "Of the time of all nodes"),
+    "a_spread": Column("A spread", "a_spread_seconds", 94, text.duration, "The interquartile range of the runs"),
+    "b_spread": Column("B spread", "b_spread_seconds", 94, text.duration, "The interquartile range of the runs"),
     "flops": Column("FLOPs", "flops", 76, _operations, "Worked out from the shapes. A multiply-add counts as two."),
     "bytes": Column("Bytes", "bytes", 78, lambda size: text.size(int(size)), "Inputs read and results written, once"),
-    "local": Column("Local error", "local_error", 126, text.error, "What the node itself adds"),
-    "accumulated": Column("Accumulated", "accumulated_error", 126, text.error, "B against A, each on its own results"),
+    "local": Column("Local error", "local_error", 116, text.error, "What the node itself adds"),
+    "accumulated": Column("Accumulated", "accumulated_error", 116, text.error, "B against A, each on its own results"),
 }
 
 
@@ -173,10 +173,12 @@ class Cells(QStyledItemDelegate):
         if option.state & QStyle.StateFlag.State_Selected:
             painter.fillRect(rect, QColor(theme.selected))
         rect = rect.adjusted(7, 0, -7, 0)
-        if column.endswith("share") and (share := sheet.numbers[column][group]) > 0:
-            painter.fillRect(QRect(rect.left(), rect.bottom() - 1, int(share * rect.width()), 2), QColor(theme.muted))
+        if column.endswith("share") and (bar := sheet.numbers[column][group] * rect.width()) >= 3:
+            painter.fillRect(QRect(rect.left(), rect.bottom() - 1, int(bar), 2), QColor(theme.muted))
         words = sheet.text(column, group) + " (edited)" * bool(column == "name" and sheet.numbers["edited"][group] > 0)
-        words = option.fontMetrics.elidedText(words, Qt.TextElideMode.ElideMiddle, rect.width())
+        # Long names begin alike, and differ in the scopes towards their ends.
+        cut = Qt.TextElideMode.ElideLeft if column == "name" else Qt.TextElideMode.ElideMiddle
+        words = option.fontMetrics.elidedText(words, cut, rect.width())
         painter.setPen(QColor(self._colour(column, group)))
         painter.drawText(rect, _alignment(column) | Qt.TextFlag.TextSingleLine, words)
 
