@@ -207,8 +207,8 @@ def main() -> None:
     header("work", "onnxscope", "peer", "ratio", "target")
     size, tokens, repeats = (32, 16, 1) if small else (224, 128, 15)
     whole_model("ResNet-50, batch 1", *resnet(1, size), 1.0, repeats, Targets(8, 1.5, 0.2))
-    whole_model("ResNet-50, batch 16", *resnet(16, size), 1.5, repeats, None)
     whole_model(f"MiniLM, 8 × {tokens} tokens", *minilm(8, tokens), 1.5, repeats, Targets(15, 2.5, 0.5))
+    whole_model("ResNet-50, batch 16", *resnet(16, size), 1.5, repeats, None)
     products((256, 128) if small else (4096, 1024))
     x = torch.randn(1 << (18 if small else 26), device=PLACE) + 1
     bandwidth(x, "nearest", ", beside the models' buffers")

@@ -131,3 +131,18 @@ def test_edits_do_not_pile_up_the_results_that_they_outdate(lane):
             debugger.set_tensor("x", x := np.roll(feeds["x"], shift))
         assert debugger._stepper.history.nbytes <= before + SIZE * 8
         assert_same(debugger.tensor(names[-1]), fresh({"x": x})[names[-1]])
+
+
+def test_the_heaps_holes_go_back_when_the_process_outgrows_what_is_kept_and_not_before(monkeypatch):
+    process = {"kept": 0, "holes": 0, "most": 0, "trims": 0}
+    monkeypatch.setattr(budget, "_resident", lambda: (900 << 20) + process["kept"] + process["holes"])
+    monkeypatch.setattr(budget, "_malloc_trim", lambda: lambda _: process.update(holes=0, trims=process["trims"] + 1))
+    heap = budget.Heap()
+    for leaves in (0, 1 << 20):
+        for _ in range(2000):
+            process["kept"] += 100_000
+            process["holes"] += leaves
+            heap.grown(100_000, process["kept"])
+            process["most"] = max(process["most"], process["holes"])
+        assert bool(process["trims"]) == bool(leaves)
+    assert process["most"] <= 100 << 20

@@ -35,6 +35,8 @@ class NodeModel:
     """Here and in `outputs`, a name for each of the node's, which is empty if that is omitted."""
     outputs: list[str]
     wanted: list[str]
+    borrows: bool
+    """Its results lie in its arena, which they would keep from being used again."""
 
     def run(self, values: Sequence[Any]) -> tuple[Sequence[Any], float]:
         """The results, and the seconds that they took."""
@@ -46,6 +48,8 @@ class NodeModel:
         except Exception as error:
             raise Refused(explain(error)) from error
         seconds = perf_counter() - start
+        if self.borrows:
+            results = [result.copy() for result in results]
         return results if len(results) == len(self.outputs) else single.restored(self.outputs, results), seconds
 
 
@@ -72,13 +76,15 @@ class Runtime:
 
 
 def _prepare(runtime: Any, node: Node, values: Sequence[Any]) -> NodeModel | str:
+    # A float16 product widens its weight at every call. An arena spares it fresh pages for that each time.
+    arena = node.kind in ("Gemm", "MatMul") and any(_type_key(value) == np.float16 for value in values)
     try:
-        session = _compile(runtime, node, single.feeds_of(node, values))
+        session = _compile(runtime, node, single.feeds_of(node, values), arena)
     except Exception as error:  # onnxruntime's errors share no narrower base
         return explain(error)
     inputs, outputs = single.names(node)
     # The public `run` checks its arguments in Python, which would be most of a small node's time.
-    return NodeModel(session._sess.run, inputs, outputs, list(filter(None, outputs)))
+    return NodeModel(session._sess.run, inputs, outputs, list(filter(None, outputs)), arena)
 
 
 def _type_key(value: Any) -> object:
@@ -97,14 +103,14 @@ def _type_proto(value: Any) -> onnx.TypeProto:
     raise Refused("the element type of this value is unknown")
 
 
-def _compile(runtime: Any, node: Node, feeds: dict[str, Any]) -> Any:
+def _compile(runtime: Any, node: Node, feeds: dict[str, Any], arena: bool) -> Any:
     graph = single.graph_of(node, [helper.make_value_info(name, _type_proto(value)) for name, value in feeds.items()])
     model = helper.make_model(
         graph, opset_imports=[helper.make_opsetid(node.domain, defining_opset(node))], ir_version=10
     )
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_cpu_mem_arena = False
+    options.enable_cpu_mem_arena = arena
     options.enable_mem_pattern = False
     # Each gets a pool of its own. The one global pool would break the caller's own models.
     options.intra_op_num_threads = 0 if THREADED.search(node.op) else 1
