@@ -10,7 +10,6 @@ from onnxscope.analysis.frames import outcome
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report
 from onnxscope.backends import Timing
-from onnxscope.tensors import Difference
 from onnxscope_app.cli.terminal import say, table
 
 _FINDINGS = 3
@@ -95,11 +94,10 @@ def _table(report: Report) -> None:
     effects = {node.id: effect for node, effect in report.ranking.items()}
     order = {id: rank for rank, id in enumerate(effects or blamed)}
 
-    unknown = Difference(-1.0)
-
     def importance(node: NodeReport) -> tuple[object, ...]:
         rank, time = order.get(node.id, len(order)), node.timing("b")
-        return -rank, node.suspect, (node.worst.local or unknown).severity, time.kernel if time else 0
+        local = node.worst.local
+        return -rank, node.suspect, local.severity if local else (), time.kernel if time else 0
 
     rows = []
     for node in heapq.nlargest(_ROWS, report.nodes, importance):

@@ -278,9 +278,10 @@ def _on_unmatched(stepper: Stepper, unmatched: Sequence[Node]) -> list[str]:
         return [f"Not matched: only shape and constant arithmetic, in {text.count(len(unmatched), 'node')}."] * bool(
             unmatched
         )
-    names = text.some(node.name for node in sorted(unmatched, key=lambda node: node.static))
-    total = sum(not node.is_constant for node in stepper.model.graph.nodes)
-    return [f"Not matched: {len(unmatched):,} of {total:,} nodes, judged with the next that is: {names}."]
+    # As in the coverage, constants and shape arithmetic are not counted.
+    names = [node.name for node in unmatched if not node.static]
+    total = sum(not (node.static or node.is_constant) for node in stepper.model.graph.nodes)
+    return [f"Not matched: {len(names):,} of {total:,} nodes, judged with the next that is: {text.some(names)}."]
 
 
 def _remarks(stepper: Stepper) -> list[str]:
