@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from onnx import helper
 from PIL import Image
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
+from onnxscope_app.gui.dialogs.source import SourceField
 from onnxscope_resources.theme import LIGHT
 from tests.gui.driver import X, fill, save, squares
 from tests.support.graphs import model_of
@@ -110,3 +112,12 @@ def test_the_inputs_dialog_takes_typing_at_once_and_its_list_gives_way(open_wind
     QApplication.processEvents()
     assert dialog.height() == height
     assert dialog.confirm.mapTo(dialog, dialog.confirm.rect().bottomLeft()).y() < height
+
+
+def test_a_folder_is_not_looked_into_until_its_path_has_been_typed(qtbot, tmp_path):
+    picture(tmp_path / "cat.png", (1, 2, 3))
+    qtbot.addWidget(field := SourceField("", "", folders=True))
+    fill(field.line, str(tmp_path))
+    assert not field.options
+    qtbot.keyClick(field.line, Qt.Key.Key_Return)
+    assert "preset" in field.options

@@ -1,5 +1,6 @@
 """A field for an input in the command line's words, with a control for each option that its file takes."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class SourceField(QWidget):
         self._layout.addWidget(self._panel)
         self.setFocusProxy(self.line)
         self.line.textChanged.connect(self._read)
+        self.line.editingFinished.connect(self._finish)
         self._read()
 
     def text(self) -> str:
@@ -46,11 +48,18 @@ class SourceField(QWidget):
     def _take(self, path: str) -> None:
         self.line.setText(succeeding(self.text(), Path(path)))
 
+    def _finish(self) -> None:
+        self.line.setModified(False)
+        self._read()
+
     def _read(self) -> None:
+        """A path that is being typed passes through folders, the root among them, whose files must not be opened."""
         if self._writing:
             return
         source = Source.parse(self.text())
-        if (names := list(options_of(source.path) if self.text() else ())) != list(self.options):
+        folder = os.path.isdir(source.path)  # noqa: PTH112  (Path.is_dir may raise)
+        passing = folder and self.line.isModified() and not source.options
+        if (names := list(options_of(source.path) if self.text() and not passing else ())) != list(self.options):
             self._offer(names)
         stated = source.stated()
         for name, control in self.options.items():
