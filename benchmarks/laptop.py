@@ -38,7 +38,7 @@ sys.exit(done.stdout[-2000:] if done.returncode != int(sys.argv[1]) else 0)
 """
 _PLAIN = """
 import sys, numpy, onnxruntime
-onnxruntime.InferenceSession(sys.argv[1]).run(None, {"t0": numpy.ones(int(sys.argv[2]), numpy.float32)})
+onnxruntime.InferenceSession(sys.argv[1]).run(None, dict(numpy.load(sys.argv[2])))
 """
 _LOADER = "import numpy\ndef load_data():\n    yield dict(numpy.load({!r}))\n"
 
@@ -75,6 +75,7 @@ def comparisons(name: str, model: Path, feeds: Mapping[str, Any], least: int, po
     peer = [polygraphy, "run", model, "--onnxrt", "--onnx-outputs", "mark", "all", "--data-loader-script", loader]
     process(*peer, "--save-outputs", saved, runs=1)
     theirs = process(*peer, "--load-outputs", saved)
+    row(f"one run in onnxruntime, {name}", "", str(process(sys.executable, "-c", _PLAIN, model, inputs)), "", "")
     for lane, target in (("cpu", f"{least}×, in less memory"), ("gpu", "faster")):
         ours = process(ONNXSCOPE, "compare", model, "--inputs", inputs, "-b", lane)
         lead = theirs.seconds / ours.seconds
@@ -123,7 +124,8 @@ def chain(folder: Path, nodes: int, elements: int, lane: str = "gpu") -> Cost:
 
 def long_chain(folder: Path) -> None:
     ours = chain(folder, 10_000, 4096, "cpu")
-    theirs = process(sys.executable, "-c", _PLAIN, folder / "chain.onnx", 4096)
+    np.savez(inputs := folder / "inputs.npz", t0=np.ones(4096, np.float32))
+    theirs = process(sys.executable, "-c", _PLAIN, folder / "chain.onnx", inputs)
     ratio = ours.seconds / theirs.seconds
     verdict = judged(f"{ratio:.1f}×", "2.5×", ratio <= 2.5)
     row("`compare -b cpu`, a chain of 10,000 Adds", str(ours), f"one run in onnxruntime {theirs}", *verdict)

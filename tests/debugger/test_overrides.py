@@ -87,6 +87,19 @@ def test_fp32_foretells_the_model_that_is_written_and_undo_takes_it_back():
         assert not any(record.edited for record in stepper.records)
 
 
+def test_a_node_of_a_that_is_written_into_a_twin_feeds_both_an_output_and_its_readers():
+    feeds = {"x": np.float32([1, 2, 3])}
+    model, wrong = (
+        model_of(
+            [helper.make_node(op, ["x"], ["t"], "first"), helper.make_node("Neg", ["t"], ["y"])], feeds, ["t", "y"]
+        )
+        for op in ("Abs", "Exp")
+    )
+    with closing(finished(model, feeds, b="cpu", model_b=load(to_half(typed(wrong, feeds))))) as stepper:
+        try_it(stepper, overrides.as_in_a, "first")
+        np.testing.assert_array_equal(on_onnxruntime(tried_model(stepper), feeds), [[1, 2, 3], [-1, -2, -3]])
+
+
 def test_the_node_that_rounds_an_fp32_result_to_inf_is_the_next_to_try():
     with closing(finished(*squares(), b="gpu-fp16")) as stepper:
         try_it(stepper, overrides.in_fp32, "square")

@@ -11,6 +11,7 @@ from onnxruntime import quantization
 
 import onnxscope
 from onnxscope.analysis.half.convert import to_half
+from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.lanes.twin.codec import Codec
 from onnxscope_resources import demo
 from tests.support.control import body, looping, node
@@ -66,6 +67,14 @@ def test_a_large_transposed_weight_in_half_precision_is_shown_in_full_and_accuse
     assert next(each for each in report.nodes if each.name == "look").worst.local.identical
 
 
+def test_a_gpu_lane_takes_a_twins_large_transposed_weight_for_the_local_error(monkeypatch):
+    model, feeds = tied()
+    places, run = set(), GpuBackend.run
+    monkeypatch.setattr(GpuBackend, "run", lambda *given: (result := run(*given), places.add(result[1].placement))[0])
+    assert onnxscope.compare(model, feeds, a="gpu", model_b=to_half(model)).verdict == "match"
+    assert places == {"gpu"}
+
+
 def test_a_wrong_lookup_in_a_large_transposed_weight_is_blamed_on_the_lookup():
     model, feeds = tied()
     twin = to_half(model)
@@ -96,6 +105,60 @@ def quantised(model, feeds, form, tmp_path):
         quantization.quantize_static(source, target, reader, quantization.QuantFormat[form], **settings)
     logging.disable(logging.NOTSET)
     return onnx.load(target)
+
+
+def tapped():
+    """Three products, the first of which is an output as well."""
+    random = np.random.default_rng(0)
+    nodes = [node("MatMul", [x, f"w{i}"], [f"t{i}"], f"dense{i}") for i, x in enumerate(["x", "t0", "t1"])]
+    weights = {f"w{i}": np.float32(random.normal(0, 0.25, (16, 16))) for i in range(3)}
+    feeds = {"x": random.standard_normal((32, 16), np.float32)}
+    return onnx.shape_inference.infer_shapes(model_of(nodes, feeds, ["t0", "t2"], weights)), feeds
+
+
+@pytest.mark.parametrize("rename", [lambda model: model, renamed], ids=["names kept", "names lost"])
+@pytest.mark.parametrize("form", ["fp16", "QDQ", "QOperator"])
+def test_a_fault_behind_an_output_is_not_laid_on_the_node_that_reads_it_too(form, rename, tmp_path):
+    model, feeds = tapped()
+    wrong = reweighted(model, "w0", lambda w: w[::-1].copy())
+    twins = [to_half(each) if form == "fp16" else quantised(each, feeds, form, tmp_path) for each in (model, wrong)]
+    assert onnxscope.compare(model, feeds, model_b=rename(twins[0])).verdict == "match"
+    report = onnxscope.compare(model, feeds, model_b=rename(twins[1]))
+    assert [entry.name for entry in report.suspects] == report.blame == ["dense0"]
+
+
+def test_a_wrong_scale_on_an_outputs_own_dequantiser_is_still_seen(tmp_path):
+    model, feeds = tapped()
+    twin = quantised(model, feeds, "QOperator", tmp_path)
+    last = next(each for each in twin.graph.node if each.output[0] == "t0")
+    twin.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.5), "other"))
+    last.input[1] = "other"
+    with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
+        assert debugger.report().verdict == "mismatch"
+        for name, expected in zip(["t0", "t2"], on_onnxruntime(twin, feeds), strict=True):
+            assert_same(debugger.tensor(name), expected)
+
+
+def test_a_fault_behind_a_narrowing_cast_is_not_laid_on_a_node_that_reads_past_it():
+    nodes = [node("Exp", ["x"], ["t"], "exp"), node("Neg", ["t"], ["n"], "neg"), node("Sqrt", ["t"], ["r"], "root")]
+    mixed = [
+        node("Cosh", ["x"], ["wide"], "exp"),
+        node("Cast", ["wide"], ["t"], to=TensorProto.FLOAT16),
+        node("Neg", ["t"], ["narrow"], "neg"),
+        node("Cast", ["narrow"], ["n"], to=TensorProto.FLOAT),
+        node("Sqrt", ["wide"], ["r"], "root"),
+    ]
+    feeds = {"x": np.linspace(-2, 2, 40, dtype=np.float32)}
+    report = onnxscope.compare(model_of(nodes, feeds, ["n", "r"]), feeds, model_b=model_of(mixed, feeds, ["n", "r"]))
+    assert [entry.name for entry in report.suspects] == report.blame == ["exp"]
+
+
+def test_an_empty_tensor_may_be_quantised():
+    feeds = {"past": np.zeros((0, 8), np.float32), "x": ramp(3, 8)}
+    pair = [node("QuantizeLinear", ["past", "s"], ["q"]), node("DequantizeLinear", ["q", "s"], ["d"])]
+    model = model_of([node("Concat", ["past", "x"], ["y"], axis=0)], feeds, ["y"])
+    twin = model_of([*pair, node("Concat", ["d", "x"], ["y"], axis=0)], feeds, ["y"], {"s": np.float32(0.01)})
+    assert onnxscope.compare(model, feeds, model_b=twin).verdict == "match"
 
 
 def test_a_model_matches_itself_under_other_names():

@@ -15,6 +15,7 @@ from onnxscope.debugger import Stepper
 from onnxscope.errors import InputError
 from onnxscope.lanes.overrides import Way
 from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.lanes.twin.codec import Codec
 from onnxscope.lanes.twin.stretch import cut
 from onnxscope.model import Graph, Node, load
 from onnxscope.tensors import Array, Precision
@@ -60,12 +61,12 @@ class _Splice:
         self._added: set[str] = set()
 
     def model(self) -> onnx.ModelProto:
-        matches, chosen = self._twin.matches, [node for node in self._graph.nodes if self._chosen(node)]
-        made = {matches[name].tensor: name for node in chosen for name in node.outputs if name in matches}
+        names = (name for node in self._graph.nodes if self._chosen(node) for name in node.outputs)
+        made = {form.tensor: (name, form.codec) for name in names for form in self._twin.forms(name)}
         for node in self._proto.graph.node:
             node.output[:] = [f"{name}/replaced" if name in made else name for name in node.output]
-        for theirs, name in made.items():
-            self._convert(name, self._need(name), theirs, encode=True)
+        for theirs, (name, codec) in made.items():
+            self._convert(codec, self._need(name), theirs, encode=True)
         whole = load(self._proto)
         inputs, outputs = ([value.name for value in side] for side in (whole.graph.inputs, whole.graph.outputs))
         used = cut(whole.graph, {node: place for place, node in enumerate(whole.graph.nodes)}, outputs, inputs)
@@ -81,8 +82,8 @@ class _Splice:
             return name and own
         if name in self._graph.constants:
             self._weight(own, self._graph.constants[name])
-        elif name in self._twin.matches and not (node and self._chosen(node)):
-            self._convert(name, self._twin.matches[name].tensor, own, encode=False)
+        elif (forms := self._twin.forms(name)) and not (node and self._chosen(node)):
+            self._convert(forms[0].codec, forms[0].tensor, own, encode=False)
         elif node:
             self._copy(self._ways[node].node if node in self._ways else node)
         else:
@@ -100,8 +101,8 @@ class _Splice:
         proto.MergeFrom(onnx.NodeProto(input=inputs, output=outputs, attribute=node.proto.attribute))
         self._added.update(node.outputs)
 
-    def _convert(self, name: str, source: str, target: str, *, encode: bool) -> None:
-        codec, op, inputs = self._twin.matches[name].codec, "Identity", [source]
+    def _convert(self, codec: Codec | None, source: str, target: str, *, encode: bool) -> None:
+        op, inputs = "Identity", [source]
         attributes: dict[str, Any] = {}
         if codec and codec.scale is not None:
             zero = np.zeros(codec.scale.shape, codec.stored) if codec.zero is None else codec.zero

@@ -1,5 +1,6 @@
 """onnxruntime, one node at a time: a single-node model for each operator, attributes and input types."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
@@ -16,6 +17,7 @@ from onnxscope.runtimes.ort import CPU, NOT_CARRIED, THREADED, explain, library
 
 _SPIN = "100"
 """Microseconds that a pool's threads stay awake: enough to reach the next node, too few to starve another pool."""
+_ARENA_ELEMENTS = 8 << 20
 
 
 class Refused(Exception):
@@ -59,11 +61,12 @@ class Runtime:
         """By all that decides a model, so that nodes share them. Text is a refusal."""
 
     def run(self, node: Node, values: Sequence[Any]) -> tuple[Sequence[Any], Timing, NodeModel]:
-        """With the model that ran it, which serves any operands of these types."""
-        key, compile_time = (node.form, *map(_type_key, values)), 0.0
+        """With the model that ran it, which serves operands of these types and shapes."""
+        arena = _wants_arena(node, values)
+        key, compile_time = (node.form, arena, *map(_type_key, values)), 0.0
         if key not in self._models:
             runtime, start = library(), perf_counter()
-            self._models[key] = _prepare(runtime, node, values)
+            self._models[key] = _prepare(runtime, node, values, arena)
             compile_time = perf_counter() - start
         model = self._models[key]
         if isinstance(model, str):
@@ -75,9 +78,18 @@ class Runtime:
         self._models.clear()
 
 
-def _prepare(runtime: Any, node: Node, values: Sequence[Any]) -> NodeModel | str:
-    # A float16 product widens its weight at every call. An arena spares it fresh pages for that each time.
-    arena = node.kind in ("Gemm", "MatMul") and any(_type_key(value) == np.float16 for value in values)
+def _wants_arena(node: Node, values: Sequence[Any]) -> bool:
+    """A float16 product widens its weight at every call, and each such copy would leave a hole in the heap.
+
+    An arena never shrinks, and no budget counts it. So larger products go without; malloc maps and unmaps their copies.
+    """
+    if node.kind != "MatMul" or list(map(_type_key, values)) != [np.float16] * 2 or values[1].ndim != 2:
+        return False
+    x, weight = values
+    return bool(max(x.size, weight.size, math.prod(x.shape[:-1]) * weight.shape[1]) <= _ARENA_ELEMENTS)
+
+
+def _prepare(runtime: Any, node: Node, values: Sequence[Any], arena: bool) -> NodeModel | str:
     try:
         session = _compile(runtime, node, single.feeds_of(node, values), arena)
     except Exception as error:  # onnxruntime's errors share no narrower base

@@ -209,8 +209,8 @@ class GpuBackend:
     def _tensor(self, value: Value) -> GpuTensor:
         if isinstance(value, GpuTensor):
             return value
-        if isinstance(value, np.ndarray):
-            return self.device.tensor(value)
+        if isinstance(value, np.ndarray | DeviceTensor):
+            return self.device.tensor(to_host(value))
         raise Unsupported("sequences, maps and optionals cannot be held on the GPU")
 
 

@@ -31,12 +31,15 @@ class TwinBackend(PartialBackend):
         fingerprints = probe(twin, theirs if probed is feeds else twin_feeds(model, twin, probed)[1], trips)[0]
         matcher = Matcher(model.graph, twin.graph, mine, fingerprints)
         self._matches = matcher.match(inputs)
+        self._forerunners = matcher.forerunners()
         self._stretches = self._cut(model.graph, twin.graph, inputs)
-        self._mine = {match.tensor: name for name, match in self._matches.items()}
-        quantised = {m.tensor for m in self._matches.values() if m.codec and m.codec.scale is not None}
+        forms = (*self._forerunners.items(), *self._matches.items())
+        self._mine = {match.tensor: name for name, match in forms}
+        self._codecs = {match.tensor: match.codec for _, match in forms}
+        quantised = {name for name, codec in self._codecs.items() if codec and codec.scale is not None}
         precisions = {node: _precision(stretch, fingerprints, quantised) for node, stretch in self._stretches.items()}
         context = {
-            node: tuple(name for s in stretch.inputs if (name := self._mine[s.name]) not in node.inputs)
+            node: tuple({name: None for s in stretch.inputs if (name := self._mine[s.name]) not in node.inputs})
             for node, stretch in self._stretches.items()
         }
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
@@ -86,14 +89,13 @@ class TwinBackend(PartialBackend):
     def passed(self, fed: Callable[[str], Value]) -> Mapping[str, Value]:
         found = dict(self.matching.passed)
         for name, part in self._passing.items():
-            arguments = {s.name: self._argument(self._mine[s.name], fed(self._mine[s.name])) for s in part.inputs}
+            arguments = {s.name: self._argument(s.name, fed(self._mine[s.name])) for s in part.inputs}
             (found[name],) = map(to_host, self.inner.evaluate(part, arguments, lambda *_: None).values())
         return found
 
-    @property
-    def matches(self) -> Mapping[str, Match]:
-        """By the names of model A."""
-        return self._matches
+    def forms(self, name: str) -> list[Match]:
+        """The match in model B of this tensor of A's, and then its forerunner, if it has them."""
+        return [each[name] for each in (self._matches, self._forerunners) if name in each]
 
     def stretch(self, node: Node) -> Graph | None:
         """The part of model B that makes this node's results."""
@@ -111,7 +113,7 @@ class TwinBackend(PartialBackend):
         """`changed` is run in place of the node's stretch."""
         stretch = changed or self._stretches[node]
         given = dict(zip((*node.inputs, *self.matching.context[node]), inputs, strict=True))
-        arguments = {s.name: self._argument(self._mine[s.name], given[self._mine[s.name]]) for s in stretch.inputs}
+        arguments = {s.name: self._argument(s.name, given[self._mine[s.name]]) for s in stretch.inputs}
         runs: list[tuple[Node, Execution]] = []
         results = self.inner.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
         complete = all(name in self._matches for name in node.outputs if name)
@@ -139,14 +141,14 @@ class TwinBackend(PartialBackend):
             made = [self._matches[name].tensor for name in node.outputs if name in self._matches]
             if made and not node.is_constant:
                 stretches[node] = cut(b, order, made, known)
-            known.update(made)
+            known.update(form.tensor for name in node.outputs for form in self.forms(name))
         return stretches
 
-    def _argument(self, name: str, value: Value) -> Slot:
+    def _argument(self, theirs: str, value: Value) -> Slot:
+        name, codec = self._mine[theirs], self._codecs[theirs]
         shown, stored = self._weights.get(id(self.model.graph.constants.get(name)), (None, None))
         if stored is not None and value is shown:
             return self.inner.constant(stored)
-        codec = self._matches[name].codec
         value = codec.encode(value) if codec else value
         fed = isinstance(value, np.ndarray) and name not in self.model.graph.producers
         return Slot(self._backend.hold(to_host(value)) if fed and name not in self.model.graph.sizing else value)

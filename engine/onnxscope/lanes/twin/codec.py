@@ -39,7 +39,7 @@ class Codec:
 
     def sample(self, array: Array, at: Array) -> Array:
         """The elements at these flat positions, decoded."""
-        if self.scale is None:
+        if self.scale is None or self.scale.size == 1:
             return np.asarray(self.decode(array.flat[at]))
         scale, zero = (
             np.broadcast_to(self._along(each, array), array.shape).flat[at] for each in (self.scale, self.zero)
@@ -64,7 +64,7 @@ class Codec:
         values = np.asarray(0 if parameter is None else parameter).astype(np.float64)
         return (
             values.reshape(-1, *[1] * (array.ndim - 1 - self.axis % array.ndim))
-            if values.size > 1
+            if values.size != 1
             else values.reshape(())
         )
 
@@ -101,6 +101,20 @@ def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | N
     if is_float(shown) and (found := _quantisation(graph, name)):
         return Codec(stored, shown, *found)
     return Codec(stored, shown) if is_float(stored) == is_float(shown) else None
+
+
+def undoing(graph: Graph, node: Node, source: DType, result: DType, shown: DType) -> Codec | None:
+    """What gives a conversion's operand back from its result in A's type. None if it is none, or loses something."""
+    if node.op == "Identity" or (node.op == "Cast" and is_float(source) and np.can_cast(source, result)):
+        return Codec(source, shown)
+    if node.op != "DequantizeLinear" or source.itemsize >= min(result.itemsize, shown.itemsize):
+        return None
+    scale, zero = (graph.constants.get(name) for name in (*node.inputs[1:], "", "")[:2])
+    if scale is None or scale.ndim > 1 or not scale.all() or (zero is None and any(node.inputs[2:])):
+        return None
+    return (
+        None if node.attributes.get("block_size") else Codec(source, shown, scale, zero, node.attributes.get("axis", 1))
+    )
 
 
 def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.lanes.matching import pair_by_name_or_position
-from onnxscope.lanes.twin.codec import Codec, codec_for
+from onnxscope.lanes.twin.codec import Codec, codec_for, undoing
 from onnxscope.lanes.twin.probe import Fingerprint
 from onnxscope.model import Graph, Node
 from onnxscope.tensors import Shape
@@ -94,6 +94,26 @@ class Matcher:
             self._match_constants(node)
         return self._matches
 
+    def forerunners(self) -> dict[str, Match]:
+        """By the names of A: what a match is converted from without loss, where other nodes of B read that.
+
+        So it is with an output of a float16 or quantised model that is also used inside. If its readers could not have
+        it back from the match, each would run the node that makes it again, and share the blame for that node's fault.
+        """
+        found, taken = {}, set(self._taken)
+        for mine, match in self._matches.items():
+            source, codec = match.tensor, match.codec
+            while codec and codec.scale is None and (maker := self._b.producers.get(source)) and maker.inputs:
+                source, stored = maker.inputs[0], codec.stored
+                if source in taken or source in self._b.constants or source not in self._b_fingerprints:
+                    break
+                codec = undoing(self._b, maker, self._b_fingerprints[source].dtype, stored, codec.shown)
+                if codec and self._b.consumers[source][1:]:
+                    found[mine] = Match(source, codec, match.method)
+                    taken.add(source)
+                    break
+        return found
+
     def _by_name(self, node: Node, name: str) -> None:
         for theirs in (name, f"{name}_quantized"):
             other = self._b.producers.get(theirs)
@@ -104,7 +124,7 @@ class Matcher:
             readers = {(each.name, each.op) for each in self._a.consumers.get(name, ())}
             same_place = node.name == other.name or any((n.name, n.op) in readers for n in self._following(theirs))
             if not numbered or self._distance(name, theirs) < _SIMILAR or same_place:
-                self._accept(name, self._quantised(theirs), "name")
+                self._accept(name, self._quantised(self._uncast(node, theirs)), "name")
 
     def _by_structure(self, node: Node) -> bool:
         first = node.outputs[0] if node.outputs else ""
@@ -203,6 +223,14 @@ class Matcher:
         readers: Sequence[Node] = self._b.consumers.get(theirs, ())
         quantises = len(readers) == 1 and readers[0].op == "QuantizeLinear" and readers[0].inputs[0] == theirs
         return readers[0].outputs[0] if quantises and not self._both_quantised else theirs
+
+    def _uncast(self, node: Node, theirs: str) -> str:
+        """A converter may give A's name to a cast of the result, and let some nodes read the result itself."""
+        cast = self._b.producers[theirs]
+        if cast.op != "Cast" or node.op in _CONVERSIONS or (source := cast.inputs[0]) in self._taken:
+            return theirs
+        maker, shared = self._b.producers.get(source), self._b.consumers[source][1:]
+        return source if maker and shared and (maker.op == node.op or maker.name == node.name) else theirs
 
     def _origin(self, theirs: str) -> str:
         while (producer := self._b.producers.get(theirs)) and producer.op in _CONVERSIONS:
