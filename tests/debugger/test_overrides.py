@@ -8,6 +8,7 @@ import pytest
 from onnx import helper
 from onnxruntime import quantization
 
+import onnxscope
 from onnxscope import InputError, NodeError
 from onnxscope.analysis.half.convert import to_half
 from onnxscope.analysis.report import conclude
@@ -95,7 +96,9 @@ def test_a_node_of_a_that_is_written_into_a_twin_feeds_both_an_output_and_its_re
         )
         for op in ("Abs", "Exp")
     )
-    with closing(finished(model, feeds, b="cpu", model_b=load(to_half(typed(wrong, feeds))))) as stepper:
+    with onnxscope.Debugger(model, feeds, model_b=to_half(typed(wrong, feeds))) as debugger:
+        debugger.run()
+        stepper = debugger._stepper
         try_it(stepper, overrides.as_in_a, "first")
         np.testing.assert_array_equal(on_onnxruntime(tried_model(stepper), feeds), [[1, 2, 3], [-1, -2, -3]])
 
