@@ -252,8 +252,9 @@ class TensorPanel(QWidget):
             state.slicing if scene else None, subject.items if subject else 0, state.item, mode in ("line", "sound")
         )
         self.heatmaps.present(mapped, look, mode, marked)
-        for view in {page, self._pages.currentWidget()} - {self.heatmaps, self.message}:
-            view.present(scene if view is page else None, look, marked)
+        for view in {page, self._pages.currentWidget()}:  # The page that is left lets go of its tensor.
+            if isinstance(view, LinePlot | Table | TopTokens | SoundView):
+                view.present(scene if view is page else None, look, marked)
         if mapped:
             self.bars.present(mapped, look, mode == "side")
         self.mosaic.present(state.channels, look, state.slicing.channel if state.slicing else 0, large)
