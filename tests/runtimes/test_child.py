@@ -66,6 +66,12 @@ def test_an_engine_may_print_read_and_write_to_its_inputs(tmp_path):
     np.testing.assert_array_equal(onnxscope.run(model, X, on=lane, strict=True)["y"], -X["x"])
 
 
+def test_a_python_without_memfd_create_runs_a_runtime(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    model = parsed("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    assert onnxscope.run(model, {"x": np.float32([1, -2])}, on="ort:CPU")["y"].tolist() == [-1, 2]
+
+
 def test_no_runtime_has_its_telemetry_on(tmp_path, monkeypatch):
     for name in ("ORT_DISABLE_TELEMETRY", "OPENVINO_TELEMETRY_OPTOUT"):
         monkeypatch.setenv(name, "0")

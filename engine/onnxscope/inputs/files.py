@@ -128,7 +128,8 @@ def _kind(path: Path) -> str:
         return suffix
     from onnxscope.inputs.pictures import is_picture
 
-    return images.SUFFIXES[0] if is_picture(path) else suffix
+    # The system's own files claim to be empty, and reading one may never end.
+    return images.SUFFIXES[0] if path.stat().st_size and is_picture(path) else suffix
 
 
 def _readable(path: Path) -> bool:

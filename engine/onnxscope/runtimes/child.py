@@ -70,7 +70,8 @@ class _Process:
         """The last results, which still lie at the start of the arena, with their entries."""
         with ExitStack() as stack:
             self.log = stack.enter_context(tempfile.TemporaryFile("a+b"))
-            if sys.platform == "linux":  # /dev/shm is 64 MB in a container.
+            # /dev/shm is 64 MB in a container. conda's Python is built for a glibc that has no memfd_create.
+            if sys.platform == "linux" and hasattr(os, "memfd_create"):
                 shared: IO[bytes] = stack.enter_context(os.fdopen(os.memfd_create("onnxscope"), "r+b"))
                 name, passed = f"/proc/self/fd/{shared.fileno()}", [shared.fileno()]
             else:
