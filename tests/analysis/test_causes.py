@@ -98,7 +98,7 @@ def test_a_quantised_node_is_tried_with_its_weights_alone(harm):
     body = "q = QuantizeLinear(x, sx, z) d = DequantizeLinear(q, sx, z) v = DequantizeLinear(codes, sw, z)"
     codes = np.round(w / step_w).clip(-128, 127).astype(np.int8)
     twin = parsed(f"{head} {{ {body} y = MatMul(d, v) }}", codes=codes, sx=step_x, sw=step_w, z=np.int8(0))
-    assert f"{harm} do the harm" in against(parsed(f"{head} {{ y = MatMul(x, w) }}", w=w), twin, x=x).headline
+    assert f"ts {harm} do " in against(parsed(f"{head} {{ y = MatMul(x, w) }}", w=w), twin, x=x).headline
 
 
 def test_a_scale_that_is_moved_between_layers_is_not_blamed():

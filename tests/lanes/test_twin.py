@@ -127,6 +127,41 @@ def test_a_fault_behind_an_output_is_not_laid_on_the_node_that_reads_it_too(form
     assert [entry.name for entry in report.suspects] == report.blame == ["dense0"]
 
 
+def block():
+    """Conv and Relu, then a residual Conv, Add and Relu whose result is an output too, and a transposed Gemm."""
+    random = np.random.default_rng(0)
+    nodes = [
+        node("Conv", ["x", "w1"], ["c1"], "conv1", pads=[1] * 4),
+        node("Relu", ["c1"], ["r1"], "relu1"),
+        node("Conv", ["r1", "w2"], ["c2"], "conv2", pads=[1] * 4),
+        node("Add", ["c2", "x"], ["sum"], "add"),
+        node("Relu", ["sum"], ["features"], "relu2"),
+        node("Flatten", ["features"], ["flat"], "flatten"),
+        node("Gemm", ["flat", "w3", "b3"], ["y"], "head", transB=1),
+    ]
+    shapes = {"w1": (8, 8, 3, 3), "w2": (8, 8, 3, 3), "w3": (10, 128), "b3": (10,)}
+    weights = {name: np.float32(random.normal(0, 0.12, shape)) for name, shape in shapes.items()}
+    feeds = {"x": random.standard_normal((4, 8, 4, 4), np.float32)}
+    return onnx.shape_inference.infer_shapes(model_of(nodes, feeds, ["features", "y"], weights)), feeds
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_a_relu_that_is_folded_into_a_range_neither_makes_a_suspect_nor_takes_the_blame_alone(form, tmp_path):
+    model, feeds = block()
+    twin = quantised(model, feeds, form, tmp_path)
+    report = onnxscope.compare(model, feeds, model_b=twin)
+    assert (report.verdict, report.suspects) == ("match", [])
+    (finding,) = onnxscope.compare(model, feeds, model_b=reweighted(twin, "w1_scale", lambda s: s * 2)).findings
+    assert finding.cause.startswith("relu1, judged together with conv1, is quantised, and its weights do the harm: w1")
+
+
+def test_another_operator_in_a_quantised_stretch_is_named(tmp_path):
+    model, feeds = block()
+    twin = quantised(model, feeds, "QDQ", tmp_path)
+    next(each for each in twin.graph.node if each.name == "add").op_type = "Sub"
+    assert "has add (Sub) in place of add (Add)" in onnxscope.compare(model, feeds, model_b=twin).headline
+
+
 def test_a_wrong_scale_on_an_outputs_own_dequantiser_is_still_seen(tmp_path):
     model, feeds = tapped()
     twin = quantised(model, feeds, "QOperator", tmp_path)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from onnxscope import text
 from onnxscope.analysis import operands
 from onnxscope.analysis.causes import kernel, structure, table
-from onnxscope.analysis.causes.case import Case, Words, only_a_rounds
+from onnxscope.analysis.causes.case import Case, Words, only_a_rounds, unmatched_before
 from onnxscope.analysis.findings import Finding
 from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.errors import NodeError
@@ -37,7 +38,10 @@ def loss(stepper: Stepper, record: StepRecord) -> Finding | None:
 
 def _finding(stepper: Stepper, record: StepRecord, words: Words) -> Finding:
     where = f" (in {', '.join(record.place[: bool(record.frame)] + record.place[-1:] * bool(record.stack))})"
-    cause = f"{record.node.name}{where * bool(record.place)} {words.cause}{_nan_trail(stepper, record)}"
+    # The last node of a stretch stands for all of it, and may do none of the harm itself.
+    before = [] if record.stack else [node.name for node in unmatched_before(stepper, record.node)]
+    together = f", judged together with {text.some(before, 2)}," * bool(before)
+    cause = f"{record.node.name}{where * bool(record.place)}{together} {words.cause}{_nan_trail(stepper, record)}"
     if changes := [each for each in stepper.overrides if record.node in each.nodes]:
         cause = " ".join([cause, *map(str, changes)])
         if any(each.shaders or each.attributes for each in changes):

@@ -7,6 +7,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.causes import weights
 from onnxscope.analysis.causes.case import Case, Words
+from onnxscope.model import Node
 from onnxscope.tensors import Array, is_float
 from onnxscope.tensors.difference import MASK_LEVEL
 
@@ -18,20 +19,29 @@ _OUTLYING = 8
 
 def explain(case: Case) -> Words:
     """The last resort for a quantised node, and so the one that weighs its weights against its activations."""
-    opening, keep = f"is quantised, with a local error of {case.gap}", f"Keep {case.node.name} in float"
+    opening, keep = f"is quantised, with a local error of {case.gap}", f"Keep {_quantised(case).name} in float"
     stretched, alone = _stretched(case), weights.harm(case)
-    if alone and case.effect and alone[1].severity[2] >= _MOST * case.effect.severity[2]:
-        name, effect, lost = alone
+    if alone and case.effect and alone.effect.severity[2] >= _MOST * case.effect.severity[2]:
+        name, effect, lost, _ = alone
         cause = (
             f"is quantised, and its weights do the harm: {name} is off by {lost}, which puts the outputs off by "
             f"{effect} with every activation exact.{f' Besides, {stretched}.' if stretched else ''}"
         )
         remedy = f"Give {name} more bits, or a scale for each channel or smaller block, or keep it in float."
         return Words(cause, remedy, "b")
-    cleared = f" Its activations do the harm: its weights alone put the outputs off by {alone[1]}." if alone else ""
+    cleared = ""
+    if alone and alone.sure:
+        cleared = f" Its activations do most of the harm: its weights alone put the outputs off by {alone.effect}."
     if not stretched:
-        return Words(f"{opening}, and no outlier in its inputs.{cleared}", f"{keep}.", "b")
+        check = "" if case.gap.within(case.record.tolerance) else ", or check its scales and its bias"
+        return Words(f"{opening}, and no outlier in its inputs.{cleared}", f"{keep}{check}.", "b")
     return Words(f"{opening}: {stretched}.{cleared}", f"{keep}, or move the outliers' scale into its weights.", "b")
+
+
+def _quantised(case: Case) -> Node:
+    """What a quantiser knows the stretch by: a Conv, say, and not the Relu that it has folded in."""
+    folded = ("Relu", "Clip", "BatchNormalization")
+    return next((node for node in (case.node, *case.hidden()) if node.kind not in folded), case.node)
 
 
 def _stretched(case: Case) -> str:
@@ -46,7 +56,7 @@ def _stretched(case: Case) -> str:
     if not name or sizes[name].max() < _OUTLYING * usual[name]:
         return ""
     size = sizes[name]
-    axis = 1 if "Conv" in node.op and size.ndim > 2 else size.ndim - 1
+    axis = 1 if "Conv" in _quantised(case).op and size.ndim > 2 else size.ndim - 1
     peaks = np.moveaxis(size, axis, 0).reshape(size.shape[axis], -1).max(1)
     channels = [int(i) for i in np.argsort(-peaks) if peaks[i] >= _OUTLYING * usual[name]]
     listed = text.some((f"{i} ({text.number(float(peaks[i]))})" for i in channels), 4)

@@ -40,6 +40,11 @@ def explain(case: Case) -> Words | None:
         plain = node.kind != "Cast" and not node.is_quantised and len(node.outputs) == 1
         if node.kind in spare and plain and data and cured(node, _in_place_of(node, data)):
             return Words(f"has an extra node in model B, {node}, {outcome}.", f"Without {node.name} they agree.", "b")
+        for own in mine if node.kind in spare and plain else ():
+            like = replace(own, id=node.id, inputs=node.inputs, reads=node.reads, outputs=node.outputs)
+            if len(own.inputs) == len(node.inputs) and len(own.outputs) == 1 and not own.bodies and cured(node, like):
+                cause = f"differs in model B, which has {node} in place of {own}, {outcome}."
+                return Words(cause, f"With model A's {own.op} they agree.", "b")
         for own in (own for own in mine if own.kind == node.kind and not own.bodies):
             changes = _changes(own, node)
             if changes and cured(node, replace(node, attributes=own.attributes, proto=own.proto)):

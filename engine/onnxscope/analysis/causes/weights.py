@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -12,30 +13,59 @@ from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.lanes.twin.codec import codec_for
 from onnxscope.model import Graph
 from onnxscope.tensors import Array, Difference, difference, is_float, to_host
 
+_FOLDED = frozenset({"BatchNormalization", "Mul", "Div"})
 
-def harm(case: Case) -> tuple[str, Difference, Difference] | None:
-    """The weight's name, the outputs' error with B's version of it in lane A, and its own error."""
+
+class Harm(NamedTuple):
+    name: str
+    effect: Difference
+    """On the outputs, with B's version of the weight in lane A."""
+    lost: Difference
+    """The weight's own error."""
+    sure: bool
+    """No wrong scale can be hiding in it."""
+
+
+def harm(case: Case) -> Harm | None:
     stepper = case.stepper
     twin, a = stepper.lanes["b"].backend, stepper.lanes["a"]
     if not (case.effect and a.can.reruns and isinstance(twin, TwinBackend) and (stretch := twin.stretch(case.node))):
         return None
     constants = stepper.model.graph.constants
     names = [name for node in (case.node, *case.hidden()) for name in node.inputs if name in constants]
-    name = max((name for name in names if is_float(constants[name].dtype)), key=lambda n: constants[n].size, default="")
-    if not name or constants[name].ndim < 2:
+    floats = [name for name in names if is_float(constants[name].dtype)]
+    tolerance = case.record.tolerance
+    wrong = [name for name in floats if not difference(constants[name], twin.hold(constants[name])).within(tolerance)]
+    name = max(wrong or floats, key=lambda name: constants[name].size, default="")
+    if not name or (constants[name].ndim < 2 and not wrong):
         return None
-    weight = constants[name]
-    candidates = [*_unpacked(stretch), *(each for codes in stretch.weights.values() for each in _fitted(weight, codes))]
-    candidates += [matched for matched in [to_host(twin.hold(weight))] if matched is not weight]
+    weight, candidates = constants[name], list[Array]()
+    # A fit would hide a wrong scale, so it is for errors that may be rounding, and for weights with others folded in.
+    if not case.gap.within(tolerance) and _FOLDED.isdisjoint(n.op for n in (case.node, *case.hidden(), *stretch.nodes)):
+        candidates = list(_dequantised(stretch, weight))
+    candidates += [*_unpacked(stretch), *(each for each in [to_host(twin.hold(weight))] if each is not weight)]
+    exact = bool(candidates) and not case.gap.within(tolerance)
+    if not exact and weight.ndim > 1:
+        candidates += (each for codes in stretch.weights.values() for each in _fitted(weight, codes))
     theirs = min(candidates, key=lambda each: difference(weight, each).severity, default=None)
     if theirs is None or difference(weight, theirs).incomparable:
         return None
     lane = a.fork((), a)
     lane.edits.append(Edit("a", name, (), a.constant(theirs), "", weight))
-    return name, Judge.of(stepper).worst(lane.results(lambda *_: None)), difference(weight, theirs)
+    effect = Judge.of(stepper).worst(lane.results(lambda *_: None))
+    return Harm(name, effect, difference(weight, theirs), exact or case.gap.within(tolerance))
+
+
+def _dequantised(stretch: Graph, weight: Array) -> Iterator[Array]:
+    for name, codes in stretch.weights.items():
+        codec = codec_for(stretch, name, codes.dtype, weight.dtype) if codes.size == weight.size else None
+        if codec and codec.scale is not None:
+            values = np.asarray(codec.decode(codes))
+            yield from (each for each in (values, values.T) if each.shape == weight.shape)
 
 
 def _fitted(weight: Array, codes: Array) -> Iterator[Array]:

@@ -112,9 +112,7 @@ def undoing(graph: Graph, node: Node, source: DType, result: DType, shown: DType
     scale, zero = (graph.constants.get(name) for name in (*node.inputs[1:], "", "")[:2])
     if scale is None or scale.ndim > 1 or not scale.all() or (zero is None and any(node.inputs[2:])):
         return None
-    return (
-        None if node.attributes.get("block_size") else Codec(source, shown, scale, zero, node.attributes.get("axis", 1))
-    )
+    return None if _in_blocks(node) else Codec(source, shown, scale, zero, _axis(node))
 
 
 def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | None:
@@ -126,9 +124,20 @@ def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | 
         elif _reads_quantised(node) and name in node.inputs[:-1]:
             following = (*node.inputs[node.inputs.index(name) + 1 :], "")[:2]
             scale, zero = (graph.constants.get(parameter) for parameter in following)
-            if scale is not None and is_float(scale.dtype) and scale.ndim <= 1:
-                return scale, zero, node.attributes.get("axis", {"QLinearConv": 0, "QLinearMatMul": -1}.get(node.op, 1))
+            if scale is not None and is_float(scale.dtype) and scale.ndim <= 1 and not _in_blocks(node):
+                return scale, zero, _axis(node)
     return None
+
+
+def _axis(node: Node) -> int:
+    """That of a weight, along which it may have a scale for each channel."""
+    if node.op == "QLinearConv" or (node.op == "QGemm" and node.attributes.get("transB")):
+        return 0
+    return int(node.attributes.get("axis", 1)) if node.op == "DequantizeLinear" else -1
+
+
+def _in_blocks(node: Node) -> bool:
+    return bool(node.attributes.get("block_size"))
 
 
 def _reads_quantised(node: Node) -> bool:

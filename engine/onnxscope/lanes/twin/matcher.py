@@ -17,6 +17,7 @@ Method = Literal["position", "name", "structure", "value"]
 
 _CONVERSIONS = {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"}
 """Converters put these between the model's own nodes."""
+_CLIPS = {"Relu", "Clip"}
 _FAMILIES = {"Gemm": "MatMul", "QGemm": "MatMul", "FusedGemm": "MatMul", "FusedMatMul": "MatMul", "FusedConv": "Conv"}
 _SAME = 1e-3
 """Samples this close are the same tensor."""
@@ -100,7 +101,7 @@ class Matcher:
         So it is with an output of a float16 or quantised model that is also used inside. If its readers could not have
         it back from the match, each would run the node that makes it again, and share the blame for that node's fault.
         """
-        found, taken = {}, set(self._taken)
+        found, taken = {}, {match.tensor for match in self._matches.values()}
         for mine, match in self._matches.items():
             source, codec = match.tensor, match.codec
             while codec and codec.scale is None and (maker := self._b.producers.get(source)) and maker.inputs:
@@ -154,6 +155,8 @@ class Matcher:
         if node.static or not mine or not mine.distinctive:
             return
         free = [theirs for theirs in self._b_shapes[mine.shape] if theirs not in self._taken]
+        if node.op not in _CONVERSIONS | _CLIPS:  # A residual sum may look much like a converted copy of its operand.
+            free = [theirs for theirs in free if self._origin(theirs) not in self._taken]
         theirs = min(free, key=lambda theirs: round(self._distance(name, theirs), 6), default="")
         # Error that has come in from the inputs makes even the right tensor look less alike.
         incoming = (self._distance(n, self._matches[n].tensor) for n in node.inputs if n in self._matches)
@@ -176,9 +179,17 @@ class Matcher:
     def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> None:
         a, b = self._a_fingerprints.get(mine), self._b_fingerprints.get(theirs)
         codec = codec_for(self._b, theirs, b.dtype, a.dtype) if a and b else None
-        if regardless or (a and b and a.shape == b.shape and codec and theirs not in self._taken):
+        fits = a and b and a.shape == b.shape and codec and not (codec.scale is not None and self._clips(mine, theirs))
+        if regardless or (fits and theirs not in self._taken):
             self._matches[mine] = Match(theirs, codec, method)
             self._taken.add(theirs)
+
+    def _clips(self, mine: str, theirs: str) -> bool:
+        """Whether the range of B's quantised tensor does the work of the Relu that A's has yet to go through."""
+        readers = self._a.consumers.get(mine, ())
+        if len(readers) != 1 or readers[0].op not in _CLIPS or readers[0].inputs[0] != mine:
+            return False
+        return all(node.op not in _CLIPS for node in self._following(theirs))
 
     def _best(self, node: Node, excluded: Sequence[Node] = ()) -> Node | None:
         """The free node of B that does the same to the same tensors."""
