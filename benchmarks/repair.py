@@ -81,13 +81,14 @@ def minilm(folder: Path, _: argparse.Namespace) -> Case:
         return close_and_small(before, after, time) and after.integers >= 0.6 and time < 120
 
     model, twin, samples = real_models.minilm()[0], real_models.minilm_int8()[0], sentences()
-    return Case("MiniLM, published", model, twin, samples[::2], samples[1::2], "5%, 0.30, 60%, 120 s", met, peer=True)
+    target = "error 5%, size 0.30, 60% in integers, within 120 s"
+    return Case("MiniLM, published", model, twin, samples[::2], samples[1::2], target, met, peer=True)
 
 
 def minilm_static(folder: Path, _: argparse.Namespace) -> Case:
     model, samples = real_models.minilm()[0], sentences()
     onnx.save(quantised.quantised(model, samples[::2], "QDQ"), twin := folder / "twin.onnx")
-    return Case("MiniLM, static QDQ", model, twin, samples[::2], samples[1::2], "5%, 0.30", close_and_small)
+    return Case("MiniLM, static QDQ", model, twin, samples[::2], samples[1::2], "error 5%, size 0.30", close_and_small)
 
 
 def resnet(folder: Path, _: argparse.Namespace) -> Case:
@@ -106,7 +107,7 @@ def resnet(folder: Path, _: argparse.Namespace) -> Case:
     model = real_models.exported("resnet50")[0]
     given, unseen = ([crop(name) for name in PHOTOS * 3] for _ in range(2))
     onnx.save(quantised.quantised(model, given, "QDQ"), twin := folder / "twin.onnx")
-    return Case("ResNet-50, static QDQ", model, twin, given, unseen, "5%", mended, peer=True)
+    return Case("ResNet-50, static QDQ", model, twin, given, unseen, "error 5%", mended, peer=True)
 
 
 def mended(_: Figures, after: Figures, __: float) -> bool:
@@ -118,7 +119,7 @@ def detector(folder: Path, _: argparse.Namespace) -> Case:
     for model, name in zip(models, ("model.onnx", "twin.onnx"), strict=True):
         onnx.save(model, folder / name)
     paths = folder / "model.onnx", folder / "twin.onnx"
-    return Case("detector head, its scores", *paths, samples[:6], samples[6:], "5%", mended)
+    return Case("detector head, its scores", *paths, samples[:6], samples[6:], "error 5%", mended)
 
 
 def smol(_: Path, options: argparse.Namespace) -> Case:
@@ -134,7 +135,8 @@ def smol(_: Path, options: argparse.Namespace) -> Case:
         ids = np.array([tokenizer.encode(" ".join(SENTENCES[start : start + 2])).ids])
         known = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(ids.size)[None]}
         samples.append({name: known.get(name, empty) for name in names})
-    return Case("SmolLM2-135M, int4", model, twin, samples[::2], samples[1::2], "half the KL, 1.25×", met, 1.25)
+    target = "half the KL, at 1.25× the twin's size"
+    return Case("SmolLM2-135M, int4", model, twin, samples[::2], samples[1::2], target, met, 1.25)
 
 
 CASES = {"minilm": minilm, "minilm-static": minilm_static, "resnet": resnet, "detector": detector, "smol": smol}

@@ -8,7 +8,9 @@ import sys
 import pytest
 from PySide6.QtGui import QImage
 
+from onnxscope.backends.gpu.context import current_device
 from tests.gui.driver import X, save, squares
+from tests.support.views import Do
 
 # Says what the window held at the moment that it closed.
 PROGRAM = """
@@ -116,7 +118,12 @@ def test_bad_input_is_one_message_and_status_2(shoot, arguments, message):
         ({"QT_XCB_GL_INTEGRATION": "none"}, "has no OpenGL"),
     ],
 )
-def test_without_opengl_4_3_it_runs_on_the_cpu_and_says_why(shoot, environment, reason):
+def test_without_opengl_4_3_it_runs_on_the_cpu_and_says_why(qtbot, worker, shoot, environment, reason):
+    software = []
+    worker.ask(Do(lambda _: current_device().software), software.append)
+    qtbot.waitUntil(lambda: bool(software))
+    if "MESA_GL_VERSION_OVERRIDE" in environment and not software[0]:
+        pytest.skip("Mesa may be unable to draw on this driver's display")
     done, picture = shoot(None, "--run", **environment)
     assert done.returncode == 0, done.stderr
     word, selected, status = done.stdout.splitlines()

@@ -71,7 +71,7 @@ def two_lanes(model_b: str | None, a: str, b: str | None, **tolerances: float | 
 @option("--carry", multiple=True, metavar="OUTPUT=INPUT", help=_CARRY)
 @option("--dim", multiple=True, metavar="NAME=N", help="The size of a symbolic dimension.")
 @option("--seed", type=IntRange(0), default=0, metavar="N", help="For generated inputs and random operators.")
-@option("--memory", metavar="SIZE", help="Budget for past tensors, such as 512MB.")
+@option("--memory", metavar="SIZE", help="Keep past tensors up to this size, such as 512MB. Weights come on top.")
 def running(
     input: Sequence[str], tokenizer: Path | None, carry: Sequence[str], dim: Sequence[str], **plain: object
 ) -> Fields:
