@@ -14,6 +14,7 @@ from onnxscope.analysis.half.convert import to_half
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.lanes.twin.codec import Codec
 from onnxscope_resources import demo
+from tests.support import quantised as made
 from tests.support.control import body, looping, node
 from tests.support.graphs import assert_same, model_of, on_onnxruntime, ramp
 from tests.support.twins import renamed, reweighted
@@ -162,14 +163,49 @@ def test_another_operator_in_a_quantised_stretch_is_named(tmp_path):
     assert "has add (Sub) in place of add (Add)" in onnxscope.compare(model, feeds, model_b=twin).headline
 
 
-def test_a_wrong_scale_on_an_outputs_own_dequantiser_is_still_seen(tmp_path):
+def test_a_relu_that_the_twin_lacks_is_not_taken_for_one_that_is_folded_into_a_range(tmp_path):
+    model, feeds = block()
+    without = onnx.ModelProto.FromString(model.SerializeToString())
+    del without.graph.node[1]
+    without.graph.node[1].input[0] = "c1"
+    report = onnxscope.compare(model, feeds, model_b=quantised(without, feeds, "QDQ", tmp_path))
+    assert "reads relu1 (Relu), which model B lacks" in report.headline
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+@pytest.mark.parametrize("stretched", [1, 1.5], ids=["one range", "two ranges"])
+def test_two_quantised_models_do_not_read_each_others_codes_on_another_grid(form, stretched):
+    model, feeds = block()
+    kind = quantization.QuantType.QInt8 if stretched == 1 else quantization.QuantType.QUInt8
+    a = made.quantised(model, [feeds], "QDQ", activation_type=kind, reduce_range=True)
+    samples = [{"x": feeds["x"] * np.float32(stretched)}]
+    b = made.quantised(model, samples, form, activation_type=quantization.QuantType.QUInt8, reduce_range=True)
+    report = onnxscope.compare(a, feeds, model_b=b)
+    assert (report.verdict, report.suspects) == ("match", [])
+
+
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_a_square_weight_that_is_transposed_is_not_cleared(form, tmp_path):
+    model, feeds = tapped()
+    twin = quantised(reweighted(model, "w2", lambda w: w.T.copy()), feeds, form, tmp_path)
+    assert "its weights do the harm: w2" in onnxscope.compare(model, feeds, model_b=twin).headline
+
+
+def test_the_activations_are_not_accused_while_a_bias_is_unchecked(tmp_path):
+    model, feeds = block()
+    twin = quantised(reweighted(model, "b3", lambda b: b + 2), feeds, "QOperator", tmp_path)
+    (finding,) = onnxscope.compare(model, feeds, model_b=twin).findings
+    assert "activations" not in finding.cause and "its bias" in finding.remedy
+
+
+def test_a_wrong_scale_on_an_outputs_own_dequantiser_is_seen_and_does_not_reach_the_other_readers(tmp_path):
     model, feeds = tapped()
     twin = quantised(model, feeds, "QOperator", tmp_path)
     last = next(each for each in twin.graph.node if each.output[0] == "t0")
     twin.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.5), "other"))
     last.input[1] = "other"
     with onnxscope.Debugger(model, feeds, model_b=twin) as debugger:
-        assert debugger.report().verdict == "mismatch"
+        assert (debugger.report().verdict, debugger.report().blame) == ("mismatch", ["dense0"])
         for name, expected in zip(["t0", "t2"], on_onnxruntime(twin, feeds), strict=True):
             assert_same(debugger.tensor(name), expected)
 

@@ -27,7 +27,7 @@ class Harm(NamedTuple):
     lost: Difference
     """The weight's own error."""
     sure: bool
-    """No wrong scale can be hiding in it."""
+    """No wrong scale or bias can be hiding beside it."""
 
 
 def harm(case: Case) -> Harm | None:
@@ -46,7 +46,7 @@ def harm(case: Case) -> Harm | None:
     weight, candidates = constants[name], list[Array]()
     # A fit would hide a wrong scale, so it is for errors that may be rounding, and for weights with others folded in.
     if not case.gap.within(tolerance) and _FOLDED.isdisjoint(n.op for n in (case.node, *case.hidden(), *stretch.nodes)):
-        candidates = list(_dequantised(stretch, weight))
+        candidates = list(_dequantised(stretch, weight, _turned(stepper.model.graph, name)))
     candidates += [*_unpacked(stretch), *(each for each in [to_host(twin.hold(weight))] if each is not weight)]
     exact = bool(candidates) and not case.gap.within(tolerance)
     if not exact and weight.ndim > 1:
@@ -57,15 +57,27 @@ def harm(case: Case) -> Harm | None:
     lane = a.fork((), a)
     lane.edits.append(Edit("a", name, (), a.constant(theirs), "", weight))
     effect = Judge.of(stepper).worst(lane.results(lambda *_: None))
-    return Harm(name, effect, difference(weight, theirs), exact or case.gap.within(tolerance))
+    unseen = any(twin.hold(constants[other]) is constants[other] for other in floats if other != name)
+    return Harm(name, effect, difference(weight, theirs), (exact and not unseen) or case.gap.within(tolerance))
 
 
-def _dequantised(stretch: Graph, weight: Array) -> Iterator[Array]:
+def _dequantised(stretch: Graph, weight: Array, turned: bool) -> Iterator[Array]:
     for name, codes in stretch.weights.items():
         codec = codec_for(stretch, name, codes.dtype, weight.dtype) if codes.size == weight.size else None
         if codec and codec.scale is not None:
             values = np.asarray(codec.decode(codes))
-            yield from (each for each in (values, values.T) if each.shape == weight.shape)
+            values = values.T if turned != _turned(stretch, name) else values
+            if values.shape == weight.shape:
+                yield values
+
+
+def _turned(graph: Graph, name: str) -> bool:
+    """Whether a weight is transposed on its way into a product. The shape of a square one does not tell."""
+    for node in graph.consumers.get(name, ()):
+        if node.op in ("Cast", "DequantizeLinear", "Transpose"):
+            return _turned(graph, node.outputs[0]) != (node.op == "Transpose")
+        return bool(node.attributes.get("transB"))
+    return False
 
 
 def _fitted(weight: Array, codes: Array) -> Iterator[Array]:

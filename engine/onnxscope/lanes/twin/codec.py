@@ -1,5 +1,6 @@
 """Between a tensor as model B stores it and the same tensor in model A's type."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import ml_dtypes
@@ -60,6 +61,26 @@ class Codec:
                     array = np.clip(np.rint(array) + self._along(self.zero, array), codes.min, codes.max)
             return np.asarray(array, self.stored)
 
+    def same_grid(self, other: "Codec") -> bool:
+        """Whether each code means the same in both."""
+        pairs = zip(self._parameters, other._parameters, strict=True)
+        return self.stored == other.stored and all(x.shape == y.shape and np.allclose(x, y, 1e-6, 0) for x, y in pairs)
+
+    @property
+    def _parameters(self) -> list[Array]:
+        return [np.ravel(0 if each is None else each).astype(np.float64) for each in (self.scale, self.zero)]
+
+    @property
+    def per_tensor(self) -> bool:
+        return self.scale is not None and self.scale.size == 1
+
+    @property
+    def lowest(self) -> float:
+        """Where the range is cut off, to within a step."""
+        if not self.per_tensor or is_float(self.stored):
+            return -np.inf
+        return float(to_host(self.decode(np.array(ml_dtypes.iinfo(self.stored).min + 1, self.stored))))
+
     def _along(self, parameter: Array | None, array: Array) -> Array:
         values = np.asarray(0 if parameter is None else parameter).astype(np.float64)
         return (
@@ -98,8 +119,8 @@ def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | N
         return Codec(stored, shown)
     if not (is_numeric(stored) and is_numeric(shown)):
         return None
-    if is_float(shown) and (found := _quantisation(graph, name)):
-        return Codec(stored, shown, *found)
+    if is_float(shown) and (found := next(grids(graph, name, stored, shown), None)):
+        return found
     return Codec(stored, shown) if is_float(stored) == is_float(shown) else None
 
 
@@ -112,21 +133,22 @@ def undoing(graph: Graph, node: Node, source: DType, result: DType, shown: DType
     scale, zero = (graph.constants.get(name) for name in (*node.inputs[1:], "", "")[:2])
     if scale is None or scale.ndim > 1 or not scale.all() or (zero is None and any(node.inputs[2:])):
         return None
-    return None if _in_blocks(node) else Codec(source, shown, scale, zero, _axis(node))
+    codec = Codec(source, shown, scale, zero, _axis(node))
+    # If its own scale is wrong, that must not reach the other readers.
+    agreed = not _in_blocks(node) and all(map(codec.same_grid, grids(graph, node.inputs[0], source, shown)))
+    return codec if agreed else None
 
 
-def _quantisation(graph: Graph, name: str) -> tuple[Array, Array | None, int] | None:
-    """Every operator that reads a quantised tensor takes its scale and zero point as the next two inputs."""
+def grids(graph: Graph, name: str, stored: DType, shown: DType) -> Iterator[Codec]:
+    """What each reader of a quantised tensor takes it to mean. Its scale and zero point are the next two inputs."""
     for node in graph.consumers.get(name, ()):
         if node.op in _KEEP_QUANTISATION and node.inputs[0] == name:
-            if (found := _quantisation(graph, node.outputs[0])) and found[0].size == 1:
-                return found
+            yield from (each for each in grids(graph, node.outputs[0], stored, shown) if each.per_tensor)
         elif _reads_quantised(node) and name in node.inputs[:-1]:
             following = (*node.inputs[node.inputs.index(name) + 1 :], "")[:2]
             scale, zero = (graph.constants.get(parameter) for parameter in following)
             if scale is not None and is_float(scale.dtype) and scale.ndim <= 1 and not _in_blocks(node):
-                return scale, zero, _axis(node)
-    return None
+                yield Codec(stored, shown, scale, zero, _axis(node))
 
 
 def _axis(node: Node) -> int:

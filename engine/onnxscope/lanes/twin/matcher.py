@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.lanes.matching import pair_by_name_or_position
-from onnxscope.lanes.twin.codec import Codec, codec_for, undoing
+from onnxscope.lanes.twin.codec import Codec, codec_for, grids, undoing
 from onnxscope.lanes.twin.probe import Fingerprint
 from onnxscope.model import Graph, Node
 from onnxscope.tensors import Shape
@@ -179,17 +179,29 @@ class Matcher:
     def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> None:
         a, b = self._a_fingerprints.get(mine), self._b_fingerprints.get(theirs)
         codec = codec_for(self._b, theirs, b.dtype, a.dtype) if a and b else None
-        fits = a and b and a.shape == b.shape and codec and not (codec.scale is not None and self._clips(mine, theirs))
-        if regardless or (fits and theirs not in self._taken):
+        fits = a and b and a.shape == b.shape and codec and theirs not in self._taken
+        if regardless or (
+            fits and codec and not (self._clips(mine, theirs, codec) or self._recoded(mine, theirs, codec))
+        ):
             self._matches[mine] = Match(theirs, codec, method)
             self._taken.add(theirs)
 
-    def _clips(self, mine: str, theirs: str) -> bool:
+    def _clips(self, mine: str, theirs: str, codec: Codec) -> bool:
         """Whether the range of B's quantised tensor does the work of the Relu that A's has yet to go through."""
         readers = self._a.consumers.get(mine, ())
         if len(readers) != 1 or readers[0].op not in _CLIPS or readers[0].inputs[0] != mine:
             return False
-        return all(node.op not in _CLIPS for node in self._following(theirs))
+        clip = readers[0]
+        bound = self._a.constants.get((*clip.inputs, "")[1], clip.attributes.get("min", 0))
+        return bool(codec.lowest >= bound) and all(node.op not in _CLIPS for node in self._following(theirs))
+
+    def _recoded(self, mine: str, theirs: str, codec: Codec) -> bool:
+        """Both are quantised, but unlike, so that neither model's nodes can read the other's codes."""
+        if mine in self._a.constants or codec.scale is not None:
+            return False
+        a = next(grids(self._a, mine, codec.shown, codec.shown), None)
+        b = next(grids(self._b, theirs, codec.stored, codec.shown), None)
+        return bool(a and b and not a.same_grid(b))
 
     def _best(self, node: Node, excluded: Sequence[Node] = ()) -> Node | None:
         """The free node of B that does the same to the same tensors."""
