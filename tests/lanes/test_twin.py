@@ -182,6 +182,30 @@ def test_two_quantised_models_do_not_read_each_others_codes_on_another_grid(form
     b = made.quantised(model, samples, form, activation_type=quantization.QuantType.QUInt8, reduce_range=True)
     report = onnxscope.compare(a, feeds, model_b=b)
     assert (report.verdict, report.suspects) == ("match", [])
+    assert any("compare each with the float original" in note for note in report.notes)
+
+
+def test_a_fused_quantised_model_is_matched_by_structure_with_its_unfused_form(tmp_path):
+    model, feeds = tapped()
+    a, b = (quantised(model, feeds, form, tmp_path) for form in ("QOperator", "QDQ"))
+    report = onnxscope.compare(a, feeds, model_b=reweighted(b, "w1_quantized", lambda w: w[::-1].copy()))
+    assert report.blame == ["dense1_quant"]
+    assert "as model A has them" in report.notes[0]
+
+
+def test_a_change_that_barely_brings_a_quantised_stretch_within_tolerance_is_no_cure():
+    random = np.random.default_rng(0)
+    w = np.float32(random.normal(size=(16, 16)))
+    head, grid = "(float[32,16] x) => (float[32,16] y)", {"s": np.float32(0.04), "z": np.int8(0)}
+    body = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) p = MatMul(d, v) y = Mul(p, k)"
+    twin = made.parsed(f"{head} {{ {body} }}", v=w * np.float32(1.18), k=np.float32(1.03), **grid)
+    a = made.parsed(f"{head} {{ y = MatMul(x, w) }}", w=w)
+    report = onnxscope.compare(a, {"x": random.standard_normal((32, 16), np.float32)}, model_b=twin)
+    assert report.verdict == "mismatch" and "extra node" not in report.headline
+    a = made.parsed(f"{head} {{ r = Clip(x, low) y = MatMul(r, w) }}", w=w, low=np.float32(-9))
+    twin = made.parsed(f"{head} {{ {body} }}", v=w * np.float32(1.22), k=np.float32(1), **grid)
+    report = onnxscope.compare(a, {"x": random.standard_normal((32, 16), np.float32)}, model_b=twin)
+    assert report.verdict == "mismatch" and "lacks" not in report.headline
 
 
 @pytest.mark.parametrize("form", ["QDQ", "QOperator"])

@@ -129,7 +129,8 @@ def _with_blame(report: Report, stepper: Stepper, found: Blame, progress: Progre
     findings = tuple(replace(told, nodes=group, effect=effect) for group, effect, told in each if told)
     if found.ranking:
         worst_few = f"{found.enough:,} of the {text.count(len(found.ranking), 'quantised node')}"
-        advice = f"With the worst {worst_few} in float, the outputs match."
+        how = "as model A has them" if any(node.is_quantised for node in stepper.model.graph.nodes) else "in float"
+        advice = f"With the worst {worst_few} {how}, the outputs match."
         report = replace(report, ranking=found.ranking, notes=(advice, *report.notes))
     amplified = amplification.locate(stepper) if found.spread or len(findings) < len(each) else None
     # The nodes after an overflow or a loss cannot hold its repaired result either, which is no second fault.

@@ -40,7 +40,8 @@ def _finding(stepper: Stepper, record: StepRecord, words: Words) -> Finding:
     where = f" (in {', '.join(record.place[: bool(record.frame)] + record.place[-1:] * bool(record.stack))})"
     # The last node of a stretch stands for all of it, and may do none of the harm itself.
     before = [] if record.stack else [node.name for node in unmatched_before(stepper, record.node)]
-    together = f", judged together with {text.some(before, 2)}," * bool(before)
+    listed = text.some(before, 2) if before[2:] else " and ".join(before)
+    together = f", judged together with {listed}," * bool(before)
     cause = f"{record.node.name}{where * bool(record.place)}{together} {words.cause}{_nan_trail(stepper, record)}"
     if changes := [each for each in stepper.overrides if record.node in each.nodes]:
         cause = " ".join([cause, *map(str, changes)])

@@ -9,9 +9,11 @@ from onnxscope.analysis.causes.case import Case, Words
 from onnxscope.errors import NodeError
 from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.model import Node, make_node
-from onnxscope.tensors import difference, is_float, to_host
+from onnxscope.tensors import Difference, difference, is_float, to_host
 
 _MOST_TRIED = 24
+_GAIN = 2
+"""A cure cuts the error by so much. Almost any change may bring one that is just past tolerance back within it."""
 
 
 def explain(case: Case) -> Words | None:
@@ -30,7 +32,7 @@ def explain(case: Case) -> Words | None:
         except NodeError:
             return False
         gap = difference(case.expected, result)
-        return gap.within(case.record.tolerance) and not (case.gap.part and case.differ(case.expected, to_host(result)))
+        return _closes(case, gap) and not (case.gap.part and case.differ(case.expected, to_host(result)))
 
     mine = [case.node, *case.hidden()]
     spare = Counter(node.kind for node in stretch.nodes if not node.static) - Counter(node.kind for node in mine)
@@ -55,9 +57,7 @@ def explain(case: Case) -> Words | None:
         if own.outputs[0] in given and own.inputs[0] in given and all(node.kind != own.kind for node in stretch.nodes):
             bypassed = [given[own.inputs[0] if name == own.outputs[0] else name] for name in case.node.inputs]
             with suppress(NodeError):
-                if case.a.call and difference(case.actual, case.a.call.run(bypassed)[0][case.output]).within(
-                    case.record.tolerance
-                ):
+                if case.a.call and _closes(case, difference(case.actual, case.a.call.run(bypassed)[0][case.output])):
                     return Words(
                         f"reads {own}, which model B lacks, {outcome}.", f"Without {own.name} they agree.", "b"
                     )
@@ -73,6 +73,12 @@ def described(case: Case) -> str:
     weights = [name for name, array in stretch.weights.items() if is_float(array.dtype)]
     with_weights = f", with the weights {text.some(weights)}" if weights else ""
     return f" Model B runs {text.some(map(str, theirs), 5) or 'no node'} for it{with_weights}."
+
+
+def _closes(case: Case, left: Difference) -> bool:
+    """Whether a change that leaves this accounts for the case's error."""
+    gained = case.gap.part or case.gap.nonfinite or left.error * _GAIN <= case.gap.error
+    return left.within(case.record.tolerance) and bool(gained)
 
 
 def _how(case: Case) -> str:

@@ -23,6 +23,11 @@ from onnxscope.lanes.twin.stretch import cut
 from onnxscope.model import Graph, Model, Node
 from onnxscope.tensors import Array, Precision, Value, is_float, is_numeric, to_host
 
+_RECODED = (
+    "The models are quantised with different types or scales, so their integers are not compared. "
+    "For a sharper blame, compare each with the float original."
+)
+
 
 class TwinBackend(PartialBackend):
     def __init__(self, model: Model, twin: Model, feeds: Feeds, backend: Backend) -> None:
@@ -44,7 +49,7 @@ class TwinBackend(PartialBackend):
         }
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
         nodes = frozenset((*self._stretches, *constants))
-        notes = (_summary(model.graph, self._matches), *_check_order(self._matches))
+        notes = (_summary(model.graph, self._matches), *_check_order(self._matches), *[_RECODED] * matcher.recoded)
         alone = Lane(twin, backend, theirs, History(0))
         alone.follow(trips)
         own = alone.results(lambda *_: None) if matcher.passed else {}

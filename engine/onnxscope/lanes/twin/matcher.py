@@ -11,7 +11,7 @@ from onnxscope.lanes.matching import pair_by_name_or_position
 from onnxscope.lanes.twin.codec import Codec, codec_for, grids, undoing
 from onnxscope.lanes.twin.probe import Fingerprint
 from onnxscope.model import Graph, Node
-from onnxscope.tensors import Shape
+from onnxscope.tensors import Shape, is_float
 
 Method = Literal["position", "name", "structure", "value"]
 
@@ -68,6 +68,8 @@ class Matcher:
         self.passed: dict[str, str] = {}
         """B's outputs for those of A that no node computes."""
         self.outputs = pair_outputs(a, b, a_fingerprints, b_fingerprints)
+        self.recoded = False
+        """Some tensor is unmatched because the models quantise it differently."""
         self._taken: set[str] = set()
         self._fused: dict[str, Node] = {}
         """Results of A that B's node goes on from, as a Conv does that has its BatchNormalization folded in."""
@@ -125,7 +127,7 @@ class Matcher:
             readers = {(each.name, each.op) for each in self._a.consumers.get(name, ())}
             same_place = node.name == other.name or any((n.name, n.op) in readers for n in self._following(theirs))
             if not numbered or self._distance(name, theirs) < _SIMILAR or same_place:
-                self._accept(name, self._quantised(self._uncast(node, theirs)), "name")
+                self._accept(name, self._quantised(name, self._uncast(node, theirs)), "name")
 
     def _by_structure(self, node: Node) -> bool:
         first = node.outputs[0] if node.outputs else ""
@@ -147,7 +149,7 @@ class Matcher:
             return False
         pairs = zip(node.outputs, other.outputs, strict=False)
         for mine, theirs in pairs:
-            self._accept(mine, self._quantised(theirs), "structure")
+            self._accept(mine, self._quantised(mine, theirs), "structure")
         return first in self._matches
 
     def _by_value(self, node: Node, name: str) -> None:
@@ -162,12 +164,14 @@ class Matcher:
         incoming = (self._distance(n, self._matches[n].tensor) for n in node.inputs if n in self._matches)
         bound = min(max(_SIMILAR, 2 * max(incoming, default=0)), 0.7)
         if theirs and self._distance(name, theirs) < bound and not self._has_closer(name, theirs, by=1.001):
-            self._accept(name, self._quantised(theirs), "value")
+            self._accept(name, self._quantised(name, theirs), "value")
 
     def _match_constants(self, node: Node) -> None:
         """Those in the same place of the same operator. A trip count stays A's, for a repaired Loop to read."""
         if node.bodies or not node.outputs or not (match := self._matches.get(node.outputs[0])):
             return
+        if node.is_quantised and any(n not in self._matches and n not in self._a.constants for n in node.reads):
+            return  # Its scales belong to codes that B does not have.
         other = self._b.producers.get(match.tensor)
         if other and _family(other) != _family(node):
             other = self._b.producers.get(self._origin(match.tensor))
@@ -201,7 +205,9 @@ class Matcher:
             return False
         a = next(grids(self._a, mine, codec.shown, codec.shown), None)
         b = next(grids(self._b, theirs, codec.stored, codec.shown), None)
-        return bool(a and b and not a.same_grid(b))
+        differ = bool(a and b and not a.same_grid(b))
+        self.recoded |= differ
+        return differ
 
     def _best(self, node: Node, excluded: Sequence[Node] = ()) -> Node | None:
         """The free node of B that does the same to the same tensors."""
@@ -211,7 +217,7 @@ class Matcher:
             other
             for other in (readers[0] if readers else ())
             if _family(other) == _family(node) and other not in excluded and other not in self._fused.values()
-            if self._taken.isdisjoint((other.outputs[0], self._quantised(other.outputs[0])))
+            if self._taken.isdisjoint((other.outputs[0], self._quantised(node.outputs[0], other.outputs[0])))
             if all(other in others for others in readers[1:])
         ]
         return min(candidates, key=lambda other: self._cost(node, other), default=None)
@@ -234,18 +240,19 @@ class Matcher:
 
     def _has_closer(self, mine: str, theirs: str, by: float = 4) -> bool:
         """Whether B's tensor is much more like another unmatched tensor of A's."""
-        theirs = self._quantised(theirs)
+        theirs = self._quantised(mine, theirs)
         distance = self._distance(mine, theirs)
         if distance < 1e-6 or theirs not in self._b_fingerprints:
             return False
         others = (name for name in self._a_shapes[self._b_fingerprints[theirs].shape] if name not in self._matches)
         return any(self._distance(name, theirs) < min(distance / by, _SIMILAR if by > 2 else 1) for name in others)
 
-    def _quantised(self, theirs: str) -> str:
+    def _quantised(self, mine: str, theirs: str) -> str:
         """What later nodes get. Quantisers fold a Relu into the range, so the float tensor may be without it."""
         readers: Sequence[Node] = self._b.consumers.get(theirs, ())
         quantises = len(readers) == 1 and readers[0].op == "QuantizeLinear" and readers[0].inputs[0] == theirs
-        return readers[0].outputs[0] if quantises and not self._both_quantised else theirs
+        coded = mine in self._a_fingerprints and not is_float(self._a_fingerprints[mine].dtype)
+        return readers[0].outputs[0] if quantises and (coded or not self._both_quantised) else theirs
 
     def _uncast(self, node: Node, theirs: str) -> str:
         """A converter may give A's name to a cast of the result, and let some nodes read the result itself."""
