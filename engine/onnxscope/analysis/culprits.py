@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from onnxscope import text
-from onnxscope.analysis import amplification, evidence, replay
+from onnxscope.analysis import amplification, evidence, ranges, replay
 from onnxscope.analysis.blame import Blame, Group, blame
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.verdict.judge import Judge, judged_locally
@@ -125,13 +125,19 @@ def _with_blame(report: Report, stepper: Stepper, found: Blame, progress: Progre
             return replace(told, cause=f"{told.cause} {together} together with {others}.")
         return told
 
-    each = [(group, effect, finding(group, effect, rank)) for rank, (group, effect) in enumerate(found.groups.items())]
+    alone = {group[0]: effect for group, effect in found.groups.items() if found.ranking and len(group) == 1}
+    cut = {node: by for node in list(alone)[:_EXPLAINED] if (by := ranges.cut_off_by(stepper, steps[node], alone))}
+    groups = {group: effect for group, effect in found.groups.items() if group[0] not in cut}
+    each = [(group, effect, finding(group, effect, rank)) for rank, (group, effect) in enumerate(groups.items())]
     findings = tuple(replace(told, nodes=group, effect=effect) for group, effect, told in each if told)
     if found.ranking:
         worst_few = f"{found.enough:,} of the {text.count(len(found.ranking), 'quantised node')}"
         how = "as model A has them" if any(node.is_quantised for node in stepper.model.graph.nodes) else "in float"
         advice = f"With the worst {worst_few} {how}, the outputs match."
-        report = replace(report, ranking=found.ranking, notes=(advice, *report.notes))
+        cleared = (
+            f"{node.name} ranks high only as the range of {by.name} cuts off its input." for node, by in cut.items()
+        )
+        report = replace(report, ranking=found.ranking, notes=(advice, *cleared, *report.notes))
     amplified = amplification.locate(stepper) if found.spread or len(findings) < len(each) else None
     # The nodes after an overflow or a loss cannot hold its repaired result either, which is no second fault.
     lost = any(not steps[told.nodes[0]].suspect for told in findings)

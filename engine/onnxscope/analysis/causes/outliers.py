@@ -8,11 +8,14 @@ from onnxscope import text
 from onnxscope.analysis.causes import weights
 from onnxscope.analysis.causes.case import Case, Words
 from onnxscope.model import Node
+from onnxscope.operators.table import Trait, operator
 from onnxscope.tensors import Array, is_float
 from onnxscope.tensors.difference import MASK_LEVEL
 
 _MOST = 0.7
 """Errors add as squares, so this share of the error is half of the harm."""
+_WRONG = 0.6
+"""Not even rounding to two bits leaves a weight so far off."""
 _OUTLYING = 8
 """A value is an outlier at this many times the 99th percentile, which costs the others three of their bits."""
 
@@ -22,7 +25,13 @@ def explain(case: Case) -> Words:
     opening, keep = f"is quantised, with a local error of {case.gap}", f"Keep {_quantised(case).name} in float"
     stretched, alone = _stretched(case), weights.harm(case)
     if alone and case.effect and alone.effect.severity[2] >= _MOST * case.effect.severity[2]:
-        name, effect, lost, _ = alone
+        name, effect, lost, sure = alone
+        if lost.error > _WRONG:
+            cause = (
+                f"has a wrong weight in model B: {name} is off by {'at least ' * (not sure)}{lost}, which is more than "
+                f"rounding loses. That alone puts the outputs off by {effect}."
+            )
+            return Words(cause, f"Check the values, the scale and the zero point of {name} in model B.", "b")
         cause = (
             f"is quantised, and its weights do the harm: {name} is off by {lost}, which puts the outputs off by "
             f"{effect} with every activation exact.{f' Besides, {stretched}.' if stretched else ''}"
@@ -33,15 +42,17 @@ def explain(case: Case) -> Words:
     if alone and alone.sure:
         cleared = f" Its activations do most of the harm: its weights alone put the outputs off by {alone.effect}."
     if not stretched:
-        check = "" if case.gap.within(case.record.tolerance) else ", or check its scales and its bias"
+        check = (
+            "" if case.gap.within(case.record.tolerance) else ", unless its bias, scales or nodes are wrong in model B"
+        )
         return Words(f"{opening}, and no outlier in its inputs.{cleared}", f"{keep}{check}.", "b")
     return Words(f"{opening}: {stretched}.{cleared}", f"{keep}, or move the outliers' scale into its weights.", "b")
 
 
 def _quantised(case: Case) -> Node:
     """What a quantiser knows the stretch by: a Conv, say, and not the Relu that it has folded in."""
-    folded = ("Relu", "Clip", "BatchNormalization")
-    return next((node for node in (case.node, *case.hidden()) if node.kind not in folded), case.node)
+    folded, nodes = ("Relu", "Clip", "BatchNormalization"), (case.node, *case.hidden())
+    return max(nodes, key=lambda node: (Trait.PRODUCT in operator(node.kind).traits, node.kind not in folded))
 
 
 def _stretched(case: Case) -> str:

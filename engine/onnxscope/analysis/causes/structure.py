@@ -4,12 +4,14 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
+import onnx
+
 from onnxscope import text
 from onnxscope.analysis.causes.case import Case, Words
 from onnxscope.errors import NodeError
 from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.model import Node, make_node
-from onnxscope.tensors import Difference, difference, is_float, to_host
+from onnxscope.tensors import Difference, Precision, difference, is_float, to_host
 
 _MOST_TRIED = 24
 _GAIN = 2
@@ -18,11 +20,9 @@ _GAIN = 2
 
 def explain(case: Case) -> Words | None:
     twin = case.stepper.lanes["b"].backend
-    if (
-        not isinstance(twin, TwinBackend)
-        or not (stretch := twin.stretch(case.node))
-        or case.gap.within(case.record.tolerance)
-    ):
+    # A quantised node's tolerance has room for a real fault.
+    matters = not case.gap.within(case.record.tolerance) or (case.effect and case.record.precision is Precision.COARSE)
+    if not (isinstance(twin, TwinBackend) and matters and (stretch := twin.stretch(case.node))):
         return None
 
     def cured(old: Node, new: Node) -> bool:
@@ -36,6 +36,8 @@ def explain(case: Case) -> Words | None:
 
     mine = [case.node, *case.hidden()]
     spare = Counter(node.kind for node in stretch.nodes if not node.static) - Counter(node.kind for node in mine)
+    if any(node.op.endswith("Integer") for node in stretch.nodes):  # These take no bias.
+        spare -= Counter("Add" for own in mine if own.kind in ("Conv", "Gemm") and own.inputs[2:])
     outcome = f"so the result is {_how(case)}"
     for node in [node for node in stretch.nodes if not node.static][:_MOST_TRIED]:
         data = next((name for name in node.inputs if name and name not in twin.inner.model.graph.constants), "")
@@ -47,9 +49,10 @@ def explain(case: Case) -> Words | None:
             if len(own.inputs) == len(node.inputs) and len(own.outputs) == 1 and not own.bodies and cured(node, like):
                 cause = f"differs in model B, which has {node} in place of {own}, {outcome}."
                 return Words(cause, f"With model A's {own.op} they agree.", "b")
-        for own in (own for own in mine if own.kind == node.kind and not own.bodies):
-            changes = _changes(own, node)
-            if changes and cured(node, replace(node, attributes=own.attributes, proto=own.proto)):
+        for own in (own for own in mine if _in_float(own) == _in_float(node) and not own.bodies):
+            like = _with_attributes(node, own)
+            changes = _changes(like, node)
+            if changes and cured(node, like):
                 cause = f"differs in model B, whose {node} has {' and '.join(changes)}, {outcome}."
                 return Words(cause, f"With model A's {'attributes' if changes[1:] else 'attribute'} they agree.", "b")
     given = dict(zip((*case.node.inputs, *twin.matching.context[case.node]), case.a_inputs, strict=True))
@@ -77,7 +80,7 @@ def described(case: Case) -> str:
 
 def _closes(case: Case, left: Difference) -> bool:
     """Whether a change that leaves this accounts for the case's error."""
-    gained = case.gap.part or case.gap.nonfinite or left.error * _GAIN <= case.gap.error
+    gained = case.gap.part or case.gap.nonfinite or left.error * _GAIN < case.gap.error
     return left.within(case.record.tolerance) and bool(gained)
 
 
@@ -89,6 +92,17 @@ def _in_place_of(node: Node, source: str) -> Node:
     return replace(make_node("Identity", 1, 13), inputs=(source,), reads=(source,), outputs=node.outputs)
 
 
+def _in_float(node: Node) -> str:
+    return node.op.removeprefix("QLinear").removesuffix("Integer")
+
+
+def _with_attributes(node: Node, own: Node) -> Node:
+    """It keeps those that only a quantised operator has."""
+    kept = [each for each in node.proto.attribute if each.name in {"opset", "channels_last"} - own.attributes.keys()]
+    attributes = {**own.attributes, **{each.name: node.attributes[each.name] for each in kept}}
+    return replace(node, attributes=attributes, proto=onnx.NodeProto(attribute=[*own.proto.attribute, *kept]))
+
+
 def _changes(mine: Node, theirs: Node) -> list[str]:
     def shown(node: Node, name: str) -> str:
         value = node.attributes.get(name, "its default")
@@ -96,6 +110,6 @@ def _changes(mine: Node, theirs: Node) -> list[str]:
             text.number(value) if isinstance(value, float) else str(list(value) if isinstance(value, tuple) else value)
         )
 
-    names = dict.fromkeys((*mine.attributes, *theirs.attributes))
+    names = dict.fromkeys(name for node in (mine, theirs) for name in node.attributes if shown(node, name) != "NOTSET")
     changed = (name for name in names if repr(mine.attributes.get(name)) != repr(theirs.attributes.get(name)))
     return [f"{name}={shown(theirs, name)} for {shown(mine, name)}" for name in changed]

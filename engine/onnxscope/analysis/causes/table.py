@@ -15,6 +15,7 @@ from onnxscope.analysis.causes import (
     rounded_input,
     rounding,
     saturation,
+    scales,
     shared_scale,
     structure,
     tie,
@@ -25,7 +26,13 @@ from onnxscope.analysis.causes.case import Case, Words
 
 Cause = Callable[[Case], Words | None]
 
-OF_ANY_VALUE: list[Cause] = [handover.explain, rounded_input.explain, unrepeatable.explain, structure.explain]
+OF_ANY_VALUE: list[Cause] = [
+    handover.explain,
+    rounded_input.explain,
+    unrepeatable.explain,
+    scales.explain,
+    structure.explain,
+]
 """The others may take it that both results are tensors of one shape, and that they differ."""
 OF_QUANTISED: list[Cause] = [shared_scale.explain, saturation.explain, outliers.explain]
 OF_KERNELS: list[Cause] = [pair_sums.explain, tie.explain, order.explain, saturation.explain, kernel.explain]

@@ -13,7 +13,7 @@ from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.twin.backend import TwinBackend
-from onnxscope.lanes.twin.codec import codec_for
+from onnxscope.lanes.twin.grids import codec_for
 from onnxscope.model import Graph
 from onnxscope.tensors import Array, Difference, difference, is_float, to_host
 

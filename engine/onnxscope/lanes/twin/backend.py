@@ -49,7 +49,11 @@ class TwinBackend(PartialBackend):
         }
         constants = (node for node in model.graph.nodes if node.is_constant and node.outputs[0] in self._matches)
         nodes = frozenset((*self._stretches, *constants))
-        notes = (_summary(model.graph, self._matches), *_check_order(self._matches), *[_RECODED] * matcher.recoded)
+        notes = (
+            _summary(model.graph, self._matches),
+            *_check_order(self._matches, twin.graph),
+            *[_RECODED] * matcher.recoded,
+        )
         alone = Lane(twin, backend, theirs, History(0))
         alone.follow(trips)
         own = alone.results(lambda *_: None) if matcher.passed else {}
@@ -186,11 +190,12 @@ def _precision(stretch: Graph, fingerprints: Mapping[str, Fingerprint], quantise
     return reduce(Precision.lower, (Precision.of(dtype) for dtype in dtypes if is_numeric(dtype)), Precision.FP32)
 
 
-def _check_order(matches: Mapping[str, Match]) -> list[str]:
+def _check_order(matches: Mapping[str, Match], twin: Graph) -> list[str]:
     """Lane B is held in A's types, so a B that is the more precise would get A's overflows, and seem to agree."""
     codecs = {name: m.codec for name, m in matches.items() if m.codec and is_float(m.codec.stored)}
     narrowed = [name for name, c in codecs.items() if c.shown.itemsize < min(c.stored.itemsize, 4)]
-    if narrowed and all(codec.stored.itemsize >= codec.shown.itemsize for codec in codecs.values()):
+    wider = all(codec.stored.itemsize >= codec.shown.itemsize for codec in codecs.values())
+    if narrowed and wider and not any(node.is_quantised for node in twin.nodes):
         raise InputError("The second model is more precise than the first, which is the reference. Swap them.")
     return [f"Rounded to model A's lower precision, which can hide a fault: {text.some(narrowed)}."] if narrowed else []
 

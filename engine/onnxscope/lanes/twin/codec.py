@@ -1,21 +1,16 @@
 """Between a tensor as model B stores it and the same tensor in model A's type."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
 
-from onnxscope.model import Graph, Node
-from onnxscope.tensors import Array, DType, Value, is_float, is_numeric, to_host
+from onnxscope.tensors import Array, DType, Value, is_float, to_host
 from onnxscope.tensors.difference import Difference, of_arrays
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope.tensors.statistics import Statistics, of_array
 from onnxscope.tensors.value import DeviceTensor
-
-_KEEP_QUANTISATION = {"Flatten", "Gather", "Identity", "MaxPool", "Reshape", "Resize", "Slice", "Squeeze", "Transpose"}
-_KEEP_QUANTISATION |= {"Unsqueeze"}
 
 
 @dataclass(frozen=True)
@@ -63,11 +58,12 @@ class Codec:
 
     def same_grid(self, other: "Codec") -> bool:
         """Whether each code means the same in both."""
-        pairs = zip(self._parameters, other._parameters, strict=True)
+        pairs = zip(self.parameters, other.parameters, strict=True)
         return self.stored == other.stored and all(x.shape == y.shape and np.allclose(x, y, 1e-6, 0) for x, y in pairs)
 
     @property
-    def _parameters(self) -> list[Array]:
+    def parameters(self) -> list[Array]:
+        """The scale and the zero point, as vectors."""
         return [np.ravel(0 if each is None else each).astype(np.float64) for each in (self.scale, self.zero)]
 
     @property
@@ -111,56 +107,3 @@ class Decoded(DeviceTensor):
 
     def footprint(self) -> tuple[int, int]:
         return id(self.stored), self.stored.nbytes
-
-
-def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | None:
-    """None if B's tensor cannot stand for one of the `shown` type."""
-    if stored == shown:
-        return Codec(stored, shown)
-    if not (is_numeric(stored) and is_numeric(shown)):
-        return None
-    if is_float(shown) and (found := next(grids(graph, name, stored, shown), None)):
-        return found
-    return Codec(stored, shown) if is_float(stored) == is_float(shown) else None
-
-
-def undoing(graph: Graph, node: Node, source: DType, result: DType, shown: DType) -> Codec | None:
-    """What gives a conversion's operand back from its result in A's type. None if it is none, or loses something."""
-    if node.op == "Identity" or (node.op == "Cast" and is_float(source) and np.can_cast(source, result)):
-        return Codec(source, shown)
-    if node.op != "DequantizeLinear" or source.itemsize >= min(result.itemsize, shown.itemsize):
-        return None
-    scale, zero = (graph.constants.get(name) for name in (*node.inputs[1:], "", "")[:2])
-    if scale is None or scale.ndim > 1 or not scale.all() or (zero is None and any(node.inputs[2:])):
-        return None
-    codec = Codec(source, shown, scale, zero, _axis(node))
-    # If its own scale is wrong, that must not reach the other readers.
-    agreed = not _in_blocks(node) and all(map(codec.same_grid, grids(graph, node.inputs[0], source, shown)))
-    return codec if agreed else None
-
-
-def grids(graph: Graph, name: str, stored: DType, shown: DType) -> Iterator[Codec]:
-    """What each reader of a quantised tensor takes it to mean. Its scale and zero point are the next two inputs."""
-    for node in graph.consumers.get(name, ()):
-        if node.op in _KEEP_QUANTISATION and node.inputs[0] == name:
-            yield from (each for each in grids(graph, node.outputs[0], stored, shown) if each.per_tensor)
-        elif _reads_quantised(node) and name in node.inputs[:-1]:
-            following = (*node.inputs[node.inputs.index(name) + 1 :], "")[:2]
-            scale, zero = (graph.constants.get(parameter) for parameter in following)
-            if scale is not None and is_float(scale.dtype) and scale.ndim <= 1 and not _in_blocks(node):
-                yield Codec(stored, shown, scale, zero, _axis(node))
-
-
-def _axis(node: Node) -> int:
-    """That of a weight, along which it may have a scale for each channel."""
-    if node.op == "QLinearConv" or (node.op == "QGemm" and node.attributes.get("transB")):
-        return 0
-    return int(node.attributes.get("axis", 1)) if node.op == "DequantizeLinear" else -1
-
-
-def _in_blocks(node: Node) -> bool:
-    return bool(node.attributes.get("block_size"))
-
-
-def _reads_quantised(node: Node) -> bool:
-    return node.op.startswith("QLinear") or node.op in ("DequantizeLinear", "QGemm")

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from onnxscope.lanes.matching import pair_by_name_or_position
-from onnxscope.lanes.twin.codec import Codec, codec_for, grids, undoing
+from onnxscope.lanes.twin.codec import Codec
+from onnxscope.lanes.twin.grids import codec_for, misread, readings, undoing
 from onnxscope.lanes.twin.probe import Fingerprint
 from onnxscope.model import Graph, Node
 from onnxscope.tensors import Shape, is_float
@@ -18,6 +19,8 @@ Method = Literal["position", "name", "structure", "value"]
 _CONVERSIONS = {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"}
 """Converters put these between the model's own nodes."""
 _CLIPS = {"Relu", "Clip"}
+_UNSEEN = _CONVERSIONS | _CLIPS | {"Dropout"}
+"""A conversion in B may do the work of these."""
 _FAMILIES = {"Gemm": "MatMul", "QGemm": "MatMul", "FusedGemm": "MatMul", "FusedMatMul": "MatMul", "FusedConv": "Conv"}
 _SAME = 1e-3
 """Samples this close are the same tensor."""
@@ -71,6 +74,8 @@ class Matcher:
         self.recoded = False
         """Some tensor is unmatched because the models quantise it differently."""
         self._taken: set[str] = set()
+        self._claimed: dict[str, str] = {}
+        """For a computed tensor of B's, the one of A's that it or a conversion of it is matched with."""
         self._fused: dict[str, Node] = {}
         """Results of A that B's node goes on from, as a Conv does that has its BatchNormalization folded in."""
         self._both_quantised = any(node.op == "QuantizeLinear" for node in a.nodes)
@@ -156,9 +161,7 @@ class Matcher:
         mine = self._a_fingerprints.get(name)
         if node.static or not mine or not mine.distinctive:
             return
-        free = [theirs for theirs in self._b_shapes[mine.shape] if theirs not in self._taken]
-        if node.op not in _CONVERSIONS | _CLIPS:  # A residual sum may look much like a converted copy of its operand.
-            free = [theirs for theirs in free if self._origin(theirs) not in self._taken]
+        free = [each for each in self._b_shapes[mine.shape] if each not in self._taken and self._is_free(name, each)]
         theirs = min(free, key=lambda theirs: round(self._distance(name, theirs), 6), default="")
         # Error that has come in from the inputs makes even the right tensor look less alike.
         incoming = (self._distance(n, self._matches[n].tensor) for n in node.inputs if n in self._matches)
@@ -181,14 +184,42 @@ class Matcher:
                     self._accept(mine, theirs, "structure")
 
     def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> None:
+        mine = mine if regardless else self._as_far(mine, theirs)
         a, b = self._a_fingerprints.get(mine), self._b_fingerprints.get(theirs)
         codec = codec_for(self._b, theirs, b.dtype, a.dtype) if a and b else None
-        fits = a and b and a.shape == b.shape and codec and theirs not in self._taken
-        if regardless or (
-            fits and codec and not (self._clips(mine, theirs, codec) or self._recoded(mine, theirs, codec))
-        ):
+        free = (
+            mine not in self._matches
+            and theirs not in self._taken
+            and (method == "name" or self._is_free(mine, theirs))
+        )
+        if regardless or (a and b and a.shape == b.shape and free and codec and self._stands_for(mine, theirs, codec)):
             self._matches[mine] = Match(theirs, codec, method)
             self._taken.add(theirs)
+            if mine not in self._a.constants:
+                self._claimed.setdefault(self._origin(theirs), _source(self._a, mine, _UNSEEN))
+
+    def _is_free(self, mine: str, theirs: str) -> bool:
+        """A product looks much like its sum with a bias, but conversions of one tensor of B's cannot be both."""
+        source = _source(self._a, mine, _UNSEEN)
+        return self._claimed.get(self._origin(theirs), source) == source
+
+    def _stands_for(self, mine: str, theirs: str, codec: Codec) -> bool:
+        """Where a writer and a reader differ on a scale, either may be wrong, so they are judged together."""
+        if self._clips(mine, theirs, codec) or misread(self._b, theirs):
+            return False
+        return not self._recoded(mine, theirs, codec)
+
+    def _as_far(self, mine: str, theirs: str) -> str:
+        """If A is about to quantise its tensor, and B's has been rounded or clipped already: A's, once it has too."""
+        if _readers(self._a, mine) != ["QuantizeLinear"] or mine not in self._a.producers:
+            return mine
+        maker, first = (self._b.producers.get(name) for name in (theirs, self._origin(theirs)))
+        rounded = next(readings(self._b, theirs), None) or (maker and maker.op == "DequantizeLinear")
+        clipped = first and first.op in _CLIPS and self._a.producers[mine].op not in _UNSEEN
+        if not (rounded or clipped) or self._a.producers[mine].op == "DequantizeLinear":
+            return mine
+        codes = self._a.consumers[mine][0].outputs[0]
+        return self._a.consumers[codes][0].outputs[0] if _readers(self._a, codes) == ["DequantizeLinear"] else codes
 
     def _clips(self, mine: str, theirs: str, codec: Codec) -> bool:
         """Whether the range of B's quantised tensor does the work of the Relu that A's has yet to go through."""
@@ -203,9 +234,8 @@ class Matcher:
         """Both are quantised, but unlike, so that neither model's nodes can read the other's codes."""
         if mine in self._a.constants or codec.scale is not None:
             return False
-        a = next(grids(self._a, mine, codec.shown, codec.shown), None)
-        b = next(grids(self._b, theirs, codec.stored, codec.shown), None)
-        differ = bool(a and b and not a.same_grid(b))
+        a, b = next(readings(self._a, mine), None), next(readings(self._b, theirs), None)
+        differ = bool(a or b) and not (a and b and codec.stored == codec.shown and a.codec.same_grid(b.codec))
         self.recoded |= differ
         return differ
 
@@ -263,9 +293,7 @@ class Matcher:
         return source if maker and shared and (maker.op == node.op or maker.name == node.name) else theirs
 
     def _origin(self, theirs: str) -> str:
-        while (producer := self._b.producers.get(theirs)) and producer.op in _CONVERSIONS:
-            theirs = producer.inputs[0]
-        return theirs
+        return _source(self._b, theirs, _CONVERSIONS)
 
     def _following(self, theirs: str, conversions: bool = False) -> list[Node]:
         """The nodes that read a tensor, directly or through conversions."""
@@ -276,6 +304,16 @@ class Matcher:
             if node.op in _CONVERSIONS and node.inputs[0] == theirs:
                 found += self._following(node.outputs[0], conversions)
         return found
+
+
+def _readers(graph: Graph, name: str) -> list[str]:
+    return [node.op for node in graph.consumers.get(name, ())]
+
+
+def _source(graph: Graph, name: str, through: set[str]) -> str:
+    while (producer := graph.producers.get(name)) and producer.op in through:
+        name = producer.inputs[0]
+    return name
 
 
 def _family(node: Node) -> str:

@@ -14,7 +14,7 @@ from onnxscope.inputs import Feeds
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History
 from onnxscope.lanes.lane import Lane, Trips
-from onnxscope.lanes.twin.codec import codec_for
+from onnxscope.lanes.twin.grids import codec_for
 from onnxscope.model import Model
 from onnxscope.tensors import Array, DType, Shape, Value, is_float, is_numeric
 from onnxscope.tensors.difference import MASK_LEVEL
