@@ -9,18 +9,14 @@ from typing import Literal
 
 from onnxscope.lanes.matching import pair_by_name_or_position
 from onnxscope.lanes.twin.codec import Codec
-from onnxscope.lanes.twin.grids import codec_for, misread, readings, undoing
+from onnxscope.lanes.twin.conversions import CONVERSIONS, UNSEEN, as_far, clips, following, recoded, source
+from onnxscope.lanes.twin.grids import codec_for, misread, undoing
 from onnxscope.lanes.twin.probe import Fingerprint
 from onnxscope.model import Graph, Node
 from onnxscope.tensors import Shape, is_float
 
 Method = Literal["position", "name", "structure", "value"]
 
-_CONVERSIONS = {"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"}
-"""Converters put these between the model's own nodes."""
-_CLIPS = {"Relu", "Clip"}
-_UNSEEN = _CONVERSIONS | _CLIPS | {"Dropout"}
-"""A conversion in B may do the work of these."""
 _FAMILIES = {"Gemm": "MatMul", "QGemm": "MatMul", "FusedGemm": "MatMul", "FusedMatMul": "MatMul", "FusedConv": "Conv"}
 _SAME = 1e-3
 """Samples this close are the same tensor."""
@@ -110,15 +106,15 @@ class Matcher:
         """
         found, taken = {}, {match.tensor for match in self._matches.values()}
         for mine, match in self._matches.items():
-            source, codec = match.tensor, match.codec
-            while codec and codec.scale is None and (maker := self._b.producers.get(source)) and maker.inputs:
-                source, stored = maker.inputs[0], codec.stored
-                if source in taken or source in self._b.constants or source not in self._b_fingerprints:
+            earlier, codec = match.tensor, match.codec
+            while codec and codec.scale is None and (maker := self._b.producers.get(earlier)) and maker.inputs:
+                earlier, stored = maker.inputs[0], codec.stored
+                if earlier in taken or earlier in self._b.constants or earlier not in self._b_fingerprints:
                     break
-                codec = undoing(self._b, maker, self._b_fingerprints[source].dtype, stored, codec.shown)
-                if codec and self._b.consumers[source][1:]:
-                    found[mine] = Match(source, codec, match.method)
-                    taken.add(source)
+                codec = undoing(self._b, maker, self._b_fingerprints[earlier].dtype, stored, codec.shown)
+                if codec and self._b.consumers[earlier][1:]:
+                    found[mine] = Match(earlier, codec, match.method)
+                    taken.add(earlier)
                     break
         return found
 
@@ -130,7 +126,7 @@ class Matcher:
             # Exporters number tensors, and two exports use the same numbers for different things.
             numbered = re.fullmatch(r"(onnx::\w+_|val_|input\.)?\d+", name)
             readers = {(each.name, each.op) for each in self._a.consumers.get(name, ())}
-            same_place = node.name == other.name or any((n.name, n.op) in readers for n in self._following(theirs))
+            same_place = node.name == other.name or any((n.name, n.op) in readers for n in following(self._b, theirs))
             if not numbered or self._distance(name, theirs) < _SIMILAR or same_place:
                 self._accept(name, self._quantised(name, self._uncast(node, theirs)), "name")
 
@@ -146,8 +142,8 @@ class Matcher:
             other = self._best(node, [w for s, w in wanted.items() if w and self._cost(s, w) < self._cost(node, w)])
         if other is None or self._distance(first, other.outputs[0]) == float("inf"):
             return False
-        followers = {_family(follower) for follower in self._a.consumers.get(first, ())} - _CONVERSIONS
-        alike = followers & {_family(follower) for follower in self._following(other.outputs[0])}
+        followers = {_family(follower) for follower in self._a.consumers.get(first, ())} - CONVERSIONS
+        alike = followers & {_family(follower) for follower in following(self._b, other.outputs[0])}
         settled = alike or not followers or self._distance(first, other.outputs[0]) < _SAME
         if not settled or self._has_closer(first, other.outputs[0]):
             self._fused[first] = other
@@ -184,7 +180,7 @@ class Matcher:
                     self._accept(mine, theirs, "structure")
 
     def _accept(self, mine: str, theirs: str, method: Method, regardless: bool = False) -> None:
-        mine = mine if regardless else self._as_far(mine, theirs)
+        mine = mine if regardless else as_far(self._a, self._b, mine, theirs)
         a, b = self._a_fingerprints.get(mine), self._b_fingerprints.get(theirs)
         codec = codec_for(self._b, theirs, b.dtype, a.dtype) if a and b else None
         free = (
@@ -196,53 +192,25 @@ class Matcher:
             self._matches[mine] = Match(theirs, codec, method)
             self._taken.add(theirs)
             if mine not in self._a.constants:
-                self._claimed.setdefault(self._origin(theirs), _source(self._a, mine, _UNSEEN))
+                self._claimed.setdefault(self._origin(theirs), source(self._a, mine, UNSEEN))
 
     def _is_free(self, mine: str, theirs: str) -> bool:
         """A product looks much like its sum with a bias, but conversions of one tensor of B's cannot be both."""
-        source = _source(self._a, mine, _UNSEEN)
-        return self._claimed.get(self._origin(theirs), source) == source
+        own = source(self._a, mine, UNSEEN)
+        return self._claimed.get(self._origin(theirs), own) == own
 
     def _stands_for(self, mine: str, theirs: str, codec: Codec) -> bool:
         """Where a writer and a reader differ on a scale, either may be wrong, so they are judged together."""
-        if self._clips(mine, theirs, codec) or misread(self._b, theirs):
+        if clips(self._a, self._b, mine, theirs, codec) or misread(self._b, theirs):
             return False
-        return not self._recoded(mine, theirs, codec)
-
-    def _as_far(self, mine: str, theirs: str) -> str:
-        """If A is about to quantise its tensor, and B's has been rounded or clipped already: A's, once it has too."""
-        if _readers(self._a, mine) != ["QuantizeLinear"] or mine not in self._a.producers:
-            return mine
-        maker, first = (self._b.producers.get(name) for name in (theirs, self._origin(theirs)))
-        rounded = next(readings(self._b, theirs), None) or (maker and maker.op == "DequantizeLinear")
-        clipped = first and first.op in _CLIPS and self._a.producers[mine].op not in _UNSEEN
-        if not (rounded or clipped) or self._a.producers[mine].op == "DequantizeLinear":
-            return mine
-        codes = self._a.consumers[mine][0].outputs[0]
-        return self._a.consumers[codes][0].outputs[0] if _readers(self._a, codes) == ["DequantizeLinear"] else codes
-
-    def _clips(self, mine: str, theirs: str, codec: Codec) -> bool:
-        """Whether the range of B's quantised tensor does the work of the Relu that A's has yet to go through."""
-        readers = self._a.consumers.get(mine, ())
-        if len(readers) != 1 or readers[0].op not in _CLIPS or readers[0].inputs[0] != mine:
-            return False
-        clip = readers[0]
-        bound = self._a.constants.get((*clip.inputs, "")[1], clip.attributes.get("min", 0))
-        return bool(codec.lowest >= bound) and all(node.op not in _CLIPS for node in self._following(theirs))
-
-    def _recoded(self, mine: str, theirs: str, codec: Codec) -> bool:
-        """Both are quantised, but unlike, so that neither model's nodes can read the other's codes."""
-        if mine in self._a.constants or codec.scale is not None:
-            return False
-        a, b = next(readings(self._a, mine), None), next(readings(self._b, theirs), None)
-        differ = bool(a or b) and not (a and b and codec.stored == codec.shown and a.codec.same_grid(b.codec))
+        differ = recoded(self._a, self._b, mine, theirs, codec)
         self.recoded |= differ
-        return differ
+        return not differ
 
     def _best(self, node: Node, excluded: Sequence[Node] = ()) -> Node | None:
         """The free node of B that does the same to the same tensors."""
         anchors = [self._matches[n].tensor for n in node.inputs if n in self._matches and n not in self._a.constants]
-        readers = [self._following(anchor, conversions=node.op in _CONVERSIONS) for anchor in anchors]
+        readers = [following(self._b, anchor, conversions=node.op in CONVERSIONS) for anchor in anchors]
         candidates = [
             other
             for other in (readers[0] if readers else ())
@@ -287,33 +255,13 @@ class Matcher:
     def _uncast(self, node: Node, theirs: str) -> str:
         """A converter may give A's name to a cast of the result, and let some nodes read the result itself."""
         cast = self._b.producers[theirs]
-        if cast.op != "Cast" or node.op in _CONVERSIONS or (source := cast.inputs[0]) in self._taken:
+        if cast.op != "Cast" or node.op in CONVERSIONS or (result := cast.inputs[0]) in self._taken:
             return theirs
-        maker, shared = self._b.producers.get(source), self._b.consumers[source][1:]
-        return source if maker and shared and (maker.op == node.op or maker.name == node.name) else theirs
+        maker, shared = self._b.producers.get(result), self._b.consumers[result][1:]
+        return result if maker and shared and (maker.op == node.op or maker.name == node.name) else theirs
 
     def _origin(self, theirs: str) -> str:
-        return _source(self._b, theirs, _CONVERSIONS)
-
-    def _following(self, theirs: str, conversions: bool = False) -> list[Node]:
-        """The nodes that read a tensor, directly or through conversions."""
-        found = []
-        for node in self._b.consumers.get(theirs, ()):
-            if conversions or node.op not in _CONVERSIONS:
-                found.append(node)
-            if node.op in _CONVERSIONS and node.inputs[0] == theirs:
-                found += self._following(node.outputs[0], conversions)
-        return found
-
-
-def _readers(graph: Graph, name: str) -> list[str]:
-    return [node.op for node in graph.consumers.get(name, ())]
-
-
-def _source(graph: Graph, name: str, through: set[str]) -> str:
-    while (producer := graph.producers.get(name)) and producer.op in through:
-        name = producer.inputs[0]
-    return name
+        return source(self._b, theirs, CONVERSIONS)
 
 
 def _family(node: Node) -> str:
