@@ -153,9 +153,7 @@ def test_a_relu_that_is_folded_into_a_range_neither_makes_a_suspect_nor_takes_th
     report = onnxscope.compare(model, feeds, model_b=twin)
     assert (report.verdict, report.suspects) == ("match", [])
     (finding,) = onnxscope.compare(model, feeds, model_b=reweighted(twin, "w1_scale", lambda s: s * 2)).findings
-    assert finding.cause.startswith(
-        "relu1, judged together with conv1, has a wrong weight in model B: w1 is off by 100%"
-    )
+    assert finding.cause.startswith("relu1, judged together with conv1, is quantised, and its weights do the harm: w1")
 
 
 def test_another_operator_in_a_quantised_stretch_is_named(tmp_path):
@@ -214,7 +212,7 @@ def test_a_change_that_barely_brings_a_quantised_stretch_within_tolerance_is_no_
 def test_a_square_weight_that_is_transposed_is_not_cleared(form, tmp_path):
     model, feeds = tapped()
     twin = quantised(reweighted(model, "w2", lambda w: w.T.copy()), feeds, form, tmp_path)
-    assert "has a wrong weight in model B: w2" in onnxscope.compare(model, feeds, model_b=twin).headline
+    assert "its weights do the harm: w2" in onnxscope.compare(model, feeds, model_b=twin).headline
 
 
 def test_the_activations_are_not_accused_while_a_bias_is_unchecked(tmp_path):

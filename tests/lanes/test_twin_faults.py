@@ -1,5 +1,6 @@
 """One fault in a twin from onnxruntime's quantiser: which node is accused, and of what."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -66,9 +67,9 @@ def test_the_add_that_gives_a_dynamic_conv_its_bias_is_no_extra_node():
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_more_bits_are_not_offered_for_a_weight_that_is_wrong(form):
+def test_a_weight_that_is_far_off_is_to_be_checked_before_it_gets_more_bits(form):
     found = finding(convs(), reweighted(twin(convs(), form), "w2_quantized", lambda w: w[::-1].copy()))
-    assert "has a wrong weight in model B: w2" in found.cause and "bits" not in found.remedy
+    assert "its weights do the harm: w2" in found.cause and found.remedy.startswith("Check its values")
 
 
 @pytest.mark.parametrize(("form", "scale"), [("QDQ", "s_scale"), ("QOperator", "d_scale")])
@@ -76,8 +77,9 @@ def test_a_range_that_is_too_narrow_is_not_laid_on_the_reader_unless_that_has_a_
     b = reweighted(twin(convs(), form), scale, lambda each: each / 4)
     report = onnxscope.compare(convs(), FEEDS, model_b=b)
     assert report.blame == ["/s"] and "/y ranks high only as the range of /s cuts off its input." in report.notes
-    both = reweighted(b, "w3_quantized", lambda w: w[::-1].copy())
-    assert onnxscope.compare(convs(), FEEDS, model_b=both).blame == ["/y", "/s"]
+    for spoil in (lambda w: w[::-1].copy(), lambda w: w * (np.arange(8) > 2).astype(w.dtype)[:, None, None]):
+        both = reweighted(b, "w3_quantized", spoil)
+        assert sorted(onnxscope.compare(convs(), FEEDS, model_b=both).blame) == ["/s", "/y"]
 
 
 def test_a_product_is_not_matched_with_the_codes_of_its_sum_with_a_bias():
@@ -102,6 +104,33 @@ def test_between_two_quantised_models_only_the_faulty_stretch_is_accused(first, 
     assert (report.verdict, len(report.blame)) == ("mismatch", 1)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_quantised_twin_is_not_taken_for_more_precise_than_float16(form):
-    assert onnxscope.compare(to_half(convs()), FEEDS, model_b=twin(convs(), form)).verdict == "match"
+def test_a_float16_model_cannot_lend_its_overflows_to_a_quantised_twin():
+    with pytest.raises(onnxscope.InputError, match="Compare each with the float32 original"):
+        onnxscope.compare(to_half(convs()), FEEDS, model_b=twin(convs(), "dynamic"))
+
+
+@pytest.mark.parametrize(
+    ("body", "zero"),
+    [
+        ("q = QuantizeLinear(p, s, z) r = DequantizeLinear(q, s, z) d = Mul(r, k)", ml_dtypes.float8_e4m3fn(0)),
+        ("q = QuantizeLinear(p, s, z) c = Identity(z) r = DequantizeLinear(q, s, c) d = Mul(r, k)", np.uint8(128)),
+        ("q = QuantizeLinear(p, s, z) d = DequantizeLinear(q, sk, z)", np.uint8(128)),
+    ],
+    ids=["float8", "a computed zero point", "a Mul folded into the scale"],
+)
+def test_scales_that_do_no_harm_are_not_called_misread(body, zero):
+    random, head = np.random.default_rng(0), "(float[32,16] x) => (float[32,16] y)"
+    w, feeds = np.float32(random.normal(0, 0.25, (16, 16))), {"x": random.standard_normal((32, 16), np.float32)}
+    a = parsed(f"{head} {{ p = MatMul(x, v) d = Mul(p, k) y = MatMul(d, w) }}", v=w, w=w, k=8.0)
+    b = parsed(f"{head} {{ p = MatMul(x, v) {body} y = MatMul(d, w) }}", v=w, w=-w, k=8.0, s=0.04, sk=0.32)
+    b.graph.initializer.append(numpy_helper.from_array(np.asarray(zero), "z"))
+    b.opset_import[0].version, b.ir_version = 21, 10
+    found = finding(a, b, feeds)
+    assert found.cause.startswith("/y") and "reads it with" not in found.cause
+
+
+def test_a_clip_whose_top_alone_is_folded_into_a_range_is_judged_with_its_writer():
+    random, body = np.random.default_rng(0), "p = MatMul(x, w) r = Clip(p, low, high) y = MatMul(r, v)"
+    w, feeds = random.normal(0, 0.25, (16, 16)), {"x": random.standard_normal((32, 16), np.float32)}
+    a = parsed(f"(float[32,16] x) => (float[32,16] y) {{ {body} }}", w=w, v=w, low=0.2, high=1.0)
+    assert onnxscope.compare(a, feeds, model_b=twin(a, "QOperator", feeds)).blame == ["/r"]

@@ -126,7 +126,11 @@ def _with_blame(report: Report, stepper: Stepper, found: Blame, progress: Progre
         return told
 
     alone = {group[0]: effect for group, effect in found.groups.items() if found.ranking and len(group) == 1}
-    cut = {node: by for node in list(alone)[:_EXPLAINED] if (by := ranges.cut_off_by(stepper, steps[node], alone))}
+    cut = {
+        node: by
+        for node in list(alone)[:_EXPLAINED]
+        if (by := ranges.cut_off_by(stepper, steps[node], alone, report.tolerance))
+    }
     groups = {group: effect for group, effect in found.groups.items() if group[0] not in cut}
     each = [(group, effect, finding(group, effect, rank)) for rank, (group, effect) in enumerate(groups.items())]
     findings = tuple(replace(told, nodes=group, effect=effect) for group, effect, told in each if told)

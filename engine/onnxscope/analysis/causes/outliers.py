@@ -14,8 +14,10 @@ from onnxscope.tensors.difference import MASK_LEVEL
 
 _MOST = 0.7
 """Errors add as squares, so this share of the error is half of the harm."""
-_WRONG = 0.6
-"""Not even rounding to two bits leaves a weight so far off."""
+_FAR = 0.6
+"""Rounding seldom leaves a weight so far off."""
+_MOVED = 4
+"""A weight that alone does so many times its node's harm has taken over a scale from another layer."""
 _OUTLYING = 8
 """A value is an outlier at this many times the 99th percentile, which costs the others three of their bits."""
 
@@ -24,20 +26,21 @@ def explain(case: Case) -> Words:
     """The last resort for a quantised node, and so the one that weighs its weights against its activations."""
     opening, keep = f"is quantised, with a local error of {case.gap}", f"Keep {_quantised(case).name} in float"
     stretched, alone = _stretched(case), weights.harm(case)
-    if alone and case.effect and alone.effect.severity[2] >= _MOST * case.effect.severity[2]:
+    harm = case.effect.severity[2] if case.effect else np.nan
+    if alone and alone.effect.severity[2] > _MOVED * harm:
+        alone = None
+    if alone and alone.effect.severity[2] >= _MOST * harm:
         name, effect, lost, sure = alone
-        if lost.error > _WRONG:
-            cause = (
-                f"has a wrong weight in model B: {name} is off by {'at least ' * (not sure)}{lost}, which is more than "
-                f"rounding loses. That alone puts the outputs off by {effect}."
-            )
-            return Words(cause, f"Check the values, the scale and the zero point of {name} in model B.", "b")
+        far = lost.error > _FAR
         cause = (
-            f"is quantised, and its weights do the harm: {name} is off by {lost}, which puts the outputs off by "
-            f"{effect} with every activation exact.{f' Besides, {stretched}.' if stretched else ''}"
+            f"is quantised, and its weights do the harm: {name} is off by {'at least ' * (far and not sure)}{lost}, "
+            f"which puts the outputs off by {effect} with every activation exact."
+            f"{f' Besides, {stretched}.' if stretched else ''}"
         )
-        remedy = f"Give {name} more bits, or a scale for each channel or smaller block, or keep it in float."
-        return Words(cause, remedy, "b")
+        first = "Check its values, scale and zero point in model B. If they are right, give" if far else "Give"
+        return Words(
+            cause, f"{first} {name} more bits, or a scale for each channel or smaller block, or keep it in float.", "b"
+        )
     cleared = ""
     if alone and alone.sure:
         cleared = f" Its activations do most of the harm: its weights alone put the outputs off by {alone.effect}."

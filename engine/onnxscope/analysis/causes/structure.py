@@ -25,15 +25,6 @@ def explain(case: Case) -> Words | None:
     if not (isinstance(twin, TwinBackend) and matters and (stretch := twin.stretch(case.node))):
         return None
 
-    def cured(old: Node, new: Node) -> bool:
-        changed = replace(stretch, nodes=tuple(new if node is old else node for node in stretch.nodes))
-        try:
-            result = twin.supply(case.node, case.b_inputs, changed)[0][case.output]
-        except NodeError:
-            return False
-        gap = difference(case.expected, result)
-        return _closes(case, gap) and not (case.gap.part and case.differ(case.expected, to_host(result)))
-
     mine = [case.node, *case.hidden()]
     spare = Counter(node.kind for node in stretch.nodes if not node.static) - Counter(node.kind for node in mine)
     if any(node.op.endswith("Integer") for node in stretch.nodes):  # These take no bias.
@@ -42,17 +33,22 @@ def explain(case: Case) -> Words | None:
     for node in [node for node in stretch.nodes if not node.static][:_MOST_TRIED]:
         data = next((name for name in node.inputs if name and name not in twin.inner.model.graph.constants), "")
         plain = node.kind != "Cast" and not node.is_quantised and len(node.outputs) == 1
-        if node.kind in spare and plain and data and cured(node, _in_place_of(node, data)):
+        if node.kind in spare and plain and data and cures(case, node, _in_place_of(node, data)):
             return Words(f"has an extra node in model B, {node}, {outcome}.", f"Without {node.name} they agree.", "b")
         for own in mine if node.kind in spare and plain else ():
             like = replace(own, id=node.id, inputs=node.inputs, reads=node.reads, outputs=node.outputs)
-            if len(own.inputs) == len(node.inputs) and len(own.outputs) == 1 and not own.bodies and cured(node, like):
+            if (
+                len(own.inputs) == len(node.inputs)
+                and len(own.outputs) == 1
+                and not own.bodies
+                and cures(case, node, like)
+            ):
                 cause = f"differs in model B, which has {node} in place of {own}, {outcome}."
                 return Words(cause, f"With model A's {own.op} they agree.", "b")
         for own in (own for own in mine if _in_float(own) == _in_float(node) and not own.bodies):
             like = _with_attributes(node, own)
             changes = _changes(like, node)
-            if changes and cured(node, like):
+            if changes and cures(case, node, like):
                 cause = f"differs in model B, whose {node} has {' and '.join(changes)}, {outcome}."
                 return Words(cause, f"With model A's {'attributes' if changes[1:] else 'attribute'} they agree.", "b")
     given = dict(zip((*case.node.inputs, *twin.matching.context[case.node]), case.a_inputs, strict=True))
@@ -65,6 +61,20 @@ def explain(case: Case) -> Words | None:
                         f"reads {own}, which model B lacks, {outcome}.", f"Without {own.name} they agree.", "b"
                     )
     return None
+
+
+def cures(case: Case, old: Node, new: Node) -> bool:
+    """Whether the results agree with `new` in place of `old` in model B."""
+    twin = case.stepper.lanes["b"].backend
+    if not (isinstance(twin, TwinBackend) and (stretch := twin.stretch(case.node))):
+        return False
+    changed = replace(stretch, nodes=tuple(new if node is old else node for node in stretch.nodes))
+    try:
+        result = twin.supply(case.node, case.b_inputs, changed)[0][case.output]
+    except NodeError:
+        return False
+    gap = difference(case.expected, result)
+    return _closes(case, gap) and not (case.gap.part and case.differ(case.expected, to_host(result)))
 
 
 def described(case: Case) -> str:

@@ -195,7 +195,12 @@ def _check_order(matches: Mapping[str, Match], twin: Graph) -> list[str]:
     codecs = {name: m.codec for name, m in matches.items() if m.codec and is_float(m.codec.stored)}
     narrowed = [name for name, c in codecs.items() if c.shown.itemsize < min(c.stored.itemsize, 4)]
     wider = all(codec.stored.itemsize >= codec.shown.itemsize for codec in codecs.values())
-    if narrowed and wider and not any(node.is_quantised for node in twin.nodes):
+    if narrowed and wider and any(node.is_quantised for node in twin.nodes):
+        raise InputError(
+            "The second model has float32 tensors where the first has narrower ones, whose overflows would be missed. "
+            "Compare each with the float32 original."
+        )
+    if narrowed and wider:
         raise InputError("The second model is more precise than the first, which is the reference. Swap them.")
     return [f"Rounded to model A's lower precision, which can hide a fault: {text.some(narrowed)}."] if narrowed else []
 

@@ -59,7 +59,9 @@ class Codec:
     def same_grid(self, other: "Codec") -> bool:
         """Whether each code means the same in both."""
         pairs = zip(self.parameters, other.parameters, strict=True)
-        return self.stored == other.stored and all(x.shape == y.shape and np.allclose(x, y, 1e-6, 0) for x, y in pairs)
+        return self.stored == other.stored and all(
+            x.shape == y.shape and np.allclose(x, y, 1e-6, 0, True) for x, y in pairs
+        )
 
     @property
     def parameters(self) -> list[Array]:
@@ -71,11 +73,12 @@ class Codec:
         return self.scale is not None and self.scale.size == 1
 
     @property
-    def lowest(self) -> float:
-        """Where the range is cut off, to within a step."""
+    def ends(self) -> tuple[float, float, float]:
+        """The lowest and the highest value that it can hold, and the step. NaN unless it is one integer grid."""
         if not self.per_tensor or is_float(self.stored):
-            return -np.inf
-        return float(to_host(self.decode(np.array(ml_dtypes.iinfo(self.stored).min + 1, self.stored))))
+            return np.nan, np.nan, np.nan
+        (scale, zero), codes = (each.item() for each in self.parameters), ml_dtypes.iinfo(self.stored)
+        return (codes.min - zero) * scale, (codes.max - zero) * scale, scale
 
     def _along(self, parameter: Array | None, array: Array) -> Array:
         values = np.asarray(0 if parameter is None else parameter).astype(np.float64)

@@ -1,5 +1,7 @@
 """Casts and quantisers between a model's own nodes, and what they mean for which tensors can be the same."""
 
+import math
+
 from onnxscope.lanes.twin.codec import Codec
 from onnxscope.lanes.twin.grids import readings
 from onnxscope.model import Graph, Node
@@ -50,9 +52,13 @@ def clips(a: Graph, b: Graph, mine: str, theirs: str, codec: Codec) -> bool:
     readers = a.consumers.get(mine, ())
     if len(readers) != 1 or readers[0].op not in CLIPS or readers[0].inputs[0] != mine:
         return False
-    clip = readers[0]
-    bound = a.constants.get((*clip.inputs, "")[1], clip.attributes.get("min", 0))
-    return bool(codec.lowest >= bound) and all(node.op not in CLIPS for node in following(b, theirs))
+    names, attributes = (*readers[0].inputs, "", ""), readers[0].attributes
+    least = a.constants.get(names[1], attributes.get("min", 0))
+    most = a.constants.get(names[2], attributes.get("max", math.inf))
+    low, high, step = codec.ends
+    return bool(low + step >= least or abs(high - most) <= step) and all(
+        node.op not in CLIPS for node in following(b, theirs)
+    )
 
 
 def recoded(a: Graph, b: Graph, mine: str, theirs: str, codec: Codec) -> bool:

@@ -1,6 +1,5 @@
 """What a model's nodes take a tensor's stored values to mean, and so which codec it needs."""
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +17,8 @@ _ANY: DType = np.dtype(np.float32)
 class Use(NamedTuple):
     node: Node
     codec: Codec
+    at: int
+    """The position of the scale among the node's inputs. The zero point is next."""
 
 
 def codec_for(graph: Graph, name: str, stored: DType, shown: DType) -> Codec | None:
@@ -37,13 +38,11 @@ def undoing(graph: Graph, node: Node, source: DType, result: DType, shown: DType
         return Codec(source, shown)
     if node.op != "DequantizeLinear" or source.itemsize >= min(result.itemsize, shown.itemsize):
         return None
-    scale, zero = (graph.constants.get(name) for name in (*node.inputs[1:], "", "")[:2])
-    if scale is None or scale.ndim > 1 or not scale.all() or (zero is None and any(node.inputs[2:])):
+    if not (use := _use(graph, node, 1, source, shown)) or not use.codec.parameters[0].all():
         return None
-    codec = Codec(source, shown, scale, zero, _axis(node))
     # If its own scale is wrong, that must not reach the other readers.
-    agreed = all(codec.same_grid(each.codec) for each in readings(graph, node.inputs[0], source, shown))
-    return codec if agreed and not _in_blocks(node) else None
+    agreed = all(use.codec.same_grid(each.codec) for each in readings(graph, node.inputs[0], source, shown))
+    return use.codec if agreed else None
 
 
 def readings(graph: Graph, name: str, stored: DType = _ANY, shown: DType = _ANY) -> Iterator[Use]:
@@ -52,10 +51,7 @@ def readings(graph: Graph, name: str, stored: DType = _ANY, shown: DType = _ANY)
         if node.op in _KEEP_QUANTISATION and node.inputs[0] == name:
             yield from (each for each in readings(graph, node.outputs[0], stored, shown) if each.codec.per_tensor)
         elif _reads_quantised(node) and name in node.inputs[:-1]:
-            following = (*node.inputs[node.inputs.index(name) + 1 :], "")[:2]
-            scale, zero = (graph.constants.get(parameter) for parameter in following)
-            if scale is not None and is_float(scale.dtype) and scale.ndim <= 1 and not _in_blocks(node):
-                yield Use(node, Codec(stored, shown, scale, zero, _axis(node)))
+            yield from filter(None, [_use(graph, node, node.inputs.index(name) + 1, stored, shown)])
 
 
 def misread(graph: Graph, name: str) -> tuple[Use, Use] | None:
@@ -73,12 +69,18 @@ def _writing(graph: Graph, name: str) -> Use | None:
         name = node.inputs[0]
     if not (node and (node.op.startswith("QLinear") or node.op in ("QuantizeLinear", "QGemm"))):
         return None
-    names = (*(node.inputs[:2] if node.op == "QLinearConcat" else node.inputs[-3:]), "")
-    for scale, zero in reversed(list(itertools.pairwise(names))):
-        if scale in graph.constants and is_float(graph.constants[scale].dtype):
-            codec = Codec(_ANY, _ANY, graph.constants[scale], graph.constants.get(zero))
-            return Use(node, codec) if codec.per_tensor and (not zero or zero in graph.constants) else None
-    return None
+    places = [0] if node.op == "QLinearConcat" else reversed(range(len(node.inputs))[-3:])
+    use = next(filter(None, (_use(graph, node, at, _ANY, _ANY) for at in places)), None)
+    return use if use and use.codec.per_tensor else None
+
+
+def _use(graph: Graph, node: Node, at: int, stored: DType, shown: DType) -> Use | None:
+    """None unless a scale stands there, and it and its zero point are constants."""
+    names = (*node.inputs[at:], "")[:2]
+    scale, zero = map(graph.constants.get, names)
+    if scale is None or not is_float(scale.dtype) or scale.itemsize == 1 or scale.ndim > 1 or _in_blocks(node):
+        return None
+    return None if names[1] and zero is None else Use(node, Codec(stored, shown, scale, zero, _axis(node)), at)
 
 
 def _axis(node: Node) -> int:
