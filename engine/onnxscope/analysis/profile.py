@@ -73,7 +73,7 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
         label = "Warming up" if number < warmup else f"Timing run {number - warmup + 1} of {repeats}"
         again = lane.fork((), lane)
         if lane.frames.script:  # No lane may have written it yet.
-            again.frames.script, again.frames.leads = lane.frames.script.until(0), True
+            again.frames.lead_from(0)
         if warmup and number == warmup:
             lane.backend.wake()
         runs.append([])

@@ -24,18 +24,18 @@ def cut_off_by(
     twin, node, graph = stepper.lanes["b"].backend, record.node, stepper.model.graph
     if not (isinstance(twin, TwinBackend) and record.local and not record.stack):
         return None
-    writers = {name: graph.producers.get(name) for name in (*node.inputs, *twin.matching.context[node])}
+    writers = {name: graph.producers.get(name) for name in twin.matching.operands(node)}
     codecs = {name: form.codec for name, by in writers.items() if by in blamed for form in twin.forms(name)[:1]}
     ends = {name: codec.ends[:2] for name, codec in codecs.items() if codec and np.isfinite(codec.ends).all()}
     if not ends:
         return None
     a, b = (stepper.tasks(record.index)[lane] for lane in ("a", "b"))
     for_a, for_b = stepper.measurer.local_inputs(a, b)
-    given = dict(zip((*node.inputs, *twin.matching.context[node]), to_host(for_a), strict=True))
+    given = dict(zip(twin.matching.operands(node), to_host(for_a), strict=True))
     clipped = {name: np.clip(given[name], *each) for name, each in ends.items()}
     made = [name for name in node.outputs if name in twin.matching.tensors]
     known = twin.matching.tensors.difference(node.outputs, graph.constants)
-    part = cut(graph, {each: position for position, each in enumerate(graph.nodes)}, made, known)
+    part = cut(graph, made, known)
     if any(each.name not in given for each in part.inputs):
         return None
     arguments = {each.name: Slot((given | clipped)[each.name]) for each in part.inputs}

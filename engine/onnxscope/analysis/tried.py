@@ -69,7 +69,7 @@ class _Splice:
             self._convert(codec, self._need(name), theirs, encode=True)
         whole = load(self._proto)
         inputs, outputs = ([value.name for value in side] for side in (whole.graph.inputs, whole.graph.outputs))
-        used = cut(whole.graph, {node: place for place, node in enumerate(whole.graph.nodes)}, outputs, inputs)
+        used = cut(whole.graph, outputs, inputs)
         return rewrite(replace(whole, graph=replace(whole.graph, nodes=used.nodes, weights=used.weights)), {})
 
     def _chosen(self, node: Node) -> bool:

@@ -37,6 +37,11 @@ class Frames:
     def play(self, script: Script, *, leads: bool) -> None:
         self.script, self.leads, self.span = script, leads, range(script.series.count)
 
+    def lead_from(self, frame: int) -> None:
+        """From that frame on, it writes a script of its own."""
+        assert self.script
+        self.script, self.leads = self.script.until(frame), True
+
     def fork(self, history: History) -> Frames:
         """The same frames from the same inputs, yet to be run."""
         other = copy.copy(self)

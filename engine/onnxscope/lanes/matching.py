@@ -47,6 +47,10 @@ class Matching:
     changes: dict[str, dict[str, None]] = field(default_factory=dict)
     """Each kind of cast or substitution that was made before a comparison, with its tensors. It grows as they run."""
 
+    def operands(self, node: Node) -> tuple[str, ...]:
+        """The names of all that a task of the node is given: its inputs, and then its context."""
+        return (*node.inputs, *self.context[node])
+
     def changed(self, how: str, tensor: str) -> None:
         self.changes.setdefault(how, {})[tensor] = None
 

@@ -127,6 +127,10 @@ class Graph:
         }
 
     @cached_property
+    def order(self) -> Mapping[Node, int]:
+        return {node: position for position, node in enumerate(self.nodes)}
+
+    @cached_property
     def producers(self) -> Mapping[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs if name}
 

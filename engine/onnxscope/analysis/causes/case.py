@@ -12,7 +12,8 @@ from onnxscope.analysis import operands
 from onnxscope.analysis.verdict.judge import judged_locally
 from onnxscope.debugger import LaneName, Stepper, StepRecord
 from onnxscope.lanes.flow import Task
-from onnxscope.model import Node
+from onnxscope.lanes.twin.backend import TwinBackend
+from onnxscope.model import Graph, Node
 from onnxscope.tensors import Array, Difference, Precision, Value, difference, to_host
 
 
@@ -57,6 +58,14 @@ class Case:
     @property
     def node(self) -> Node:
         return self.record.node
+
+    @property
+    def twin(self) -> tuple[TwinBackend, Graph] | None:
+        """Where lane B is a second model: its backend, and the stretch that it runs for the node."""
+        backend = self.stepper.lanes["b"].backend
+        if isinstance(backend, TwinBackend) and (stretch := backend.stretch(self.node)):
+            return backend, stretch
+        return None
 
     @property
     def index(self) -> operands.Index:

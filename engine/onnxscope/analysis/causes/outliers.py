@@ -7,6 +7,7 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.causes import weights
 from onnxscope.analysis.causes.case import Case, Words
+from onnxscope.lanes.twin.conversions import CLIPS
 from onnxscope.model import Node
 from onnxscope.operators.table import Trait, operator
 from onnxscope.tensors import Array, is_float
@@ -54,15 +55,13 @@ def explain(case: Case) -> Words:
 
 def _quantised(case: Case) -> Node:
     """What a quantiser knows the stretch by: a Conv, say, and not the Relu that it has folded in."""
-    folded, nodes = ("Relu", "Clip", "BatchNormalization"), (case.node, *case.hidden())
+    folded, nodes = CLIPS | {"BatchNormalization"}, (case.node, *case.hidden())
     return max(nodes, key=lambda node: (Trait.PRODUCT in operator(node.kind).traits, node.kind not in folded))
 
 
 def _stretched(case: Case) -> str:
     node, matching = case.node, case.stepper.matching
-    named = zip(
-        (*node.inputs, *(matching.context[node] if matching else ())), case.a_inputs, case.a.inputs, strict=True
-    )
+    named = zip(matching.operands(node) if matching else node.inputs, case.a_inputs, case.a.inputs, strict=True)
     activations = {name: value for name, value, slot in named if slot and slot.constant is None}
     sizes = {name: size for name, value in activations.items() if (size := _magnitudes(value)) is not None}
     usual = {name: float(np.quantile(size[size > 0], 0.99)) for name, size in sizes.items()}

@@ -7,15 +7,14 @@ import numpy as np
 from onnxscope import text
 from onnxscope.analysis.causes import structure
 from onnxscope.analysis.causes.case import Case, Words
-from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.lanes.twin.grids import Use, misread, readings
 from onnxscope.model import Node
 
 
 def explain(case: Case) -> Words | None:
-    twin = case.stepper.lanes["b"].backend
-    if not isinstance(twin, TwinBackend) or not (stretch := twin.stretch(case.node)):
+    if not case.twin:
         return None
+    twin, stretch = case.twin
     for name in (*(each.name for each in stretch.inputs), *stretch.producers):
         if (pair := misread(stretch, name)) and any(
             structure.cures(case, use.node, _like(use, other)) for use, other in (pair, pair[::-1])

@@ -9,7 +9,6 @@ import onnx
 from onnxscope import text
 from onnxscope.analysis.causes.case import Case, Words
 from onnxscope.errors import NodeError
-from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.model import Node, make_node
 from onnxscope.tensors import Difference, Precision, difference, is_float, to_host
 
@@ -19,12 +18,11 @@ _GAIN = 2
 
 
 def explain(case: Case) -> Words | None:
-    twin = case.stepper.lanes["b"].backend
     # A quantised node's tolerance has room for a real fault.
     matters = not case.gap.within(case.record.tolerance) or (case.effect and case.record.precision is Precision.COARSE)
-    if not (isinstance(twin, TwinBackend) and matters and (stretch := twin.stretch(case.node))):
+    if not (matters and case.twin):
         return None
-
+    twin, stretch = case.twin
     mine = [case.node, *case.hidden()]
     spare = Counter(node.kind for node in stretch.nodes if not node.static) - Counter(node.kind for node in mine)
     if any(node.op.endswith("Integer") for node in stretch.nodes):  # These take no bias.
@@ -32,17 +30,12 @@ def explain(case: Case) -> Words | None:
     outcome = f"so the result is {_how(case)}"
     for node in [node for node in stretch.nodes if not node.static][:_MOST_TRIED]:
         data = next((name for name in node.inputs if name and name not in twin.inner.model.graph.constants), "")
-        plain = node.kind != "Cast" and not node.is_quantised and len(node.outputs) == 1
-        if node.kind in spare and plain and data and cures(case, node, _in_place_of(node, data)):
+        odd = node.kind in spare and node.kind != "Cast" and not node.is_quantised and len(node.outputs) == 1
+        if odd and data and cures(case, node, _in_place_of(node, data)):
             return Words(f"has an extra node in model B, {node}, {outcome}.", f"Without {node.name} they agree.", "b")
-        for own in mine if node.kind in spare and plain else ():
+        for own in (own for own in mine if odd and _could_replace(own, node)):
             like = replace(own, id=node.id, inputs=node.inputs, reads=node.reads, outputs=node.outputs)
-            if (
-                len(own.inputs) == len(node.inputs)
-                and len(own.outputs) == 1
-                and not own.bodies
-                and cures(case, node, like)
-            ):
+            if cures(case, node, like):
                 cause = f"differs in model B, which has {node} in place of {own}, {outcome}."
                 return Words(cause, f"With model A's {own.op} they agree.", "b")
         for own in (own for own in mine if _in_float(own) == _in_float(node) and not own.bodies):
@@ -51,7 +44,7 @@ def explain(case: Case) -> Words | None:
             if changes and cures(case, node, like):
                 cause = f"differs in model B, whose {node} has {' and '.join(changes)}, {outcome}."
                 return Words(cause, f"With model A's {'attributes' if changes[1:] else 'attribute'} they agree.", "b")
-    given = dict(zip((*case.node.inputs, *twin.matching.context[case.node]), case.a_inputs, strict=True))
+    given = dict(zip(twin.matching.operands(case.node), case.a_inputs, strict=True))
     for own in mine[1:]:
         if own.outputs[0] in given and own.inputs[0] in given and all(node.kind != own.kind for node in stretch.nodes):
             bypassed = [given[own.inputs[0] if name == own.outputs[0] else name] for name in case.node.inputs]
@@ -65,9 +58,8 @@ def explain(case: Case) -> Words | None:
 
 def cures(case: Case, old: Node, new: Node) -> bool:
     """Whether the results agree with `new` in place of `old` in model B."""
-    twin = case.stepper.lanes["b"].backend
-    if not (isinstance(twin, TwinBackend) and (stretch := twin.stretch(case.node))):
-        return False
+    assert case.twin
+    twin, stretch = case.twin
     changed = replace(stretch, nodes=tuple(new if node is old else node for node in stretch.nodes))
     try:
         result = twin.supply(case.node, case.b_inputs, changed)[0][case.output]
@@ -79,9 +71,9 @@ def cures(case: Case, old: Node, new: Node) -> bool:
 
 def described(case: Case) -> str:
     """What a second model runs for the node, for a difference that no single change accounts for."""
-    twin = case.stepper.lanes["b"].backend
-    if not isinstance(twin, TwinBackend) or not (stretch := twin.stretch(case.node)):
+    if not case.twin:
         return ""
+    _, stretch = case.twin
     theirs = [node for node in stretch.nodes if not node.static]
     weights = [name for name, array in stretch.weights.items() if is_float(array.dtype)]
     with_weights = f", with the weights {text.some(weights)}" if weights else ""
@@ -100,6 +92,10 @@ def _how(case: Case) -> str:
 
 def _in_place_of(node: Node, source: str) -> Node:
     return replace(make_node("Identity", 1, 13), inputs=(source,), reads=(source,), outputs=node.outputs)
+
+
+def _could_replace(own: Node, node: Node) -> bool:
+    return len(own.inputs) == len(node.inputs) and len(own.outputs) == 1 and not own.bodies
 
 
 def _in_float(node: Node) -> str:

@@ -12,7 +12,6 @@ from onnxscope.analysis.causes.case import Case
 from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.lanes.lane import Edit
-from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.lanes.twin.grids import codec_for
 from onnxscope.model import Graph
 from onnxscope.tensors import Array, Difference, difference, is_float, to_host
@@ -31,34 +30,34 @@ class Harm(NamedTuple):
 
 
 def harm(case: Case) -> Harm | None:
-    stepper = case.stepper
-    twin, a = stepper.lanes["b"].backend, stepper.lanes["a"]
-    if not (case.effect and a.can.reruns and isinstance(twin, TwinBackend) and (stretch := twin.stretch(case.node))):
+    stepper, a = case.stepper, case.stepper.lanes["a"]
+    if not (case.effect and a.can.reruns and case.twin):
         return None
-    constants = stepper.model.graph.constants
-    names = [name for node in (case.node, *case.hidden()) for name in node.inputs if name in constants]
-    floats = [name for name in names if is_float(constants[name].dtype)]
-    tolerance = case.record.tolerance
+    twin, stretch = case.twin
+    constants, tolerance, mine = stepper.model.graph.constants, case.record.tolerance, (case.node, *case.hidden())
+    floats = [name for node in mine for name in node.inputs if name in constants and is_float(constants[name].dtype)]
     wrong = [name for name in floats if not difference(constants[name], twin.hold(constants[name])).within(tolerance)]
     name = max(wrong or floats, key=lambda name: constants[name].size, default="")
     if not name or (constants[name].ndim < 2 and not wrong):
         return None
-    weight, candidates = constants[name], list[Array]()
+    weight, candidates, rounds = constants[name], list[Array](), case.gap.within(tolerance)
     # A fit would hide a wrong scale, so it is for errors that may be rounding, and for weights with others folded in.
-    if not case.gap.within(tolerance) and _FOLDED.isdisjoint(n.op for n in (case.node, *case.hidden(), *stretch.nodes)):
+    if not rounds and _FOLDED.isdisjoint(node.op for node in (*mine, *stretch.nodes)):
         candidates = list(_dequantised(stretch, weight, _turned(stepper.model.graph, name)))
     candidates += [*_unpacked(stretch), *(each for each in [to_host(twin.hold(weight))] if each is not weight)]
-    exact = bool(candidates) and not case.gap.within(tolerance)
+    exact = bool(candidates) and not rounds
     if not exact and weight.ndim > 1:
         candidates += (each for codes in stretch.weights.values() for each in _fitted(weight, codes))
-    theirs = min(candidates, key=lambda each: difference(weight, each).severity, default=None)
-    if theirs is None or difference(weight, theirs).incomparable:
+    if not candidates:
+        return None
+    lost, theirs = min(((difference(weight, each), each) for each in candidates), key=lambda pair: pair[0].severity)
+    if lost.incomparable:
         return None
     lane = a.fork((), a)
     lane.edits.append(Edit("a", name, (), a.constant(theirs), "", weight))
     effect = Judge.of(stepper).worst(lane.results(lambda *_: None))
     unseen = any(twin.hold(constants[other]) is constants[other] for other in floats if other != name)
-    return Harm(name, effect, difference(weight, theirs), (exact and not unseen) or case.gap.within(tolerance))
+    return Harm(name, effect, lost, rounds or (exact and not unseen))
 
 
 def _dequantised(stretch: Graph, weight: Array, turned: bool) -> Iterator[Array]:
@@ -73,11 +72,10 @@ def _dequantised(stretch: Graph, weight: Array, turned: bool) -> Iterator[Array]
 
 def _turned(graph: Graph, name: str) -> bool:
     """Whether a weight is transposed on its way into a product. The shape of a square one does not tell."""
-    for node in graph.consumers.get(name, ()):
-        if node.op in ("Cast", "DequantizeLinear", "Transpose"):
-            return _turned(graph, node.outputs[0]) != (node.op == "Transpose")
-        return bool(node.attributes.get("transB"))
-    return False
+    node = next(iter(graph.consumers.get(name, ())), None)
+    if node and node.op in ("Cast", "DequantizeLinear", "Transpose"):
+        return _turned(graph, node.outputs[0]) != (node.op == "Transpose")
+    return bool(node and node.attributes.get("transB"))
 
 
 def _fitted(weight: Array, codes: Array) -> Iterator[Array]:

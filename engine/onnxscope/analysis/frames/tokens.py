@@ -57,9 +57,8 @@ def chosen(lane: Lane) -> list[int]:
 
 def left_alone(lane: Lane, first: int, progress: Callable[[str], None]) -> list[int]:
     """The tokens that it writes from that frame on when it is fed its own, as far as it gets."""
-    assert lane.frames.script
     free = lane.during(lane.frames.span[first:]).fork((), lane)
-    free.frames.script, free.frames.leads = lane.frames.script.until(first), True
+    free.frames.lead_from(first)
     try:
         with suppress(NodeError):
             free.run(observe=lambda *_: progress("Letting lane B write by itself"))

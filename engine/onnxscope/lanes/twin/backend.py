@@ -58,11 +58,8 @@ class TwinBackend(PartialBackend):
         alone.follow(trips)
         own = alone.results(lambda *_: None) if matcher.passed else {}
         passed = {mine: to_host(own[other]) for mine, other in matcher.passed.items()}
-        order = {node: position for position, node in enumerate(twin.graph.nodes)}
         self._passing = {
-            mine: cut(twin.graph, order, [other], inputs.values())
-            for mine, other in matcher.passed.items()
-            if mine in inputs
+            mine: cut(twin.graph, [other], inputs.values()) for mine, other in matcher.passed.items() if mine in inputs
         }
         """For each input that A gives out again, the part of B that makes that output."""
         gaps = twin_gaps(model, twin, inputs)
@@ -121,7 +118,7 @@ class TwinBackend(PartialBackend):
     def supply(self, node: Node, inputs: Sequence[Value], changed: Graph | None = None) -> Result:
         """`changed` is run in place of the node's stretch."""
         stretch = changed or self._stretches[node]
-        given = dict(zip((*node.inputs, *self.matching.context[node]), inputs, strict=True))
+        given = dict(zip(self.matching.operands(node), inputs, strict=True))
         arguments = {s.name: self._argument(s.name, given[self._mine[s.name]]) for s in stretch.inputs}
         runs: list[tuple[Node, Execution]] = []
         results = self.inner.evaluate(stretch, arguments, lambda task, execution: runs.append((task.node, execution)))
@@ -143,13 +140,12 @@ class TwinBackend(PartialBackend):
 
     def _cut(self, a: Graph, b: Graph, inputs: Mapping[str, str]) -> dict[Node, Graph]:
         """A stretch starts only from tensors that lane B has by then, in A's order."""
-        order = {node: position for position, node in enumerate(b.nodes)}
         known = {self._matches[name].tensor for name in (*inputs, *a.weights) if name in self._matches}
         stretches = {}
         for node in a.nodes:
             made = [self._matches[name].tensor for name in node.outputs if name in self._matches]
             if made and not node.is_constant:
-                stretches[node] = cut(b, order, made, known)
+                stretches[node] = cut(b, made, known)
             known.update(form.tensor for name in node.outputs for form in self.forms(name))
         return stretches
 

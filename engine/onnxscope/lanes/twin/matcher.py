@@ -104,7 +104,7 @@ class Matcher:
         So it is with an output of a float16 or quantised model that is also used inside. If its readers could not have
         it back from the match, each would run the node that makes it again, and share the blame for that node's fault.
         """
-        found, taken = {}, {match.tensor for match in self._matches.values()}
+        found, taken = {}, set(self._taken)
         for mine, match in self._matches.items():
             earlier, codec = match.tensor, match.codec
             while codec and codec.scale is None and (maker := self._b.producers.get(earlier)) and maker.inputs:

@@ -1,11 +1,11 @@
 """The part of model B that makes a matched tensor from earlier ones."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from onnxscope.model import Graph, Node, Signature
 
 
-def cut(graph: Graph, order: Mapping[Node, int], outputs: Sequence[str], known: Collection[str]) -> Graph:
+def cut(graph: Graph, outputs: Sequence[str], known: Collection[str]) -> Graph:
     """Its inputs are those of `known` that it needs. Unmatched work that stretches share is done in each."""
     nodes: set[Node] = set()
     inputs: dict[str, None] = {}
@@ -21,4 +21,4 @@ def cut(graph: Graph, order: Mapping[Node, int], outputs: Sequence[str], known: 
             nodes.add(node)
             waiting += node.reads
     parameters, results = (tuple(Signature(name, None, None) for name in names) for names in (inputs, outputs))
-    return Graph(tuple(sorted(nodes, key=order.__getitem__)), parameters, results, weights, (), graph.sizing)
+    return Graph(tuple(sorted(nodes, key=graph.order.__getitem__)), parameters, results, weights, (), graph.sizing)
