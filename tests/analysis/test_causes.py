@@ -91,14 +91,14 @@ def test_what_differs_in_a_twin_is_named(body, w, words):
     assert words in against(model, parsed(twin, w=np.float32(w)), x=normal(8)).headline
 
 
-@pytest.mark.parametrize("harm", ["weights", "activations"])
-def test_a_quantised_node_is_tried_with_its_weights_alone(harm):
+@pytest.mark.parametrize(("harm", "words"), [("weights", "do the harm"), ("activations", "do most of the harm")])
+def test_a_quantised_node_is_tried_with_its_weights_alone(harm, words):
     w, x, head = normal(64, 32), normal(16, 64, seed=1), "(float[16,64] x) => (float[16,32] y)"
     step_w, step_x = np.float32([0.9, 0.03] if harm == "weights" else [0.03, 0.9])
     body = "q = QuantizeLinear(x, sx, z) d = DequantizeLinear(q, sx, z) v = DequantizeLinear(codes, sw, z)"
     codes = np.round(w / step_w).clip(-128, 127).astype(np.int8)
     twin = parsed(f"{head} {{ {body} y = MatMul(d, v) }}", codes=codes, sx=step_x, sw=step_w, z=np.int8(0))
-    assert f"ts {harm} do " in against(parsed(f"{head} {{ y = MatMul(x, w) }}", w=w), twin, x=x).headline
+    assert f"{harm} {words}" in against(parsed(f"{head} {{ y = MatMul(x, w) }}", w=w), twin, x=x).headline
 
 
 def test_a_scale_that_is_moved_between_layers_is_not_blamed():

@@ -119,10 +119,10 @@ def test_bad_input_is_one_message_and_status_2(shoot, arguments, message):
     ],
 )
 def test_without_opengl_4_3_it_runs_on_the_cpu_and_says_why(qtbot, worker, shoot, environment, reason):
-    software = []
-    worker.ask(Do(lambda _: current_device().software), software.append)
-    qtbot.waitUntil(lambda: bool(software))
-    if "MESA_GL_VERSION_OVERRIDE" in environment and not software[0]:
+    versions = []
+    worker.ask(Do(lambda _: current_device().version), versions.append)
+    qtbot.waitUntil(lambda: bool(versions))
+    if "MESA_GL_VERSION_OVERRIDE" in environment and "Mesa" not in versions[0]:
         pytest.skip("Mesa may be unable to draw on this driver's display")
     done, picture = shoot(None, "--run", **environment)
     assert done.returncode == 0, done.stderr
