@@ -82,6 +82,32 @@ def test_a_range_that_is_too_narrow_is_not_laid_on_the_reader_unless_that_has_a_
         assert sorted(onnxscope.compare(convs(), FEEDS, model_b=both).blame) == ["/s", "/y"]
 
 
+def narrow(spoil):
+    """A range that is too narrow, and a reader whose first column is faint."""
+    random, head = np.random.default_rng(0), "(float[32,16] x) => (float[32,16] y)"
+    w, v = np.float32(random.normal(0, 0.25, (2, 16, 16)))
+    v[:, 0] /= 100
+    theirs = v * np.float32([spoil] + [1] * 15)
+    body = "p = MatMul(x, w) q = QuantizeLinear(p, s, z) d = DequantizeLinear(q, s, z) y = MatMul(d, v)"
+    a = parsed(f"{head} {{ p = MatMul(x, w) y = MatMul(p, v) }}", w=w, v=v)
+    b = parsed(f"{head} {{ {body} }}", w=w, v=theirs, s=0.008, z=np.uint8(128))
+    return a, {"x": random.standard_normal((32, 16), np.float32)}, b
+
+
+@pytest.mark.parametrize(("spoil", "blame"), [(1, ["/p"]), (0, ["/p", "/y"])])
+def test_a_readers_fault_in_a_faint_channel_does_not_hide_behind_a_narrow_range(spoil, blame):
+    a, feeds, b = narrow(spoil)
+    assert sorted(onnxscope.compare(a, feeds, model_b=b).blame) == blame
+
+
+def test_a_reader_whose_weight_is_edited_is_not_cleared():
+    a, feeds, b = narrow(1)
+    with onnxscope.Debugger(a, feeds, model_b=b) as debugger:
+        debugger.run()
+        debugger.set_tensor("v", -debugger.tensor("v", "a"), "a")
+        assert sorted(debugger.report().blame) == ["/p", "/y"]
+
+
 def test_a_product_is_not_matched_with_the_codes_of_its_sum_with_a_bias():
     normal = np.random.default_rng(0).normal
     body = "p = MatMul(x, w) s = Add(p, b) e = Erf(s) y = Mul(s, e)"

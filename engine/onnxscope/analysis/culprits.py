@@ -125,12 +125,8 @@ def _with_blame(report: Report, stepper: Stepper, found: Blame, progress: Progre
             return replace(told, cause=f"{told.cause} {together} together with {others}.")
         return told
 
-    alone = {group[0]: effect for group, effect in found.groups.items() if found.ranking and len(group) == 1}
-    cut = {
-        node: by
-        for node in list(alone)[:_EXPLAINED]
-        if (by := ranges.cut_off_by(stepper, steps[node], alone, report.tolerance))
-    }
+    alone = [group[0] for group in found.groups if found.ranking and len(group) == 1]
+    cut = {node: by for node in alone[:_EXPLAINED] if (by := ranges.cut_off_by(stepper, steps[node], alone))}
     groups = {group: effect for group, effect in found.groups.items() if group[0] not in cut}
     each = [(group, effect, finding(group, effect, rank)) for rank, (group, effect) in enumerate(groups.items())]
     findings = tuple(replace(told, nodes=group, effect=effect) for group, effect, told in each if told)

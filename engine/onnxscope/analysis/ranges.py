@@ -1,27 +1,30 @@
 """A quantised tensor's range is shared by its writer and its readers. If it is too narrow, that is one fault."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from onnxscope.analysis.verdict.judge import Judge
 from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.history import Slot
+from onnxscope.lanes.lane import Edit
 from onnxscope.lanes.twin.backend import TwinBackend
 from onnxscope.lanes.twin.stretch import cut
 from onnxscope.model import Node
-from onnxscope.tensors import Difference, difference, to_host
+from onnxscope.tensors import Value, difference, is_float, to_host
 from onnxscope.tensors.difference import worst
 
 
-def cut_off_by(
-    stepper: Stepper, record: StepRecord, blamed: Mapping[Node, Difference], tolerance: float
-) -> Node | None:
+def cut_off_by(stepper: Stepper, record: StepRecord, blamed: Collection[Node]) -> Node | None:
     """The blamed node whose range accounts for this one's harm, as it cuts off even A's values on their way in.
 
-    A's nodes are run on the values so cut off. What B's then add must be too little to pass `tolerance` at the outputs.
+    A's nodes are run on the values so cut off. What B's then add is put into lane A, whose outputs must stay right.
+    That trial holds for one unedited run, so no node is cleared in a series or after an edit.
     """
     twin, node, graph = stepper.lanes["b"].backend, record.node, stepper.model.graph
+    if stepper.edits or stepper.lanes["a"].frames.span[1:]:
+        return None
     if not (isinstance(twin, TwinBackend) and record.local and not record.stack):
         return None
     writers = {name: graph.producers.get(name) for name in twin.matching.operands(node)}
@@ -42,9 +45,20 @@ def cut_off_by(
     try:
         expected = stepper.lanes["a"].evaluate(part, arguments, lambda *_: None)
         actual = dict(zip(node.outputs, twin.supply(node, for_b)[0], strict=True))
+        left = worst((difference(expected[name], actual[name]) for name in made), 0.0)
+        if not (left.within(record.local.error / 2) and _harmless(stepper, record, expected, actual)):
+            return None
     except NodeError:
         return None
-    left = worst((difference(expected[name], actual[name]) for name in made), 0.0)
-    if left.within(record.local.error / 2) and left.error * blamed[node].error < tolerance * record.local.error:
-        return writers[max(clipped, key=lambda name: difference(given[name], clipped[name]).error)]
-    return None
+    return writers[max(clipped, key=lambda name: difference(given[name], clipped[name]).error)]
+
+
+def _harmless(stepper: Stepper, record: StepRecord, expected: Mapping[str, Value], actual: Mapping[str, Value]) -> bool:
+    """Whether lane A's outputs stay right with the gap between these added to the node's results."""
+    a = stepper.lanes["a"]
+    lane = a.fork((), a)
+    for name, value in expected.items():
+        own = to_host(stepper.value(name, "a", record.index))
+        if isinstance(own, np.ndarray) and is_float(own.dtype):
+            lane.edits.append(Edit("a", name, (), Slot(own + (to_host(actual[name]) - to_host(value))), ""))
+    return Judge.of(stepper).worst(lane.results(lambda *_: None)).within(0.0)
