@@ -75,6 +75,35 @@ def test_random_tensors_against_float64(place, size):
     assert gap.worst_at == (abs(b - a).argmax() if good.all() else good.argmin())
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "uint32", "int8", "uint16", "bool"])
+@pytest.mark.parametrize("software", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gpu_measures_any_bits_as_the_host_does(dtype, software, seed, monkeypatch):
+    random, device = np.random.default_rng(seed), current_device()
+    monkeypatch.setattr(device, "software", software)
+    size = int(random.integers(10_001, 300_000))
+    a, b = (np.frombuffer(random.bytes(size * np.dtype(dtype).itemsize), dtype) for _ in "ab")
+    if dtype == "bool":
+        a, b = a.view(np.uint8) > 9, b.view(np.uint8) > 9
+    b = np.where(random.random(size) < [1, 1e-3, 0, 1][seed], b, a)
+    if seed == 3:  # the end of the type's range, and nothing else
+        b = np.full_like(a, True if dtype == "bool" else (np.finfo if "float" in dtype else np.iinfo)(dtype).max)
+    on_device = device.tensor(b)
+    _ = on_device.buffer
+    expected = astuple(summarise(b).statistics), astuple(difference(a, b))
+    monkeypatch.setattr(type(on_device), "numpy", None)
+    found = astuple(summarise(on_device).statistics), astuple(difference(a, on_device))
+    for mine, theirs in zip(sum(found, ()), sum(expected, ()), strict=True):
+        assert mine == (pytest.approx(theirs, rel=1e-9, abs=0) if isinstance(theirs, float) else theirs)
+
+
+@pytest.mark.parametrize("values", [[1e-40, 0, 1], [-1e-44, 3e-42, 2e-40], [-0.0, 0, -1e-41, 5]])
+def test_denormals_keep_their_place_and_their_mean(place, values):
+    found, exact = summarise(place(values)).statistics, np.float32(values).astype(np.float64)
+    assert (found.minimum, found.minimum_at, found.maximum) == (exact.min(), exact.argmin(), exact.max())
+    assert (found.zeros, found.mean) == ((exact == 0).sum(), pytest.approx(exact.mean(), rel=1e-9, abs=0))
+
+
 def test_a_tensor_with_no_finite_element(place):
     found = summarise(place([NAN, INF])).statistics
     assert (found.nans, found.infs, math.isnan(found.maximum), found.maximum_at) == (1, 1, True, None)

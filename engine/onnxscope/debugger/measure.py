@@ -7,13 +7,24 @@ from functools import reduce
 import numpy as np
 
 from onnxscope.backends import Execution, Placement
+from onnxscope.debugger.copies import Copies
 from onnxscope.debugger.records import LaneName, LaneRecord, StepRecord
 from onnxscope.errors import NodeError
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import LARGE
-from onnxscope.tensors import Difference, Precision, Statistics, Summary, Value, difference, summarise, to_host
+from onnxscope.tensors import (
+    DeviceTensor,
+    Difference,
+    Precision,
+    Statistics,
+    Summary,
+    Value,
+    difference,
+    summarise,
+    to_host,
+)
 from onnxscope.tensors.difference import worst
 
 Ran = tuple[Task, Execution]
@@ -36,15 +47,17 @@ class Measurer:
         self._differences: dict[tuple[Slot, Slot], Difference] = {}
         self._rounded: dict[tuple[Slot, Slot], bool] = {}
         self._locals: dict[Hashable, Difference] = {}
+        self.copies = Copies()
 
     def summary(self, slot: Slot) -> Summary:
         if not (found := self._summaries.get(slot)):
-            found = self._summaries[slot] = summarise(self._history.value(slot))
+            found = self._summaries[slot] = summarise(self.copies.of(slot, self._history.value(slot)))
         return found
 
     def difference(self, a: Slot, b: Slot) -> Difference:
         if not (found := self._differences.get((a, b))):
-            found = self._differences[a, b] = difference(self._history.value(a), self._history.value(b))
+            theirs = self._history.value(b)
+            found = self._differences[a, b] = difference(self.copies.beside(a, self._history.value(a), theirs), theirs)
         return found
 
     def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
@@ -52,6 +65,7 @@ class Measurer:
         first = a or b
         assert first
         task = first[0]
+        self.copies.thin()
         edited = bool(a and a[0].outputs != _results(a[0])) or bool(b and b[0].outputs != _results(b[0]))
         if self._matching:
             b, failed = (
@@ -167,6 +181,9 @@ class Measurer:
                 expected = self.expected(a, for_a)
             except NodeError:  # The inputs are invalid as they now are, which is no fault of this node's.
                 return Difference()
+            if any(isinstance(slot.value, DeviceTensor) for slot in filter(None, b.call.outputs)):
+                for_b = list(map(self.copies.of, a.inputs, for_b))
+                expected = list(map(self.copies.of, _results(a), expected))
             try:
                 self._locals[key] = worst(map(difference, expected, b.call.run(for_b)[0]), tolerance)
             except NodeError:

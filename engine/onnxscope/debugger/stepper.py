@@ -76,6 +76,7 @@ class Stepper(Run):
         for lane in self.lanes.values():
             lane.stop()
         self.history.clear()
+        self.measurer.copies.clear()
         for lane in (*self.lanes.values(), *self._spares.values()):
             lane.backend.close()
 

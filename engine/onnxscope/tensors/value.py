@@ -39,6 +39,10 @@ class DeviceTensor(ABC):
     def difference(self, reference: Array | DeviceTensor) -> Difference:
         """Compares it with a tensor of the same shape."""
 
+    def beside(self, like: Array | DeviceTensor) -> DeviceTensor | None:
+        """As many other elements, in this tensor's shape and on its device, if they can then be measured there."""
+        return None
+
     @abstractmethod
     def planes(self, slicing: Slicing) -> Planes:
         """Every channel, for a view. The slicing may be of any shape with as many elements."""

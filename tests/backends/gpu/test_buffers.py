@@ -17,6 +17,7 @@ def test_staging_copies_any_length_at_any_place(monkeypatch):
         monkeypatch.setattr(device, "staging", staging.Staging.open(device.context, device.gl))
     monkeypatch.setattr(device.gl, "get_buffer_sub_data", None)
     monkeypatch.setattr(device.gl, "buffer_sub_data", None)
+    monkeypatch.setattr("onnxscope.backends.gpu.device._STAGED_FROM", 0)
     words = staging.SIZE // 4
     for size in (0, 1, words - 1, words, 2 * words + 3):
         negated = pointwise(device, "-a", device.tensor(ramp(size)))

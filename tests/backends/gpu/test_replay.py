@@ -81,6 +81,56 @@ def test_whatever_a_kernel_can_see_makes_it_plan_again(backend):
         assert_as_fresh(backend, power, [backend.hold(array), backend.hold(array)])
 
 
+@pytest.mark.parametrize(
+    ("op", "other"),
+    [("Add", noise(1, 50)), ("Mul", noise(1, 40, 50)), ("Reshape", np.int64([-1, 8])), ("Pow", np.float32([2]))],
+)
+def test_a_like_node_is_not_planned_again(backend, monkeypatch, op, other):
+    first, second = (backend.hold(noise(seed, 40, 50)) for seed in (2, 3))
+    backend.run(node_of(op, 2), [first, backend.hold(other, constant=True)])
+    inputs = [second, backend.hold(other + 1 if op in ("Add", "Mul") else other.copy(), constant=True)]
+    with monkeypatch.context() as patch:
+        patch.setattr(backend, "_compute", None)
+        backend.run(node := node_of(op, 2), inputs)
+    assert_as_fresh(backend, node, inputs)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_node_gets_the_plan_of_one_that_saw_other_values(backend, seed):
+    random = np.random.default_rng(seed)
+    forms = [
+        ("Pow", {}, lambda: [noise(0, 2000), random.choice(np.float32([2, 3, 0.5]), 1)]),
+        ("Reshape", {}, lambda: [noise(1, 2000), random.permutation([20, 100])]),
+        ("Softmax", {"axis": 0}, lambda: [noise(2, 40, 40)]),
+        ("Softmax", {"axis": 1}, lambda: [noise(2, 40, 40)]),
+        ("MatMul", {}, lambda: [noise(3, 9, 50), noise(random.integers(3), 50, random.choice([3, 30]))]),
+        ("Conv", {}, lambda: [noise(4, 1, 16, 9, 9), noise(random.integers(3), random.choice([2, 8]), 16, 3, 3)]),
+        ("Gather", {}, lambda: [noise(5, 2000), random.integers(0, 2, 1)]),
+        (
+            "MatMulInteger",
+            {},
+            lambda: [*[np.full((40, 40), 7, np.uint8)] * 2, *random.integers(0, 2, (2, 1), np.uint8)],
+        ),
+    ]
+    nodes, held = {}, {}
+    for _ in range(150):
+        op, attributes, make = forms[form := random.integers(len(forms))]
+        inputs = []
+        for array in make():
+            ways = [array, backend.hold(array), backend.hold(array, constant=True)]
+            inputs.append(held.setdefault((way := random.integers(3), array.shape, array.tobytes()), ways[way]))
+        node = nodes.setdefault((form, random.integers(3)), node_of(op, len(inputs), **attributes))
+        again, fresh = (to_host(backend.run(each, inputs)[0][0]) for each in (node, replace(node, id=-1)))
+        assert (again.shape, again.tobytes()) == (fresh.shape, fresh.tobytes())
+
+
+def test_an_index_that_was_good_for_one_node_is_checked_for_the_next(backend):
+    x = backend.hold(noise(0, 2000))
+    backend.run(node_of("Gather", 2), [x, backend.hold(np.int64([7]))])
+    with pytest.raises(NodeError, match="out of range"):
+        backend.run(node_of("Gather", 2), [x, backend.hold(np.int64([2000]))])
+
+
 def test_operands_that_were_one_buffer_may_be_two(backend):
     node, (a, b) = node_of("Sub", 2), (backend.hold(noise(seed, 2000)) for seed in (0, 1))
     backend.run(node, [a, a])

@@ -16,7 +16,7 @@ from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.narrow import HALF, narrow
 from onnxscope.backends.gpu.pool import IDLE_BYTES
-from onnxscope.backends.gpu.replay import Recorder, Replay, check_flags, signature
+from onnxscope.backends.gpu.replay import Recorder, Replays, check_flags, outline
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.backends.protocol import HOST_ELEMENTS, UNCHANGED, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
@@ -28,13 +28,12 @@ from onnxscope.tensors.dtypes import round_to_half
 _WAKING_SECONDS = 0.5
 
 
-class _Known(NamedTuple):
-    """How to repeat a node on inputs of one signature: by its replay, or by giving its result from the host again."""
+class _Hosted(NamedTuple):
+    """What a node gave on the host, which it need not work out again from the same inputs."""
 
-    signature: list[Hashable] | None
-    arrays: list[Array]
-    """Those whose ids are in the signature, which must not be reused."""
-    way: Replay | Result
+    inputs: list[Any]
+    """In place of a large one, its shape, which is all that was read."""
+    result: Result
 
 
 class GpuBackend:
@@ -46,7 +45,9 @@ class GpuBackend:
         self.device.pool.limit = IDLE_BYTES if idle_bytes is None else idle_bytes
         self._half = half
         self._cpu = CpuBackend()
-        self._known: dict[Node, _Known] = {}
+        self._replays = Replays()
+        self._hosted: dict[Node, _Hosted] = {}
+        self._small: dict[tuple[Node, int], GpuTensor] = {}
         registry.kernels()
 
     @property
@@ -66,35 +67,56 @@ class GpuBackend:
             trail.clear()
 
     def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
-        if self.device.rewrites:
-            return self._run_afresh(node, inputs)[0]
-        key, known = signature(inputs), self._known.get(node)
-        if known and known.signature == key:
-            if not isinstance(known.way, Replay):
-                return known.way
+        if (hosted := self._hosted.get(node)) and all(map(_same, hosted.inputs, inputs)):
+            return hosted.result
+        half, replays = self._half and not node.sizing, self._replays
+        operands = self._operands(node, inputs) if np.ndarray in map(type, inputs) else inputs
+        key = None if self.device.rewrites else outline(node, half, operands)
+        if not (replay := replays.last(node, key, operands)):
+            if result := self._host_result(node, inputs, half):
+                return result
+            replay = replays.common(node, key, operands)
+        if replay:
             try:
-                return known.way.run(self.device, inputs)
+                return replay.run(self.device, operands)
             except (Invalid, Unsupported):  # Running it afresh will explain, or fall back.
-                del self._known[node]
-        result, way = self._run_afresh(node, inputs)
-        if way and key is not None and node.id >= 0:  # A node outside the model runs only once.
-            self._known[node] = _Known(key, [value for value in inputs if isinstance(value, np.ndarray)], way)
-        return result
+                self._replays = Replays()
+        return self._run_afresh(node, inputs, operands, half, key)
 
-    def _run_afresh(self, node: Node, inputs: Sequence[Value]) -> tuple[Result, Replay | Result | None]:
-        result: Result | None
+    def _operands(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        """With tensors for the host's arrays. A small one is uploaded once for as long as the node is given it."""
+        operands = list(inputs)
+        for position, value in enumerate(inputs):
+            if isinstance(value, np.ndarray) and value.dtype.kind not in "OSU":
+                tensor = self._small.get((node, position))
+                if not (tensor and tensor.memory.host is value):
+                    tensor = self.device.tensor(value)
+                    if tensor.memory.fixed and node.id >= 0:
+                        self._small[node, position] = tensor
+                operands[position] = tensor
+        return operands
+
+    def _host_result(self, node: Node, inputs: Sequence[Any], half: bool) -> Result | None:
         if node.is_constant:
             value = node.attributes["value"]
             on_host = value.size <= HOST_ELEMENTS or value.dtype == object
-            result = [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
-            return result, result
-        half = self._half and not node.sizing
-        if result := self._on_host(node, inputs):
-            result = _rounded(result) if half else result
-            return result, (result[0], Execution(Placement.HOST, reason=UNCHANGED))
+            again = [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
+            result: Result = again
+        elif found := self._on_host(node, inputs):
+            result = _rounded(found) if half else found
+            again = list(result[0]), Execution(Placement.HOST, reason=UNCHANGED)
+        else:
+            return None
+        if node.id >= 0:
+            self._hosted[node] = _Hosted([value if _fits_host(value) else value.shape for value in inputs], again)
+        return result
+
+    def _run_afresh(
+        self, node: Node, inputs: Sequence[Value], operands: Sequence[Value], half: bool, key: Hashable
+    ) -> Result:
         limits.check(node, inputs)
         try:
-            return self._on_gpu(node, inputs, half)
+            return self._on_gpu(node, operands, half, key)
         except Invalid as error:
             raise NodeError(f"{node} cannot run: {error}.") from error
         except Unsupported as error:
@@ -108,7 +130,7 @@ class GpuBackend:
         self.device.timer.settle()  # or the read-back would be charged with the wait for earlier nodes
         outputs, execution = self._cpu.run(node, inputs)
         result = outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)
-        return _rounded(result) if half else result, None
+        return _rounded(result) if half else result
 
     def wake(self) -> None:
         """Under OpenGL an idle H200 drops to a sixth of its clock, and needs 0.3 s of steady work to come back."""
@@ -123,7 +145,7 @@ class GpuBackend:
 
     def close(self) -> None:
         self._cpu.close()
-        self._known.clear()
+        self._replays, self._hosted, self._small = Replays(), {}, {}
         self.device.timer.settle()
         self.device.pool.trim()
 
@@ -140,11 +162,11 @@ class GpuBackend:
         outputs, execution = self._cpu.run(node, inputs)
         return (outputs, execution._replace(placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
 
-    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> tuple[Result, Replay | None]:
+    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool, key: Hashable) -> Result:
         gpu = self.device
         gpu.activate()
         gpu.launched.clear()
-        gpu.recorder = Recorder.of(node, inputs)
+        gpu.recorder = Recorder(inputs) if key else None
         gpu.timer.start()
         try:
             outputs = [None if value is None else self._tensor(value) for value in self._compute(node, inputs)]
@@ -163,7 +185,9 @@ class GpuBackend:
         gpu.check()
         reason = "" if registry.find(node) else "ran as the operator's function body"
         execution = Execution(Placement.GPU, timing, reason, tuple(program.source for program in gpu.launched))
-        return (outputs, execution), recorder.finish(outputs, checks, execution) if recorder else None
+        if recorder and (replay := recorder.finish(outputs, checks, execution)):
+            self._replays.keep(node, key, inputs, replay)
+        return outputs, execution
 
     def _compute(self, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
         if kernel := registry.find(node):
@@ -189,7 +213,7 @@ class GpuBackend:
         if unknown := node.attributes.keys() - kernel.keywords:
             raise Unsupported(f"its kernel does not know the attribute {min(unknown)!r}")
         operands = [
-            None if not name else self._array(value) if position in kernel.host_inputs else self._tensor(value)
+            None if not name else to_host(value) if position in kernel.host_inputs else self._tensor(value)
             for position, (name, value) in enumerate(zip(node.inputs, inputs, strict=True))
         ]
         context: dict[str, Any] = {"opset": node.opset, "outputs": tuple(map(bool, node.outputs))}
@@ -200,11 +224,6 @@ class GpuBackend:
         for tensor in filter(None, outputs):
             narrow(self.device, tensor, tensor.dtype)
         return outputs
-
-    def _array(self, value: Value) -> Any:
-        if isinstance(value, GpuTensor) and not value.memory.fixed:
-            self.device.recorder = None  # A large input that is not yet uploaded is seen without a read-back.
-        return to_host(value)
 
     def _tensor(self, value: Value) -> GpuTensor:
         if isinstance(value, GpuTensor):
@@ -217,6 +236,14 @@ class GpuBackend:
 def _fits_host(value: Value) -> bool:
     array = value.memory.host if isinstance(value, GpuTensor) else value
     return value is None or (isinstance(array, np.ndarray) and array.size <= HOST_ELEMENTS)
+
+
+def _same(before: Any, value: Any) -> bool:
+    if type(before) is tuple:
+        return before == getattr(value, "shape", None)
+    if type(before) is type(value) is GpuTensor:
+        return before.memory is value.memory and before.shape == value.shape
+    return before is value
 
 
 def _rounded(result: Result) -> Result:

@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,17 +17,14 @@ from onnxscope import text
 from onnxscope.backends.gpu import caller, gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.pool import Buffer, Pool, capacity
-from onnxscope.backends.gpu.replay import Check, Dispatch, Recorder
-from onnxscope.backends.gpu.shader import Program, Variant
+from onnxscope.backends.gpu.replay import Check, Recorder
+from onnxscope.backends.gpu.shader import Dispatch, Program, Variant
 from onnxscope.backends.gpu.staging import Staging
 from onnxscope.backends.gpu.storage import storage
 from onnxscope.backends.gpu.tensor import GpuTensor, Memory
 from onnxscope.backends.gpu.timer import Timer
 from onnxscope.errors import DeviceError
 from onnxscope.tensors import Array
-
-LOOP_BUDGET = 60_000
-"""Iterations that all loops of one invocation may take together. At 65,535 Mesa 22 silently ends them."""
 
 DISPATCH_STEPS = 1 << (30 if sys.platform == "win32" else 34)
 """A longer launch is split. A step is about one read of memory, of which a slow GPU does a few billion a second.
@@ -37,6 +33,8 @@ Windows resets a GPU that spends 2 s in one dispatch; elsewhere the limit is lon
 _MAX_GROUPS = 65_535
 _MAX_BYTES = (1 << 31) - 1
 """Shaders index with 32-bit integers."""
+_STAGED_FROM = 16 << 10
+"""A smaller buffer is filled sooner by the driver, which need not be waited for."""
 _REMEDIES = {
     "GL_OUT_OF_MEMORY": "Lower the memory budget, use smaller inputs, or close other programs that use the GPU."
 }
@@ -75,6 +73,7 @@ class Device:
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
         self.staging = None if self.software else Staging.open(context, self.gl)
+        self._tried: set[Variant] = set()
         self._headless = headless
         self._crossings = caller.crossings
         self._dispatched = False
@@ -114,6 +113,8 @@ class Device:
         """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer."""
         if not source.memory.constant or self.rewrites:
             return make()
+        if self.recorder:
+            self.recorder.see_constants()
         derived, key = source.memory.derived, (source.shape, key)
         if key not in derived:
             with self.timer.apart("transfer"):
@@ -121,7 +122,7 @@ class Device:
                 self.gl.finish()
             if made.memory is source.memory:
                 return made
-            made.memory.constant = made.memory.sealed = True
+            made.memory.constant = made.memory.fixed = made.memory.sealed = True
             derived[key] = made
         return derived[key]
 
@@ -133,7 +134,14 @@ class Device:
         flag = self.empty((1,), np.uint32)
         self.write(flag.buffer, np.zeros(1, np.uint32))
         self.checks.append(Check(flag, message, settled=bool(cause and cause.memory.fixed)))
+        if cause and cause.memory.fixed:
+            self.see(cause.memory)
         return flag
+
+    def see(self, memory: Memory) -> None:
+        """The running kernel, if there is one, may plan by these values."""
+        if self.recorder and not self.recorder.see(memory):
+            self.recorder = None
 
     def launch(
         self,
@@ -164,7 +172,7 @@ class Device:
         bindings = tuple((name, view.element, name in writes) for name, view in views.items())
         variant = Variant(shader, bindings, tuple((defines or {}).items()), local_size, threads is None)
         if self.rewrites:
-            variant = replace(variant, edited=self.rewrites.get(variant.source()))
+            variant = variant._replace(edited=self.rewrites.get(variant.source()))
         if (program := self.programs.get(variant)) is None:
             with self.timer.apart("compile"):
                 program = Program(self.context, self.gl, variant)
@@ -195,6 +203,16 @@ class Device:
             flags = [check.flag.memory for check in self.checks]
             if not self.recorder.note(dispatch, memories, flags):
                 self.recorder = None
+
+    def program(self, variant: Variant) -> Program:
+        """For work that is no node's, and that is asked for too often to try a failed compilation again."""
+        if (program := self.programs.get(variant)) is None:
+            if variant in self._tried:
+                raise Unsupported(f"{variant.file} did not compile")
+            self._tried.add(variant)
+            program = self.programs[variant] = Program(self.context, self.gl, variant)
+            self._tried.remove(variant)
+        return program
 
     def submit(self, dispatch: Dispatch, buffers: Sequence[int]) -> None:
         """`buffers` are the names of the program's bindings."""
@@ -231,7 +249,7 @@ class Device:
                 self.gl.finish()
                 self._dispatched = False
             array = np.ascontiguousarray(array)
-            if self.staging:
+            if self.staging and buffer.size > _STAGED_FROM:
                 self.staging.write(buffer, array, offset)
             else:
                 self.gl.bind_buffer(gl.COPY_BUFFER, buffer.name)

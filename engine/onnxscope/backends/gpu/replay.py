@@ -1,7 +1,7 @@
-"""What a node did, kept so that it can be done again on other values without asking its kernel.
+"""What a node did, kept so that any node of its form can do it again on other values without asking the kernel.
 
-A kernel's dispatches depend on its operands' shapes and types, and on those values that it can see without a
-read-back. Both are in `signature`. A node that reads anything back leaves no replay.
+A kernel's dispatches depend on its operands' shapes and types, and on the values that it has looked at on the host.
+A node that reads anything back leaves no replay.
 """
 
 from __future__ import annotations
@@ -10,11 +10,9 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.pool import capacity
-from onnxscope.backends.gpu.shader import Program
+from onnxscope.backends.gpu.shader import Dispatch
 from onnxscope.backends.gpu.tensor import GpuTensor, Memory
 from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Result, Timing
 from onnxscope.model import Node
@@ -27,13 +25,8 @@ if TYPE_CHECKING:
 _MOST_DISPATCHES = 64
 _MOST_FRESH_BYTES = 128 << 20
 _MOST_TABLE_BYTES = 256 << 10
-
-
-class Dispatch(NamedTuple):
-    program: Program
-    uniforms: tuple[bytes, ...]
-    columns: int
-    rows: int
+_MOST_COMMON = 512
+"""A Loop or a decoder may come to new shapes in each iteration."""
 
 
 class Check(NamedTuple):
@@ -43,19 +36,6 @@ class Check(NamedTuple):
     """It comes out the same for all inputs of one signature."""
 
 
-def signature(inputs: Sequence[Value]) -> list[Hashable] | None:
-    """None if an input is a large host array, a sequence or a map."""
-    key: list[Hashable] = []
-    for value in inputs:
-        if type(value) is GpuTensor:
-            key.append((value.memory.fixed and value.memory, value.shape, value.dtype))
-        elif value is None or (type(value) is np.ndarray and value.size <= HOST_ELEMENTS):
-            key.append(id(value))
-        else:
-            return None
-    return key
-
-
 class Replay(NamedTuple):
     """Memories are numbered: first those that every run shares, then the operands, then those made afresh."""
 
@@ -63,7 +43,11 @@ class Replay(NamedTuple):
     shared_names: list[int]
     """Of their buffers."""
     operands: list[int]
-    """Positions among the node's inputs."""
+    """Positions among the node's inputs: those that a dispatch reads, and then those that are only passed on."""
+    read: int
+    """How many are of the first kind."""
+    seen: tuple[int, ...]
+    """Positions of the inputs whose values the kernel planned by."""
     fresh: list[tuple[int, int]]
     """The bytes of each, and of its buffer."""
     dispatches: list[tuple[Dispatch, Callable[[list[int]], Sequence[int]]]]
@@ -74,7 +58,7 @@ class Replay(NamedTuple):
 
     def run(self, gpu: Device, inputs: Sequence[Any]) -> Result:
         """A replay that has raised an error must not run again, as its fault flags are no longer zero."""
-        shared, names, operands, fresh, dispatches, outputs, checks, execution = self
+        shared, names, operands, read, _, fresh, dispatches, outputs, checks, execution = self
         memories = shared.copy()
         for position in operands:
             memories.append(inputs[position].memory)
@@ -83,8 +67,9 @@ class Replay(NamedTuple):
             timer, names = gpu.timer, names.copy()
             timer.start()
             try:
-                for position in operands:
-                    names.append((inputs[position].memory.buffer or inputs[position].buffer).name)
+                for number, position in enumerate(operands):
+                    tensor = inputs[position]
+                    names.append((tensor.memory.buffer or tensor.buffer).name if number < read else 0)
                 for nbytes, size in fresh:
                     memories.append(memory := Memory(gpu, nbytes))
                     memory.buffer, memory.sealed = gpu.pool.take(size), True
@@ -104,28 +89,86 @@ class Replay(NamedTuple):
         return results, execution
 
 
-class Recorder:
-    """Notes the dispatches of the node that is running."""
+def outline(node: Node, half: bool, inputs: Sequence[Value]) -> Hashable:
+    """All that a kernel can plan by, but for values. None if there is to be no replay."""
+    if node.id < 0 or node.is_random:  # A node outside the model runs only once, and a seed is not in the form.
+        return None
+    found: list[Hashable] = [node.form, half]
+    firsts: dict[Memory, int] = {}
+    for position, value in enumerate(inputs):
+        if type(value) is GpuTensor:
+            memory = value.memory
+            found += value.shape, value.dtype, memory.fixed, memory.constant, firsts.setdefault(memory, position)
+        elif value is not None:
+            return None
+    return tuple(found)
 
-    def __init__(self, operands: dict[Memory, int]) -> None:
-        self._operands = operands
+
+class Replays:
+    """Each node's last, and those that are tied to no weight, so that a model's like layers are planned once."""
+
+    def __init__(self) -> None:
+        self._last: dict[Node, tuple[Hashable, Hashable, Replay]] = {}
+        self._common: dict[Hashable, dict[Hashable, Replay]] = {}
+        self._count = 0
+
+    def last(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
+        before, values, replay = self._last.get(node) or (None, None, None)
+        return replay if replay and before == outline and values == _values(replay.seen, inputs) else None
+
+    def common(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
+        if not (kept := self._common.get(outline)):
+            return None
+        # A kernel seldom looks at other inputs than it did the first time. If it does, they are not found.
+        values = _values(next(iter(kept.values())).seen, inputs)
+        if replay := kept.get(values):
+            self._last[node] = outline, values, replay
+        return replay
+
+    def keep(self, node: Node, outline: Hashable, inputs: Sequence[Value], replay: Replay) -> None:
+        values = _values(replay.seen, inputs)
+        self._last[node] = outline, values, replay
+        if Memory not in map(type, values):
+            if self._count == _MOST_COMMON:
+                self._common, self._count = {}, 0
+            self._common.setdefault(outline, {})[values] = replay
+            self._count += 1
+
+
+def _values(positions: tuple[int, ...], inputs: Sequence[Any]) -> tuple[Hashable, ...]:
+    """A small tensor is known by its bytes, and any other by its identity."""
+    found: list[Hashable] = [positions]
+    for position in positions:
+        memory = inputs[position].memory
+        small = memory.fixed and memory.host is not None and memory.host.size <= HOST_ELEMENTS
+        found.append(memory.host.tobytes() if small else memory)
+    return tuple(found)
+
+
+class Recorder:
+    """Notes the dispatches of the node that is running, and the values that its kernel looks at."""
+
+    def __init__(self, inputs: Sequence[Value]) -> None:
+        self._operands: dict[Memory, int] = {}
+        for position, value in enumerate(inputs):
+            if isinstance(value, GpuTensor):
+                self._operands.setdefault(value.memory, position)
+        self._seen: set[int] = set()
         self._shared: dict[Memory, None] = {}
         self._fresh: dict[Memory, None] = {}
         self._dispatches: list[tuple[Dispatch, list[Memory]]] = []
 
-    @staticmethod
-    def of(node: Node, inputs: Sequence[Value]) -> Recorder | None:
-        """None if two operands happen to be one buffer, as a dispatch would not show which of them it meant."""
-        operands: dict[Memory, int] = {}
-        for position, value in enumerate(inputs):
-            if isinstance(value, GpuTensor) and not value.memory.fixed:
-                first = operands.setdefault(value.memory, position)
-                if node.inputs[first] != node.inputs[position]:
-                    return None
-        return Recorder(operands)
+    def see(self, memory: Memory) -> bool:
+        """False, here and in `note`, if the node can no longer be given a replay."""
+        if memory not in self._operands:
+            return True
+        self._seen.add(self._operands[memory])
+        return memory.fixed
+
+    def see_constants(self) -> None:
+        self._seen.update(position for memory, position in self._operands.items() if memory.constant)
 
     def note(self, dispatch: Dispatch, memories: list[Memory], flags: Sequence[Memory]) -> bool:
-        """False if the node can no longer be given a replay."""
         self._dispatches.append((dispatch, memories))
         for memory, written in zip(memories, dispatch.program.written, strict=True):
             if written and memory not in flags:
@@ -139,11 +182,15 @@ class Recorder:
     def finish(self, outputs: Sequence[GpuTensor | None], checks: list[Check], execution: Execution) -> Replay | None:
         if not all(self._read(y.memory) for y in outputs if y):
             return None
-        numbers = {memory: i for i, memory in enumerate((*self._shared, *self._operands, *self._fresh))}
+        read = {memory: None for _, memories in self._dispatches for memory in memories if memory in self._operands}
+        operands = read | {y.memory: None for y in outputs if y and y.memory in self._operands}
+        numbers = {memory: i for i, memory in enumerate((*self._shared, *operands, *self._fresh))}
         return Replay(
             list(self._shared),
             [memory.buffer.name if memory.buffer else 0 for memory in self._shared],
-            list(self._operands.values()),
+            [self._operands[memory] for memory in operands],
+            len(read),
+            tuple(sorted(self._seen)),
             [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
             [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],
             [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],

@@ -3,10 +3,9 @@
 import re
 import struct
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
@@ -14,6 +13,9 @@ import numpy as np
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.gl import Functions
 from onnxscope.errors import ShaderError
+
+LOOP_BUDGET = 60_000
+"""Iterations that all loops of one invocation may take together. At 65,535 Mesa 22 silently ends them."""
 
 TEXELS = "samplerBuffer"
 """As a binding's type: read as RGBA32F texels, which is the fast way to load on llvmpipe."""
@@ -29,8 +31,7 @@ _MOST_BINDINGS = 8
 """All that OpenGL 4.3 promises. It holds on every driver, so that the tests show a kernel which needs more."""
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(NamedTuple):
     """Everything that decides a program's source, and so the key of the program cache."""
 
     file: str
@@ -96,10 +97,11 @@ class Program:
 
     def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
         """The bytes of every uniform that the driver kept. It may have dropped some, or the end of an array."""
-        return tuple(
-            np.asarray(values[name], dtype).tobytes()[:nbytes].ljust(nbytes, b"\0")
-            for name, (_, dtype, nbytes) in self._uniforms.items()
-        )
+        packed = []
+        for name, (_, dtype, nbytes) in self._uniforms.items():
+            data = np.asarray(values[name], dtype).tobytes()
+            packed.append(data if len(data) == nbytes else data[:nbytes].ljust(nbytes, b"\0"))
+        return tuple(packed)
 
     def require(self, given: Collection[str]) -> None:
         """An edited shader may use a uniform that its kernel has no value for."""
@@ -113,6 +115,13 @@ class Program:
             if new != old:
                 write(new)
         self.loaded = packed
+
+
+class Dispatch(NamedTuple):
+    program: Program
+    uniforms: tuple[bytes, ...]
+    columns: int
+    rows: int
 
 
 def complaints(log: str) -> dict[int, str]:

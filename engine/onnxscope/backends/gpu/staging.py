@@ -15,7 +15,9 @@ from onnxscope.backends.gpu import gl
 from onnxscope.backends.gpu.pool import Buffer
 from onnxscope.tensors import Array
 
-SIZE = 4 << 20
+SIZE = 8 << 20
+_PIECE = 512 << 10
+"""The GPU fetches one piece of an upload while the host copies the next."""
 _ACCESS = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 
 
@@ -43,13 +45,19 @@ class Staging:
         for start in range(0, into.nbytes, SIZE):
             length = min(SIZE, into.nbytes - start)
             self._copy(buffer.name, offset + start, self._name, 0, length)
+            self._gl.finish()
             ctypes.memmove(into.ctypes.data + start, self._address, length)
 
     def write(self, buffer: Buffer, array: Array, offset: int) -> None:
-        for start in range(0, array.nbytes, SIZE):
-            length = min(SIZE, array.nbytes - start)
-            ctypes.memmove(self._address, array.ctypes.data + start, length)
-            self._copy(self._name, 0, buffer.name, offset + start, length)
+        source = array.ctypes.data
+        for start in range(0, array.nbytes, _PIECE):
+            at, length = start % SIZE, min(_PIECE, array.nbytes - start)
+            ctypes.memmove(self._address + at, source + start, length)
+            self._copy(self._name, at, buffer.name, offset + start, length)
+            if at + _PIECE == SIZE or start + length == array.nbytes:
+                self._gl.finish()
+            else:
+                self._gl.flush()
 
     def close(self) -> None:
         gl.delete(self._gl.delete_buffers, self._name)
@@ -58,4 +66,3 @@ class Staging:
         self._gl.bind_buffer(gl.COPY_BUFFER, source)
         self._gl.bind_buffer(gl.COPY_TARGET, target)
         self._gl.copy_buffer_sub_data(gl.COPY_BUFFER, gl.COPY_TARGET, source_offset, target_offset, length)
-        self._gl.finish()

@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from onnxscope.backends.gpu import measure
+from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.pool import Buffer, capacity
 from onnxscope.backends.gpu.storage import Storage, storage
 from onnxscope.backends.protocol import HOST_ELEMENTS
-from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Shape, Statistics
+from onnxscope.tensors import Array, DeviceTensor, Difference, DType, Shape, Statistics, to_host
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
+from onnxscope.tensors.statistics import BLOCK
 
 if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
@@ -82,9 +85,16 @@ class GpuTensor(DeviceTensor):
             raise ValueError(f"cannot reshape {self.shape} to {shape}")
         return alias
 
+    def known(self) -> Array | None:
+        """Its values, if the host has them. A kernel may look only through this, so that its replay knows."""
+        if self.memory.host is None:
+            return None
+        self.memory.device.see(self.memory)
+        return self.memory.host.reshape(self.shape)
+
     def numpy(self) -> Array:
-        if self.memory.host is not None:
-            return self.memory.host.reshape(self.shape)
+        if (known := self.known()) is not None:
+            return known
         array = np.empty(self.shape, self.storage.dtype)
         self.memory.device.read(self.buffer, array)
         with np.errstate(all="ignore"):
@@ -92,21 +102,28 @@ class GpuTensor(DeviceTensor):
 
     def element(self, index: int) -> Array:
         """Reads back one element, by flat index."""
-        if self.memory.host is not None:
-            return np.asarray(self.memory.host.flat[index])
+        if (known := self.known()) is not None:
+            return np.asarray(known.flat[index])
         array = np.empty((), self.storage.dtype)
         self.memory.device.read(self.buffer, array, index * array.itemsize)
         return array.astype(self.dtype)
 
     def statistics(self) -> Statistics:
-        from onnxscope.backends.gpu import measure
-
         return measure.statistics(self)
 
     def difference(self, reference: Array | DeviceTensor) -> Difference:
-        from onnxscope.backends.gpu import measure
-
         return measure.difference(reference, self)
+
+    def beside(self, like: Array | DeviceTensor) -> GpuTensor | None:
+        if like.dtype != self.dtype or self.size <= BLOCK or not measure.measurable(self):
+            return None
+        copy = like if isinstance(like, GpuTensor) else self.memory.device.tensor(to_host(like))
+        self.memory.device.activate()
+        try:
+            _ = copy.buffer
+        except Unsupported:  # no room for it
+            return None
+        return copy.reshape(*self.shape)
 
     def planes(self, slicing: Slicing) -> Planes:
         """Types whose values do not fit a float are read back, as they are to be measured."""

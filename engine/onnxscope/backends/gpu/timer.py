@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 
 from onnxscope.backends.gpu import gl
@@ -16,10 +16,11 @@ _MOST_AHEAD = 128
 
 _FLUSH_EVERY = 16
 """A driver holds commands back until it is told to send them, and telling it costs as much as a node."""
-_EARLY_FLUSHES = 2, 8
+_EARLY_FLUSHES = 1, 8
 """Nodes into a run, so that an idle GPU does not wait for a full batch."""
 
 _NO_TIME = Timing()
+_FREE = nullcontext()
 
 
 class LateTiming(Timing):
@@ -50,6 +51,7 @@ class Timer:
     def __init__(self, functions: gl.Functions, activate: Callable[[], None], *, software: bool) -> None:
         self.running = False
         """A node is being timed, and this is not work set `apart`."""
+        self._timing = False
         self._gl = functions
         self._activate = activate
         self._software = software
@@ -62,7 +64,7 @@ class Timer:
         self._address = ctypes.byref(self._value)
 
     def start(self) -> None:
-        self._apart, self.running = {}, True
+        self._apart, self.running, self._timing = {}, True, True
 
     def stamp(self) -> None:
         if self.running:
@@ -74,9 +76,12 @@ class Timer:
                 # next draws: both of a pair would be taken together, after the dispatch.
                 self._gl.finish()
 
+    def apart(self, account: str) -> AbstractContextManager[None]:
+        """Charges the enclosed work, dispatches included, to the `compile` or `transfer` of the node that is timed."""
+        return self._charging(account) if self._timing else _FREE
+
     @contextmanager
-    def apart(self, account: str) -> Iterator[None]:
-        """Charges the enclosed work, dispatches included, to `compile` or `transfer`."""
+    def _charging(self, account: str) -> Iterator[None]:
         running, self.running = self.running, False
         if running and (self._stamps or self._late):
             self._gl.finish()  # or the wait for earlier kernels would be charged too
@@ -90,7 +95,7 @@ class Timer:
 
     def stop(self) -> Timing:
         """Does not wait for the node's kernels, unless it has had to wait for something else."""
-        stamps, self._stamps, self.running = self._stamps, [], False
+        stamps, self._stamps, self.running, self._timing = self._stamps, [], False, False
         if self._apart:
             return Timing(self._read(stamps), **self._apart)
         if not stamps:

@@ -151,8 +151,8 @@ def _words(gpu: Device, x: GpuTensor) -> GpuTensor:
     width = _width(x)
 
     def pack() -> GpuTensor:
-        if x.memory.constant and x.memory.host is not None:
-            octets = np.pad(x.memory.host.reshape(-1).view(np.uint8), (0, -x.size % (32 // width)))
+        if x.memory.constant and (known := x.known()) is not None:
+            octets = np.pad(known.reshape(-1).view(np.uint8), (0, -x.size % (32 // width)))
             return gpu.tensor((octets if width == 8 else (octets[::2] & 15) | (octets[1::2] << 4)).view(np.uint32))
         y = gpu.empty([-(-x.size * width // 32)], np.uint32)
         gpu.launch(

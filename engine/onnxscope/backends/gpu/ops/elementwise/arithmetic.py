@@ -49,7 +49,7 @@ def _divide(gpu: Device, formula: Formula, a: GpuTensor, b: GpuTensor) -> GpuTen
 def power(gpu: Device, base: GpuTensor, exponent: GpuTensor) -> GpuTensor:
     general = "ieee_pow(double(a), double(b))"
     Formula(general, general).choose(exponent.dtype)
-    known = exponent.memory.host if exponent.size == 1 else None
+    known = exponent.known() if exponent.size == 1 else None
     floats = general if known is None else _QUICK_POWERS.get(float(known.item()), general)
     expression, shader = Formula(floats, "power(a, b)").choose(base.dtype)
     if is_float(exponent.dtype) and not is_float(base.dtype):

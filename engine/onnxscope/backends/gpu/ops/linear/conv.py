@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from onnxscope import text
-from onnxscope.backends.gpu.device import LOOP_BUDGET, Device
+from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.ops.common.digits import divisor, radix
 from onnxscope.backends.gpu.ops.common.layout import check_shapes
@@ -13,6 +13,7 @@ from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, filte
 from onnxscope.backends.gpu.ops.product.tiling import LONGEST_SLICE
 from onnxscope.backends.gpu.ops.product.window import Window, xyz
 from onnxscope.backends.gpu.registry import op
+from onnxscope.backends.gpu.shader import LOOP_BUDGET
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Shape
 

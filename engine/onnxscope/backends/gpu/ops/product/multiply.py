@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, View
+from onnxscope.backends.gpu.device import Device, View
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.ops.common.digits import divisor, radix
 from onnxscope.backends.gpu.ops.common.layout import strides_of
 from onnxscope.backends.gpu.ops.product import tiling
 from onnxscope.backends.gpu.ops.product.operands import Matrices, Patches, pack
 from onnxscope.backends.gpu.ops.product.window import Window, xyz
-from onnxscope.backends.gpu.shader import TEXELS
+from onnxscope.backends.gpu.shader import LOOP_BUDGET, TEXELS
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 _QUADS = {

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from onnxscope.backends.gpu.device import LOOP_BUDGET, Device
+from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.ops.common.layout import check_shapes
 from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.backends.gpu.ops.movement.strided import full
 from onnxscope.backends.gpu.registry import op
+from onnxscope.backends.gpu.shader import LOOP_BUDGET
 from onnxscope.backends.gpu.tensor import GpuTensor
 
 # Whether each takes decay, and beta.

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from onnxscope import text
-from onnxscope.backends.gpu.device import LOOP_BUDGET, Device, bits
+from onnxscope.backends.gpu.device import Device, bits
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.ops.common.interpolation import from_real, to_real
 from onnxscope.backends.gpu.ops.common.layout import choice, integers
 from onnxscope.backends.gpu.registry import op
+from onnxscope.backends.gpu.shader import LOOP_BUDGET
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array, is_float
 

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from onnxscope.backends.gpu.device import LOOP_BUDGET, Device
+from onnxscope.backends.gpu.device import Device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.ops.common.layout import axis_of, scalar
 from onnxscope.backends.gpu.ops.common.take import offsets, take
 from onnxscope.backends.gpu.ops.elementwise.pointwise import pointwise
 from onnxscope.backends.gpu.ops.movement.strided import permute
 from onnxscope.backends.gpu.registry import op
+from onnxscope.backends.gpu.shader import LOOP_BUDGET
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.tensors import Array
 

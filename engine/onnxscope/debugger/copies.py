@@ -1,0 +1,46 @@
+"""Lane A's live tensors on lane B's device, so that each is uploaded once for its errors and its statistics."""
+
+import numpy as np
+
+from onnxscope.lanes.history import Slot
+from onnxscope.tensors import Array, DeviceTensor, Value
+
+_MOST, _MOST_BYTES = 16, 128 << 20
+"""To keep from one step to the next. No budget counts them."""
+
+
+class Copies:
+    def __init__(self) -> None:
+        self._kept: dict[Slot, tuple[Array, DeviceTensor]] = {}
+
+    def of(self, slot: Slot | None, value: Value) -> Value:
+        """The copy, if there is one and `value` is the slot's own."""
+        kept = self._kept.get(slot) if slot else None
+        return kept[1] if kept and kept[0] is value else value
+
+    def beside(self, slot: Slot, value: Value, other: Value) -> Value:
+        """The slot's value, on the device of `other` if it is measured there."""
+        if not (isinstance(value, np.ndarray) and isinstance(other, DeviceTensor) and value.shape == other.shape):
+            return value
+        reshaped = (copy for array, copy in self._kept.values() if _same_elements(array, value))
+        if not (copy := other.beside(next(reshaped, value))):
+            return value
+        self._kept[slot] = value, copy
+        return copy
+
+    def thin(self) -> None:
+        """Lets go of those that no later node reads, and of those that are made from weights and so would stay."""
+        room = _MOST_BYTES
+        for count, (slot, (_, copy)) in enumerate(reversed(list(self._kept.items()))):
+            wanted = slot.uses and not (slot.call and slot.call.node.static)
+            room -= copy.footprint()[1] if wanted else 0
+            if not wanted or room < 0 or count >= _MOST:
+                del self._kept[slot]
+
+    def clear(self) -> None:
+        self._kept.clear()
+
+
+def _same_elements(a: Array, b: Array) -> bool:
+    alike = a.size == b.size and a.dtype == b.dtype and a.flags.c_contiguous and b.flags.c_contiguous
+    return a is b or (alike and np.may_share_memory(a, b) and a.ctypes.data == b.ctypes.data)
