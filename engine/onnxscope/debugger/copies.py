@@ -20,7 +20,7 @@ class Copies:
 
     def beside(self, slot: Slot, value: Value, other: Value) -> Value:
         """The slot's value, on the device of `other` if it is measured there."""
-        if not (isinstance(value, np.ndarray) and isinstance(other, DeviceTensor) and value.shape == other.shape):
+        if not (isinstance(other, DeviceTensor) and isinstance(value, np.ndarray) and value.shape == other.shape):
             return value
         reshaped = (copy for array, copy in self._kept.values() if _same_elements(array, value))
         if not (copy := other.beside(next(reshaped, value))):
@@ -30,6 +30,8 @@ class Copies:
 
     def thin(self) -> None:
         """Lets go of those that no later node reads, and of those that are made from weights and so would stay."""
+        if not self._kept:
+            return
         room = _MOST_BYTES
         for count, (slot, (_, copy)) in enumerate(reversed(list(self._kept.items()))):
             wanted = slot.uses and not (slot.call and slot.call.node.static)

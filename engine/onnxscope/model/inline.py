@@ -73,6 +73,8 @@ def _but(message: Message, data: memoryview, number: int) -> Iterator[memoryview
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
+    if start < len(data) and data[start] < 128:
+        return data[start], start + 1
     value = 0
     for place, byte in enumerate(data[start : start + 10]):
         value |= (byte & 127) << 7 * place

@@ -10,6 +10,7 @@ from onnxscope.tensors.value import Array
 
 BLOCK = 10_000
 """Elements that are measured at a time: their float64 copies stay in the cache, and OpenBLAS starts no thread."""
+_ONES = np.ones(BLOCK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +62,7 @@ def of_array(array: Array) -> Statistics:
             return Statistics(flat.size, nans, positive, negative, first_nonfinite_at=first)
         low, high = int(np.where(good, flat, np.inf).argmin()), int(np.where(good, flat, -np.inf).argmax())
     minimum, maximum = flat[low].item(), flat[high].item()
-    mean, deviation = (float(minimum), 0.0) if minimum == maximum else _moments(finite, max(-minimum, maximum))
+    mean, deviation = (float(minimum), 0.0) if minimum == maximum else _moments(finite, minimum, maximum)
     zeros = int(np.count_nonzero(flat == 0)) if minimum <= 0 <= maximum else 0
     return Statistics(flat.size, nans, positive, negative, zeros, minimum, maximum, mean, deviation, low, high, first)
 
@@ -73,17 +74,17 @@ def as_builtin(array: Array) -> Array:
     return array if array.dtype.kind in "iu" else array.astype(np.int8)
 
 
-def _moments(values: Array, scale: float) -> tuple[float, float]:
-    """Mean and standard deviation in float64, a block at a time and about the first value."""
-    if values.itemsize < 8:  # No square overflows or vanishes.
-        scale = 1.0
-    origin, total, squares = float(values[0]) / scale, 0.0, 0.0
+def _moments(values: Array, minimum: float, maximum: float) -> tuple[float, float]:
+    """Mean and standard deviation in float64, a block at a time, and about the first value unless zero is in range."""
+    scale = 1.0 if values.itemsize < 8 else float(max(-minimum, maximum))  # so that no square overflows or vanishes
+    origin, total, squares = 0.0 if minimum <= 0 <= maximum else float(values[0]) / scale, 0.0, 0.0
     for start in range(0, values.size, BLOCK):
         block = values[start : start + BLOCK].astype(np.float64)
         if scale != 1:
-            block /= float(scale)
-        block -= origin
-        total += float(np.add.reduce(block))
+            block /= scale
+        if origin:
+            block -= origin
+        total += float(block.dot(_ONES[: block.size]))
         squares += float(block.dot(block))
     mean = total / values.size
     return (origin + mean) * scale, math.sqrt(max(squares / values.size - mean * mean, 0.0)) * scale

@@ -34,20 +34,25 @@ _UNLIKE = 30
 _DEPTH = 8
 """How many nodes back from a tensor it looks. One that only moves data counts for a quarter."""
 _KEPT_BYTES = 64 << 20
-_HEAVY = 1 << 22
-"""A weight of this many elements, such as a decoder's last, gets no float64 copy."""
+_HEAVY = 1 << 16
+"""A product's weight of this many elements is squared in one pass, and its sizes are not kept."""
 _BAND = 1 << 18
 """So many elements of a heavy matrix are squared at a time, which keeps them in the cache."""
 
 
 def near_outputs(graph: Graph) -> set[Node]:
     """The nodes whose results the outputs' scales are read from."""
-    near, names = set[Node](), {output.name for output in graph.outputs}
-    for _ in range(_DEPTH + 1):
-        nodes = {node for name in names if (node := graph.producers.get(name)) and not node.static} - near
-        near |= nodes
-        names = {name for node in nodes for name in node.inputs}
+    depths, near = dict.fromkeys((output.name for output in graph.outputs), float(_DEPTH)), set()
+    for node in reversed(graph.nodes):
+        if not node.static and (left := [depths[name] for name in node.outputs if name in depths]):
+            near.add(node)
+            for name in node.inputs if max(left) > 0 else ():
+                depths[name] = max(depths.get(name, -1.0), max(left) - _stride(node))
     return near
+
+
+def _stride(node: Node) -> float:
+    return 0.25 if Trait.COPIES in operator(node.kind).traits else 1
 
 
 def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None = None) -> Iterator[StepRecord]:
@@ -147,7 +152,7 @@ class Scales:
         def size(position: int) -> Array:
             operand = inputs[position]
             assert operand
-            return self.of(operand, depth - (0.25 if Trait.COPIES in traits else 1))
+            return self.of(operand, depth - _stride(node))
 
         def magnitude(position: int) -> Array:
             return np.abs(self._value(inputs[position]))
@@ -201,7 +206,7 @@ class Scales:
         for position, each in sizes.items():
             operands[position] = np.asarray(np.square(each / unit, dtype=np.float32))
         if node.kind == "MatMul" and heavy == [1] and operands[1].ndim == 2:
-            bands = min(operands[1].size // _BAND, len(operands[1]))
+            bands = min(-(-operands[1].size // _BAND), len(operands[1]))
             pairs = zip(np.array_split(operands[0], bands, -1), _squared_sizes(operands[1], bands), strict=True)
             return np.asarray(np.sqrt(sum(x @ w for x, w in pairs), dtype=np.float64))
         for position in heavy:

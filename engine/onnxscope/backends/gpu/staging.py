@@ -16,7 +16,7 @@ from onnxscope.backends.gpu.pool import Buffer
 from onnxscope.tensors import Array
 
 SIZE = 8 << 20
-_PIECE = 512 << 10
+_PIECE = 1 << 20
 """The GPU fetches one piece of an upload while the host copies the next."""
 _ACCESS = gl.MAP_READ | gl.MAP_WRITE | gl.MAP_PERSISTENT | gl.MAP_COHERENT
 
