@@ -28,6 +28,7 @@ import onnxscope
 from onnxscope.analysis.profile import profile
 from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.backends.gpu.context import current_device
+from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.model import make_node
 from onnxscope.tensors import to_host
 
@@ -96,6 +97,34 @@ def debugging(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], p
     row(f"`compare`, `cpu` against `gpu`, {work}", f"{mine:.2f} s", "", *verdict)
 
 
+def limits(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], passes: Passes) -> None:
+    """The parts of a first run and of `compare` that are the driver's and onnxruntime's, with no step taken."""
+    device, weights = current_device(), passes.model.graph.weights.values()
+    values = (slot.value for call in passes.lane.calls for slot in call.outputs if slot and slot.droppable)
+    sizes = {value.memory: value.size for value in values if isinstance(value, GpuTensor)}.values()
+    ones = np.ones(max(sizes), np.float32)
+
+    def filling(*, whole: bool) -> None:
+        """A driver finds a buffer its memory only when that is first used."""
+        held = [device.tensor(weight) for weight in weights]
+        for tensor in held:
+            _ = tensor.buffer
+        for size in sizes:
+            tensor = device.empty([size], np.float32)
+            device.write(tensor.buffer, ones[: size if whole else 1])
+            held += [] if whole else [tensor]
+
+    def afresh(*, whole: bool) -> float:
+        device.pool.trim()
+        return seconds(partial(filling, whole=whole))
+
+    first, uploads = (median(3, partial(afresh, whole=whole)) for whole in (False, True))
+    on_cpu = median(3, partial(seconds, partial(onnxscope.run, model, feeds, "cpu")))
+    row(f"limit of that first run: its buffers and weights alone, {work}", f"{first * 1e3:.1f} ms", "", "", "")
+    parts = f"{on_cpu:.2f} s + {uploads:.2f} s"
+    row(f"limit of that `compare`: `run` on `cpu`, and the uploads alone, {work}", parts, "", "", "")
+
+
 def whole_model(
     work: str, model: torch.nn.Module, inputs: list[torch.Tensor], target: float, repeats: int, more: Targets | None
 ) -> None:
@@ -127,6 +156,7 @@ def whole_model(
     )
     if more:
         debugging(work, proto, feeds, peer, more)
+        limits(work, proto, feeds, ours)
 
 
 def products(sizes: tuple[int, int]) -> None:
@@ -180,6 +210,7 @@ def measures(a: np.ndarray) -> None:
     _ = on_a.buffer, on_b.buffer
 
     def ours() -> list[float]:
+        on_b.memory.statistics = None
         found, gap = on_b.statistics(), on_b.difference(on_a)
         return [found.minimum, found.maximum, found.mean, found.deviation, found.nonfinite, gap.max_abs, gap.error]
 

@@ -104,7 +104,7 @@ def step(jobs: Jobs, folder: Path) -> Iterator[Figure]:
         while not window.session.position.finished and len(beyond) < 60:
             beyond.append(step_to_heatmaps(window))
             settle(window)
-        yield "a step to its heatmaps beyond the node's own time, ResNet-50", spread(beyond), "100 ms"
+        yield "a step to its heatmaps beyond the node's own time, ResNet-50", spread(beyond), "33 ms"
 
 
 def stalls(jobs: Jobs, folder: Path) -> Iterator[Figure]:

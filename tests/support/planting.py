@@ -1,6 +1,7 @@
 """Wrong kernels, planted in the GPU engine."""
 
 from onnxscope.backends.gpu.backend import GpuBackend
+from onnxscope.backends.gpu.replay import outline
 
 
 def plant(monkeypatch, faults):
@@ -14,3 +15,8 @@ def plant(monkeypatch, faults):
         return [first, *rest]
 
     monkeypatch.setattr(GpuBackend, "_compute", wrong)
+    # A real kernel cannot tell like nodes apart, so they share a plan.
+    monkeypatch.setattr(
+        "onnxscope.backends.gpu.backend.outline",
+        lambda node, *rest: None if node.name in faults else outline(node, *rest),
+    )

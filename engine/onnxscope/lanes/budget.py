@@ -92,5 +92,11 @@ def _malloc_trim() -> Callable[[int], int] | None:
 
 def _resident() -> int:
     """Less mapped files, such as weights."""
-    resident, shared = map(int, _STATM.read_bytes().split()[1:3])
+    resident, shared = map(int, os.pread(_statm(os.getpid()), 256, 0).split()[1:3])
     return (resident - shared) * mmap.PAGESIZE
+
+
+@cache
+def _statm(process: int) -> int:
+    """It stays open, as opening it takes as long as a step. A forked process needs its own."""
+    return os.open(_STATM, os.O_RDONLY)

@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from onnxscope import text
 from onnxscope.backends.gpu import caller, gl
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
+from onnxscope.backends.gpu.measure.reducer import Reducer
 from onnxscope.backends.gpu.pool import Buffer, Pool, capacity
 from onnxscope.backends.gpu.replay import Check, Recorder
 from onnxscope.backends.gpu.shader import Dispatch, Program, Variant
@@ -73,7 +74,7 @@ class Device:
         self.recorder: Recorder | None = None
         """Of its dispatches, for as long as they could be replayed."""
         self.staging = None if self.software else Staging.open(context, self.gl)
-        self._tried: set[Variant] = set()
+        self.reducer = Reducer(self)
         self._headless = headless
         self._crossings = caller.crossings
         self._dispatched = False
@@ -203,16 +204,6 @@ class Device:
             flags = [check.flag.memory for check in self.checks]
             if not self.recorder.note(dispatch, memories, flags):
                 self.recorder = None
-
-    def program(self, variant: Variant) -> Program:
-        """For work that is no node's, and that is asked for too often to try a failed compilation again."""
-        if (program := self.programs.get(variant)) is None:
-            if variant in self._tried:
-                raise Unsupported(f"{variant.file} did not compile")
-            self._tried.add(variant)
-            program = self.programs[variant] = Program(self.context, self.gl, variant)
-            self._tried.remove(variant)
-        return program
 
     def submit(self, dispatch: Dispatch, buffers: Sequence[int]) -> None:
         """`buffers` are the names of the program's bindings."""

@@ -114,7 +114,9 @@ class Replays:
 
     def last(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
         before, values, replay = self._last.get(node) or (None, None, None)
-        return replay if replay and before == outline and values == _values(replay.seen, inputs) else None
+        if replay and before == outline and (not replay.seen or values == _values(replay.seen, inputs)):
+            return replay
+        return None
 
     def common(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
         if not (kept := self._common.get(outline)):

@@ -1,6 +1,6 @@
 // A tensor's elements, which are read as words: each invocation's share of them, and what a word stands for.
 
-#include "measure/reduce.glsl"
+#include "measure/group.glsl"
 
 uniform int size;
 

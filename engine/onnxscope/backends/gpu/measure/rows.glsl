@@ -1,6 +1,6 @@
 // One work group reduces the rows of the table to its first.
 
-#include "measure/reduce.glsl"
+#include "measure/group.glsl"
 
 uniform int size;
 
