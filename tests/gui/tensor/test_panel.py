@@ -212,6 +212,14 @@ def test_saving(bench, tmp_path, monkeypatch):
     assert len(complaints) == 2 and all(words.startswith("Cannot write") for words in complaints)
 
 
+def test_a_thumbnail_passes_over_a_dead_channel(bench):
+    x = ramp(1, 3, 20, 20)
+    x[0, 0] = 0
+    bench.open(CHAIN, {"x": x}, {"w": np.float32(3)})
+    (image,) = bench.on_worker(lambda: ReadThumbnails((0,), DARK).perform(bench.worker.engine)).values()
+    assert image.pixelColor(0, 0) != image.pixelColor(image.rect().bottomRight())
+
+
 def test_thumbnails_show_the_channel_that_went_wrong(bench):
     x = ramp(1, 3, 200, 200)
     x[0, 2, 199, 199] = np.inf

@@ -52,7 +52,7 @@ class ReadThumbnails(Read[dict[tuple[int, int], QImage | None]]):
         return {(record.node.id, record.index): self._picture(engine.run, record) for record in records}
 
     def _picture(self, run: Run, record: StepRecord) -> QImage | None:
-        """Of the lane under test: its first channel, or the first with a NaN or inf."""
+        """Of the lane under test: the first channel with a NaN or inf, else the first, else if that is flat the highest."""
         if not record.lanes:
             return None
         lane = max(record.lanes)
@@ -65,6 +65,9 @@ class ReadThumbnails(Read[dict[tuple[int, int], QImage | None]]):
             return None
         assert isinstance(tensor, np.ndarray | DeviceTensor)
         first = run.model.graph.channels_first(record.node.outputs[0])
-        slicing = Slicing.default(tensor.shape, first).at(statistics.first_nonfinite_at or 0)
-        plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
+        for at in (statistics.first_nonfinite_at or 0, statistics.maximum_at or 0):
+            slicing = Slicing.default(tensor.shape, first).at(at)
+            plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
+            if statistics.nonfinite or (survey := plane.survey()).minimum[0] < survey.maximum[0]:
+                break
         return thumbnail(plane, statistics, self.theme, _SIDE)
