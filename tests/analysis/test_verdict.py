@@ -7,8 +7,11 @@ import onnx
 import pytest
 
 import onnxscope
+from onnxscope.analysis.verdict.scales import near_outputs
+from onnxscope.model import load
 from onnxscope_app.cli import main
-from tests.support.graphs import on_onnxruntime
+from tests.support.control import node
+from tests.support.graphs import model_of, on_onnxruntime
 from tests.support.runtimes import engine, parsed
 
 
@@ -252,3 +255,10 @@ MASK = np.float32(np.arange(64).reshape(1, 1, 8, 8) < 32)
 )
 def test_what_an_error_means(name, mine, theirs, words, dumped):
     assert words in dumped(negation(name), {"x": -np.float32(mine)}, **{name: np.float32(theirs)}).meanings[name]
+
+
+def test_an_omitted_input_does_not_bring_nodes_with_omitted_outputs_near_the_outputs():
+    nodes = [node("Dropout", ["x"], ["t0", ""]), *(node("Tanh", [f"t{i}"], [f"t{i + 1}"]) for i in range(20))]
+    nodes.append(node("Clip", ["t20", "", "top"], ["y"]))
+    graph = load(model_of(nodes, {"x": normal(3)}, ["y"], {"top": np.float32(1)})).graph
+    assert near_outputs(graph) == set(graph.nodes[-9:])

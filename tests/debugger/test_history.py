@@ -5,6 +5,8 @@ import pytest
 
 import onnxscope
 from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.backends.gpu.context import current_device
+from onnxscope.backends.gpu.device import Device
 from onnxscope.debugger import Stepper
 from onnxscope.inputs import prepare
 from onnxscope.lanes import budget
@@ -146,3 +148,21 @@ def test_the_heaps_holes_go_back_when_the_process_outgrows_what_is_kept_and_not_
             process["most"] = max(process["most"], process["holes"])
         assert bool(process["trims"]) == bool(leaves)
     assert process["most"] <= 100 << 20
+
+
+def test_lane_a_goes_to_the_gpu_once_and_does_not_stay_there(monkeypatch):
+    x, *weights = np.random.default_rng(0).standard_normal((7, 200, 100), np.float32)
+    nodes = [node("Add", ["x", "w0"], ["s"]), node("Exp", ["s"], ["t0"])]
+    nodes += [node("Mul", [f"t{i}", f"w{i + 1}"], [f"t{i + 1}"]) for i in range(5)]
+    model = load(model_of(nodes, {"x": x}, ["t5"], {f"w{i}": weight for i, weight in enumerate(weights)}))
+    device, uploads, write = current_device(), [], Device.write
+    monkeypatch.setattr(Device, "write", lambda *given: (uploads.append(given[2].shape), write(*given)))
+    with closing(Stepper(model, prepare(model, {"x": x}), "cpu", "gpu")) as stepper:
+        assert all(record.local.error < 1e-6 for record in stepper.finish())
+        assert stepper.records[-1].accumulated.unequal  # so the nodes ran again for their local errors
+        assert uploads.count(x.shape) == 2 + len(weights) + len(nodes)
+        device.pool.trim()
+        held = device.pool.allocated
+        assert all(stepper.difference(f"w{i}").identical for i in range(6))
+        device.pool.trim()
+        assert device.pool.allocated == held

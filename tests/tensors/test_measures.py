@@ -104,6 +104,11 @@ def test_denormals_keep_their_place_and_their_mean(place, values):
     assert (found.zeros, found.mean) == ((exact == 0).sum(), pytest.approx(exact.mean(), rel=1e-9, abs=0))
 
 
+def test_a_small_spread_is_kept_after_an_inf(place):
+    values = np.float32([-INF, 1e6 + 0.0625, *[1e6] * 10_000])
+    assert summarise(place(values)).statistics.deviation == pytest.approx(values[1:].std(dtype=np.float64))
+
+
 def test_a_tensor_with_no_finite_element(place):
     found = summarise(place([NAN, INF])).statistics
     assert (found.nans, found.infs, math.isnan(found.maximum), found.maximum_at) == (1, 1, True, None)

@@ -30,13 +30,12 @@ class Copies:
 
     def thin(self) -> None:
         """Lets go of those that no later node reads, and of those that are made from weights and so would stay."""
-        if not self._kept:
-            return
-        room = _MOST_BYTES
-        for count, (slot, (_, copy)) in enumerate(reversed(list(self._kept.items()))):
-            wanted = slot.uses and not (slot.call and slot.call.node.static)
-            room -= copy.footprint()[1] if wanted else 0
-            if not wanted or room < 0 or count >= _MOST:
+        places, room = _MOST, _MOST_BYTES
+        for slot in [*self._kept][::-1]:
+            nbytes = self._kept[slot][1].nbytes
+            if slot.uses and not (slot.call and slot.call.node.static) and places and nbytes <= room:
+                places, room = places - 1, room - nbytes
+            else:
                 del self._kept[slot]
 
     def clear(self) -> None:

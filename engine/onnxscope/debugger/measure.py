@@ -54,10 +54,12 @@ class Measurer:
             found = self._summaries[slot] = summarise(self.copies.of(slot, self._history.value(slot)))
         return found
 
-    def difference(self, a: Slot, b: Slot) -> Difference:
+    def difference(self, a: Slot, b: Slot, *, stepping: bool = False) -> Difference:
+        """Only while `stepping` is A's tensor kept on B's device, as it is then soon needed there again."""
         if not (found := self._differences.get((a, b))):
-            theirs = self._history.value(b)
-            found = self._differences[a, b] = difference(self.copies.beside(a, self._history.value(a), theirs), theirs)
+            mine, theirs = self._history.value(a), self._history.value(b)
+            mine = self.copies.beside(a, mine, theirs) if stepping else mine
+            found = self._differences[a, b] = difference(mine, theirs)
         return found
 
     def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
@@ -65,7 +67,6 @@ class Measurer:
         first = a or b
         assert first
         task = first[0]
-        self.copies.thin()
         edited = bool(a and a[0].outputs != _results(a[0])) or bool(b and b[0].outputs != _results(b[0]))
         if self._matching:
             b, failed = (
@@ -78,7 +79,7 @@ class Measurer:
         local, accumulated, incoming, note = None, None, None, ""
         if a and (other := b[0] if b else failed):
             pairs = zip(task.inputs, other.inputs, strict=True)
-            inputs = [self.difference(x, y) for x, y in pairs if x and y and x.constant is None]
+            inputs = [self.difference(x, y, stepping=True) for x, y in pairs if x and y and x.constant is None]
             incoming, accumulated = worst(inputs, tolerance), worst(filter(None, each), tolerance) if b else None
             fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
             if not (task.call or other.call):
@@ -194,7 +195,7 @@ class Measurer:
         """Their outputs. Two host arrays that hold the same get one summary."""
         each: list[Difference | None] = []
         for x, y in zip(a.outputs, b.outputs, strict=True):
-            each.append(gap := self.difference(x, y) if x and y else None)
+            each.append(gap := self.difference(x, y, stepping=True) if x and y else None)
             if x and y and gap and gap.identical and isinstance(y.value, np.ndarray):
                 summary = self.summary(x)
                 if summary.dtype == y.value.dtype:

@@ -262,6 +262,7 @@ class Stepper(Run):
         self._tasks.append(due)
         for name in ran:
             self._move(name, self.lanes[name].advance)
+        self.measurer.copies.thin()
         self._done.append({name: lane.done for name, lane in self.lanes.items()})
 
     def _move(self, name: LaneName, move: Callable[[], None]) -> None:

@@ -47,6 +47,10 @@ class DeviceTensor(ABC):
     def planes(self, slicing: Slicing) -> Planes:
         """Every channel, for a view. The slicing may be of any shape with as many elements."""
 
+    @property
+    def nbytes(self) -> int:
+        return self.footprint()[1]
+
     @abstractmethod
     def footprint(self) -> tuple[int, int]:
         """An identity of its memory, which aliases share, and that memory's size in bytes."""

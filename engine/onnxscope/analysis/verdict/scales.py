@@ -46,7 +46,7 @@ def near_outputs(graph: Graph) -> set[Node]:
     for node in reversed(graph.nodes):
         if not node.static and (left := [depths[name] for name in node.outputs if name in depths]):
             near.add(node)
-            for name in node.inputs if max(left) > 0 else ():
+            for name in filter(None, node.inputs if max(left) > 0 else ()):
                 depths[name] = max(depths.get(name, -1.0), max(left) - _stride(node))
     return near
 

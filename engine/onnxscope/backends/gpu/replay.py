@@ -33,7 +33,7 @@ class Check(NamedTuple):
     flag: GpuTensor
     message: str
     settled: bool
-    """It comes out the same for all inputs of one signature."""
+    """It comes out the same for all inputs that the replay serves."""
 
 
 class Replay(NamedTuple):

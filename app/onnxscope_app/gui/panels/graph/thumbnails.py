@@ -52,7 +52,7 @@ class ReadThumbnails(Read[dict[tuple[int, int], QImage | None]]):
         return {(record.node.id, record.index): self._picture(engine.run, record) for record in records}
 
     def _picture(self, run: Run, record: StepRecord) -> QImage | None:
-        """Of the lane under test: the first channel with a NaN or inf, else the first, else if that is flat the highest."""
+        """Of the lane under test: a channel with a NaN or inf, or else the first, or if that is flat the highest."""
         if not record.lanes:
             return None
         lane = max(record.lanes)

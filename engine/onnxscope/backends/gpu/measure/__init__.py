@@ -42,6 +42,8 @@ def _statistics(tensor: GpuTensor) -> Statistics | None:
     minimum, maximum = _ranked(int(lowest), kind), _ranked(~int(highest), kind)
     if 0 < max(-minimum, maximum) < _FAINT:
         return None
+    if first == 0 and 0 < maximum - minimum < 1e-3 * abs(maximum):  # The sums were about zero, which is far off.
+        return None
     offset = total / finite
     moments = origin + offset, math.sqrt(max(squares / finite - offset * offset, 0.0))
     mean, deviation = (float(minimum), 0.0) if minimum == maximum else moments
