@@ -85,6 +85,16 @@ def test_the_mosaic_puts_the_worst_channel_first_and_a_click_shows_one(bench):
     assert mosaic.height() > 400 and not bench.panel.heatmaps.isVisible()
 
 
+def test_the_mosaic_keeps_its_channel_in_view_as_it_is_resized(bench):
+    bench.compare(a := ramp(1, 400, 9, 9), a)
+    bench.trigger("Channels")
+    bench.panel.axes.sliders[0].slider.setValue(150)
+    for width in (700, 1300, 500):
+        bench.panel.resize(width, bench.panel.height())
+        bench.settle()
+        assert 150 in bench.panel.mosaic.tiles
+
+
 def test_a_channel_is_followed_from_node_to_node_while_nothing_is_at_fault(bench):
     x = np.random.default_rng(0).uniform(size=(1, 60, 8, 8)).astype(np.float32)
     x[0, 41] *= 100

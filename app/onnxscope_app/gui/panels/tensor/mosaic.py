@@ -32,6 +32,8 @@ class Mosaic(Surface):
         self._look = Look()
         self._current = 0
         self._large = False
+        self._across = 1
+        """As last drawn. When that changes, the same channels stay in view."""
 
     def present(self, channels: Channels | None, look: Look, current: int = 0, large: bool = False) -> None:
         """A new ranking is shown from its top. Otherwise the current channel is brought into view."""
@@ -50,8 +52,14 @@ class Mosaic(Surface):
             self.tiles = {}
             return []
         side, across, down = self._grid()
+        top = self.scroll_bar.value() * self._across // across
+        if across != self._across and self._current in self.tiles and self._current in channels.order:
+            row = channels.order.index(self._current) // across
+            top = min(max(top, row - down + 1), row)
+        self._across = across
         self.scroll_bar.setPageStep(down)
         self.scroll_bar.setMaximum(max(-(-len(channels.order) // across) - down, 0))
+        self.scroll_bar.setValue(top)
         self.scroll_bar.setVisible(self.scroll_bar.maximum() > 0)
         first, pitch = self.scroll_bar.value() * across, side.height() + GAP
         spread = (self.width() - 4 + GAP) // across
