@@ -88,11 +88,11 @@ def test_the_gpu_measures_any_bits_as_the_host_does(dtype, software, seed, monke
     b = np.where(random.random(size) < [1, 1e-3, 0, 1][seed], b, a)
     if seed == 3:  # the end of the type's range, and nothing else
         b = np.full_like(a, True if dtype == "bool" else (np.finfo if "float" in dtype else np.iinfo)(dtype).max)
-    on_device = device.tensor(b)
-    _ = on_device.buffer
+    reference, on_device = device.tensor(a), device.tensor(b)
+    _ = reference.buffer, on_device.buffer
     expected = astuple(summarise(b).statistics), astuple(difference(a, b))
     monkeypatch.setattr(type(on_device), "numpy", None)
-    found = astuple(summarise(on_device).statistics), astuple(difference(a, on_device))
+    found = astuple(summarise(on_device).statistics), astuple(difference(reference, on_device))
     for mine, theirs in zip(sum(found, ()), sum(expected, ()), strict=True):
         assert mine == (pytest.approx(theirs, rel=1e-9, abs=0) if isinstance(theirs, float) else theirs)
 

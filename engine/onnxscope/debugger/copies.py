@@ -5,7 +5,7 @@ import numpy as np
 from onnxscope.lanes.history import Slot
 from onnxscope.tensors import Array, DeviceTensor, Value
 
-_MOST, _MOST_BYTES = 16, 128 << 20
+_MOST, _MOST_BYTES = 16, 24 << 20
 """To keep from one step to the next. No budget counts them."""
 
 

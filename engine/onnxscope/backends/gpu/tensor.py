@@ -115,7 +115,7 @@ class GpuTensor(DeviceTensor):
         return measure.difference(reference, self)
 
     def beside(self, like: Array | DeviceTensor) -> GpuTensor | None:
-        if like.dtype != self.dtype or self.size <= BLOCK or not measure.measurable(self):
+        if like.dtype != self.dtype or self.size <= BLOCK or not measure.comparable(like, self):
             return None
         copy = like if isinstance(like, GpuTensor) else self.memory.device.tensor(to_host(like))
         self.memory.device.activate()

@@ -26,7 +26,7 @@ _FAINT = 1e-25
 def statistics(tensor: GpuTensor) -> Statistics:
     memory = tensor.memory
     if not memory.statistics:  # A reshape has those of its operand.
-        memory.statistics = (measurable(tensor) and _statistics(tensor)) or of_array(tensor.numpy())
+        memory.statistics = (_measurable(tensor) and _statistics(tensor)) or of_array(tensor.numpy())
     return memory.statistics
 
 
@@ -53,9 +53,8 @@ def _statistics(tensor: GpuTensor) -> Statistics | None:
 
 
 def difference(reference: Array | DeviceTensor, b: GpuTensor) -> Difference:
-    floats = is_float(reference.dtype) and is_float(b.dtype) and reference.dtype.itemsize <= 4
     found = None
-    if measurable(b) and (floats or reference.dtype == b.dtype):
+    if comparable(reference, b):
         a = reference if isinstance(reference, type(b)) else b.memory.device.tensor(to_host(reference))
         found = b.memory.device.reducer.run("difference", a, b)
     if not found:
@@ -68,12 +67,19 @@ def difference(reference: Array | DeviceTensor, b: GpuTensor) -> Difference:
         cosine=min(ab / math.sqrt(aa * bb), 1.0) if aa and bb else float(aa == bb),
         nonfinite=int(nonfinite),
         unequal=int(unequal),
-        exact=not floats,
+        exact=not is_float(b.dtype),
         worst_at=_index(nonfinite_at if nonfinite else worst_at),
     )
 
 
-def measurable(tensor: GpuTensor) -> bool:
+def comparable(a: Array | DeviceTensor, b: GpuTensor) -> bool:
+    """Narrow integers are not uploaded for it, as they would take up to four times their size."""
+    if is_float(a.dtype) and is_float(b.dtype):
+        return a.dtype.itemsize <= 4 and _measurable(b)
+    return a.dtype == b.dtype and (a.dtype.itemsize == 4 or isinstance(a, type(b))) and _measurable(b)
+
+
+def _measurable(tensor: GpuTensor) -> bool:
     """A few integers do not repay compiling a program for their type."""
     least = 0 if is_float(tensor.dtype) else BLOCK
     return tensor.storage.dtype.itemsize == 4 and tensor.size > least and tensor.memory.host is None
