@@ -129,7 +129,8 @@ def test_three_wrong_kernels_in_minilm(monkeypatch, seed):
         for i in random.choice(len(candidates), 3, False)
     }
     (clean,) = on_onnxruntime(path, feeds)
-    alone = {n.name: relative(on_onnxruntime(with_factor(path, n, f), feeds)[0], clean) for n, f in factors.items()}
+    spoiled = {n.name: on_onnxruntime(with_factor(path, n, f), feeds)[0] for n, f in factors.items()}
+    alone = {name: relative(output, clean) for name, output in spoiled.items()}
 
     plant(monkeypatch, {node.name: partial(np.multiply, factor) for node, factor in factors.items()})
     report = onnxscope.compare(path, feeds)
@@ -138,7 +139,14 @@ def test_three_wrong_kernels_in_minilm(monkeypatch, seed):
     assert effects == pytest.approx({name: alone[name] for name in effects}, abs=LANES_DIFFER)
     # Where a fault's effect is at the tolerance to within the lanes' own difference, onnxruntime cannot say which side.
     decided = [name for name in sorted(alone, key=alone.get, reverse=True) if abs(alone[name] - 1e-3) > LANES_DIFFER]
-    assert [name for name in effects if name in decided] == [name for name in decided if alone[name] > 1e-3]
+    whole = [name for name in decided if alone[name] > 1e-3]
+    assert [name for name in effects if name in whole] == whole
+    for finding in report.findings:  # Any other is blamed only for slices that onnxruntime too finds past tolerance.
+        if len(finding.nodes) == 1 and (name := finding.nodes[0].name) in decided and name not in whole:
+            part = finding.effect.part
+            for index in part.indices:
+                own, due = (output.take(index, part.axis) for output in (spoiled[name], clean))
+                assert relative(own, due) > 1e-3 - LANES_DIFFER
 
 
 def test_minilm_cast_to_fp16_is_blamed_on_its_mask_constant():
