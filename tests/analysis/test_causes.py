@@ -166,3 +166,12 @@ def test_many_suspects_take_a_bounded_number_of_trials(monkeypatch):
     monkeypatch.setattr(blame.Trials, "effect", lambda self, nodes: seen.add(frozenset(nodes)) or effect(self, nodes))
     assert len(against(chain(1), chain(1.01), t0=normal(8)).blame) == 200
     assert len(seen) < 130
+
+
+@pytest.mark.parametrize(("factor", "saturates"), [(0.75, False), (1, True)])
+def test_a_mask_that_shrinks_with_the_rest_is_no_saturation(factor, saturates, tmp_path):
+    x = np.float32([1, 2, 3, 5, -1e9, -1e9])
+    np.savez(tmp_path / "dump.npz", y=np.where(x > 0, x * factor, -7.5e8))
+    model = parsed("(float[6] x) => (float[6] y) { y = Floor(x) }")
+    (finding,) = onnxscope.compare(model, {"x": x}, b=f"file:{tmp_path / 'dump.npz'}").findings
+    assert ("saturates" in finding.cause) == saturates

@@ -6,6 +6,7 @@ from onnxscope import text
 from onnxscope.analysis import operands
 from onnxscope.analysis.causes.case import Case, Words
 from onnxscope.tensors import Precision, is_float
+from onnxscope.tensors.difference import MASK_LEVEL
 
 
 def explain(case: Case) -> Words | None:
@@ -16,6 +17,10 @@ def explain(case: Case) -> Words | None:
     cut = (clipped != a) & (b == clipped)
     # Nearly all of the error must lie in elements that sit on the bound, and the others must be alive.
     if b.min() == b.max() or np.linalg.norm((b - a)[cut]) < 0.9 * np.linalg.norm(b - a) or not b[cut].all():
+        return None
+    # A mask is all one value and drowns the rest, so any fault that shrinks the result would look like a bound.
+    masked = (a[cut] <= MASK_LEVEL).any()
+    if masked and np.linalg.norm((b - a)[~cut]) > case.record.tolerance * np.linalg.norm(a[~cut]):
         return None
     index = operands.locate(a, int((np.abs(b - a) * cut).argmax()))
     (mine, bound), count = case.values(index), int(cut.sum())
