@@ -98,7 +98,7 @@ def debugging(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], p
 
 
 def limits(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], passes: Passes) -> None:
-    """The parts of a first run and of `compare` that are the driver's and onnxruntime's, with no step taken."""
+    """The parts of a first run and of `compare` that come before any measuring: uploads, and the CPU lane alone."""
     device, weights = current_device(), passes.model.graph.weights.values()
     values = (slot.value for call in passes.lane.calls for slot in call.outputs if slot and slot.droppable)
     sizes = {value.memory: value.size for value in values if isinstance(value, GpuTensor)}.values()

@@ -1,7 +1,5 @@
 """Two models. The twins come from onnxruntime's own optimiser and quantiser where those can make them."""
 
-import logging
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -94,18 +92,9 @@ def optimised(model, tmp_path):
 
 
 def quantised(model, feeds, form, tmp_path):
-    logging.disable(logging.WARNING)
-    source, target = tmp_path / "float.onnx", tmp_path / "quantised.onnx"
-    onnx.save(optimised(model, tmp_path), source)
-    if form == "dynamic":
-        quantization.quantize_dynamic(source, target, op_types_to_quantize=["MatMul"], reduce_range=True)
-    else:
-        samples = iter([feeds])
-        reader = type("Reader", (), {"get_next": lambda self: next(samples, None)})()
-        settings = {"activation_type": quantization.QuantType.QUInt8, "reduce_range": True, "per_channel": True}
-        quantization.quantize_static(source, target, reader, quantization.QuantFormat[form], **settings)
-    logging.disable(logging.NOTSET)
-    return onnx.load(target)
+    static = {"activation_type": quantization.QuantType.QUInt8, "per_channel": True}
+    settings = {"op_types_to_quantize": ["MatMul"]} if form == "dynamic" else static
+    return made.quantised(optimised(model, tmp_path), [feeds], form, reduce_range=True, **settings)
 
 
 def tapped():

@@ -37,15 +37,15 @@ class Check(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """Memories are numbered: first those that every run shares, then the operands, then those made afresh."""
+    """Memories are numbered: those that every run shares, the operands, those made afresh, and those passed on."""
 
     shared: list[Memory]
     shared_names: list[int]
     """Of their buffers."""
     operands: list[int]
-    """Positions among the node's inputs: those that a dispatch reads, and then those that are only passed on."""
-    read: int
-    """How many are of the first kind."""
+    """Positions of the inputs that a dispatch reads."""
+    passed: list[int]
+    """Of those that are only handed on as results, and so need no buffer."""
     seen: tuple[int, ...]
     """Positions of the inputs whose values the kernel planned by."""
     fresh: list[tuple[int, int]]
@@ -58,18 +58,16 @@ class Replay(NamedTuple):
 
     def run(self, gpu: Device, inputs: Sequence[Any]) -> Result:
         """A replay that has raised an error must not run again, as its fault flags are no longer zero."""
-        shared, names, operands, read, _, fresh, dispatches, outputs, checks, execution = self
+        shared, names, operands, passed, _, fresh, dispatches, outputs, checks, execution = self
         memories = shared.copy()
-        for position in operands:
-            memories.append(inputs[position].memory)
         if dispatches:
             gpu.activate()
             timer, names = gpu.timer, names.copy()
             timer.start()
             try:
-                for number, position in enumerate(operands):
-                    tensor = inputs[position]
-                    names.append((tensor.memory.buffer or tensor.buffer).name if number < read else 0)
+                for position in operands:
+                    memories.append(memory := inputs[position].memory)
+                    names.append((memory.buffer or inputs[position].buffer).name)
                 for nbytes, size in fresh:
                     memories.append(memory := Memory(gpu, nbytes))
                     memory.buffer, memory.sealed = gpu.pool.take(size), True
@@ -83,6 +81,8 @@ class Replay(NamedTuple):
                     check_flags(checks)
             finally:
                 execution = Execution(execution.placement, timer.stop(), execution.reason, execution.shaders)
+        for position in passed:
+            memories.append(inputs[position].memory)
         results = []
         for made in outputs:
             results.append(made and GpuTensor(memories[made[0]], made[1], made[2]))
@@ -142,7 +142,7 @@ def _values(positions: tuple[int, ...], inputs: Sequence[Any]) -> tuple[Hashable
     found: list[Hashable] = [positions]
     for position in positions:
         memory = inputs[position].memory
-        small = memory.fixed and memory.host is not None and memory.host.size <= HOST_ELEMENTS
+        small = memory.host is not None and memory.host.size <= HOST_ELEMENTS
         found.append(memory.host.tobytes() if small else memory)
     return tuple(found)
 
@@ -185,13 +185,13 @@ class Recorder:
         if not all(self._read(y.memory) for y in outputs if y):
             return None
         read = {memory: None for _, memories in self._dispatches for memory in memories if memory in self._operands}
-        operands = read | {y.memory: None for y in outputs if y and y.memory in self._operands}
-        numbers = {memory: i for i, memory in enumerate((*self._shared, *operands, *self._fresh))}
+        passed = {y.memory: None for y in outputs if y and y.memory in self._operands and y.memory not in read}
+        numbers = {memory: i for i, memory in enumerate((*self._shared, *read, *self._fresh, *passed))}
         return Replay(
             list(self._shared),
             [memory.buffer.name if memory.buffer else 0 for memory in self._shared],
-            [self._operands[memory] for memory in operands],
-            len(read),
+            [self._operands[memory] for memory in read],
+            [self._operands[memory] for memory in passed],
             tuple(sorted(self._seen)),
             [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
             [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],

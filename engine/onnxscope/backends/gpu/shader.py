@@ -97,11 +97,10 @@ class Program:
 
     def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
         """The bytes of every uniform that the driver kept. It may have dropped some, or the end of an array."""
-        packed = []
-        for name, (_, dtype, nbytes) in self._uniforms.items():
-            data = np.asarray(values[name], dtype).tobytes()
-            packed.append(data if len(data) == nbytes else data[:nbytes].ljust(nbytes, b"\0"))
-        return tuple(packed)
+        return tuple(
+            np.asarray(values[name], dtype).tobytes()[:nbytes].ljust(nbytes, b"\0")
+            for name, (_, dtype, nbytes) in self._uniforms.items()
+        )
 
     def require(self, given: Collection[str]) -> None:
         """An edited shader may use a uniform that its kernel has no value for."""

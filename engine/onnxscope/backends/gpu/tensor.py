@@ -126,7 +126,7 @@ class GpuTensor(DeviceTensor):
         return copy.reshape(*self.shape)
 
     def planes(self, slicing: Slicing) -> Planes:
-        """Types whose values do not fit a float are read back, as they are to be measured."""
+        """Types whose values do not fit a float are read back."""
         from onnxscope.backends.gpu.views.planes import GpuPlanes
 
         if self.storage.glsl != "float":

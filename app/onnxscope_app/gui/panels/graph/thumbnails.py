@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage
 from onnxscope.debugger import Run, StepRecord
 from onnxscope.errors import InputError
 from onnxscope.tensors import DeviceTensor
-from onnxscope.tensors.planes import planes_of
+from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope_app.gui.colours import thumbnail
 from onnxscope_app.gui.session.requests import Engine, Read
@@ -65,9 +65,12 @@ class ReadThumbnails(Read[dict[tuple[int, int], QImage | None]]):
             return None
         assert isinstance(tensor, np.ndarray | DeviceTensor)
         first = run.model.graph.channels_first(record.node.outputs[0])
-        for at in (statistics.first_nonfinite_at or 0, statistics.maximum_at or 0):
-            slicing = Slicing.default(tensor.shape, first).at(at)
-            plane = planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
-            if statistics.nonfinite or (survey := plane.survey()).minimum[0] < survey.maximum[0]:
-                break
+
+        def plane_at(flat: int | None) -> Planes:
+            slicing = Slicing.default(tensor.shape, first).at(flat or 0)
+            return planes_of(tensor, slicing).cut(slice(slicing.channel, slicing.channel + 1))
+
+        plane = plane_at(statistics.first_nonfinite_at)
+        if not statistics.nonfinite and (survey := plane.survey()).minimum[0] == survey.maximum[0]:
+            plane = plane_at(statistics.maximum_at)
         return thumbnail(plane, statistics, self.theme, _SIDE)
