@@ -42,6 +42,7 @@ class Mosaic(Surface):
             return
         self.channels, self._look, self.theme, self._current, self._large = channels, look, look.theme, current, large
         if new:
+            self.tiles = {}
             self.scroll_bar.setValue(0)
         self.redraw()
         if channels and (not channels.ranked if new else moved) and current not in self.tiles:
