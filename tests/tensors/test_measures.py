@@ -95,6 +95,8 @@ def test_the_gpu_measures_any_bits_as_the_host_does(dtype, software, seed, monke
     found = astuple(summarise(on_device).statistics), astuple(difference(reference, on_device))
     for mine, theirs in zip(sum(found, ()), sum(expected, ()), strict=True):
         assert mine == (pytest.approx(theirs, rel=1e-9, abs=0) if isinstance(theirs, float) else theirs)
+    if "float" in dtype or a.itemsize == 4:  # Narrower integers on the host are compared there.
+        assert difference(a, on_device) == difference(reference, on_device)
 
 
 @pytest.mark.parametrize("values", [[1e-40, 0, 1], [-1e-44, 3e-42, 2e-40], [-0.0, 0, -1e-41, 5]])
