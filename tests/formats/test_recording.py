@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from msgspec import Struct, structs
 from onnx import helper, numpy_helper
 
 from onnxscope.analysis.checks import constant_warnings
@@ -45,6 +46,8 @@ def plain(value):
         return value.dtype, value.shape, value.tolist() if value.dtype == object else value.tobytes()
     if hasattr(value, "__dataclass_fields__"):
         return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Struct):
+        return plain(structs.asdict(value))
     if isinstance(value, dict):
         return [(plain(key), plain(item)) for key, item in value.items()]
     return [plain(item) for item in value] if isinstance(value, list | tuple) else "NaN" if value != value else value

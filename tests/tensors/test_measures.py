@@ -5,6 +5,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.tensors import difference, summarise
@@ -90,9 +91,9 @@ def test_the_gpu_measures_any_bits_as_the_host_does(dtype, software, seed, monke
         b = np.full_like(a, True if dtype == "bool" else (np.finfo if "float" in dtype else np.iinfo)(dtype).max)
     reference, on_device = device.tensor(a), device.tensor(b)
     _ = reference.buffer, on_device.buffer
-    expected = astuple(summarise(b).statistics), astuple(difference(a, b))
+    expected = structs.astuple(summarise(b).statistics), astuple(difference(a, b))
     monkeypatch.setattr(type(on_device), "numpy", None)
-    found = astuple(summarise(on_device).statistics), astuple(difference(reference, on_device))
+    found = structs.astuple(summarise(on_device).statistics), astuple(difference(reference, on_device))
     for mine, theirs in zip(sum(found, ()), sum(expected, ()), strict=True):
         assert mine == (pytest.approx(theirs, rel=1e-9, abs=0) if isinstance(theirs, float) else theirs)
     if "float" in dtype or a.itemsize == 4:  # Narrower integers on the host are compared there.

@@ -1,5 +1,6 @@
 """`onnxscope compare`."""
 
+import gc
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -25,12 +26,13 @@ def command(
 ) -> None:
     """Run a model on two lanes, and say which node is to blame."""
     from onnxscope.analysis.report import finish
-    from onnxscope.formats.json import write_report
     from onnxscope_app.cli import terminal, verdict
 
     if job.b is None:
         raise InputError("compare needs two lanes. For one, use `onnxscope run` or `onnxscope profile`.")
     model = job.load()
+    # A step leaves some fifty objects, none of them garbage, and a search among them would take a fifth of its time.
+    gc.set_threshold(max(100 * len(model.nodes), gc.get_threshold()[0]))
     job.protect(model, json, html, trace, record)
     files = sharing.Sharing(html, trace, record, record_limit)
     files.check(job, recorded=model.recorded)
@@ -42,6 +44,8 @@ def command(
         report = report.among(spread) if spread else report
         verdict.show(report)
         if json:
+            from onnxscope.formats.json import write_report
+
             write_report(report, json)
         files.write(stepper, report)
     sys.exit(_STATUS[report.verdict])

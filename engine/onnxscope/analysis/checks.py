@@ -1,11 +1,12 @@
-"""What can be said about a model's weights, whatever the verdict."""
+"""What can be said about a model's weights and its NaNs, whatever the verdict."""
 
 import numpy as np
 
 from onnxscope import text
+from onnxscope.analysis import operands
 from onnxscope.backends.cpu import pairs
-from onnxscope.debugger import Stepper
-from onnxscope.tensors import Array, Precision, is_float
+from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.tensors import Array, Precision, is_float, to_host
 from onnxscope.tensors.dtypes import round_to_half
 from onnxscope.tensors.statistics import as_builtin
 
@@ -32,6 +33,20 @@ def saturation_warnings(stepper: Stepper) -> list[str]:
         f"This processor lacks VNNI, so onnxruntime saturates the 8-bit products of {text.some(names)}. "
         f"The cpu lane computes them exactly, and an ort lane shows the harm. {pairs.REMEDY}"
     ]
+
+
+def birth(stepper: Stepper, record: StepRecord, lane: LaneName) -> str:
+    """A sentence on a step at which a NaN first appears."""
+    task = stepper.tasks(record.index)[lane]
+    inputs = [to_host(stepper.history.value(slot)) for slot in task.inputs[: len(task.node.inputs)]]
+    for slot in filter(None, task.outputs):
+        statistics = stepper.measurer.summary(slot).statistics
+        if statistics and statistics.nans:
+            result = to_host(stepper.history.value(slot))
+            index = operands.locate(result, int(np.isnan(result).argmax()))
+            if computed := operands.formula(record.node, inputs, result, index):
+                return f"The NaN is born at {record.node.name}, from {computed}."
+    return f"The NaN is born at {record.node.name}."
 
 
 def _trouble(array: Array, half: bool) -> tuple[str, float] | None:

@@ -32,8 +32,6 @@ Progress = Callable[[str], None]
 
 
 def with_causes(report: Report, stepper: Stepper, judge: Judge, progress: Progress) -> Report:
-    if report.verdict != "mismatch":
-        return report
     if report.confirmed:
         return _with_blame(report, stepper, blame(stepper, judge, report.output_error, progress), progress)
     wrong = [name for name, gap in report.outputs.items() if not gap.within(report.tolerance)]

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from onnxscope import text
-from onnxscope.analysis import operands
 from onnxscope.analysis.causes import kernel, structure, table
 from onnxscope.analysis.causes.case import Case, Words, only_a_rounds, unmatched_before
+from onnxscope.analysis.checks import birth
 from onnxscope.analysis.findings import Finding
-from onnxscope.debugger import LaneName, Stepper, StepRecord
+from onnxscope.debugger import Stepper, StepRecord
 from onnxscope.errors import NodeError
-from onnxscope.tensors import Difference, Precision, to_host
+from onnxscope.tensors import Difference, Precision
 from onnxscope.tensors.dtypes import round_to_half
 
 
@@ -108,17 +108,3 @@ def _nan_trail(stepper: Stepper, record: StepRecord) -> str:
                 return f" {birth(stepper, later, 'b')}"
             tainted.update(task.outputs)
     return ""
-
-
-def birth(stepper: Stepper, record: StepRecord, lane: LaneName) -> str:
-    """A sentence on a step at which a NaN first appears."""
-    task = stepper.tasks(record.index)[lane]
-    inputs = [to_host(stepper.history.value(slot)) for slot in task.inputs[: len(task.node.inputs)]]
-    for slot in filter(None, task.outputs):
-        statistics = stepper.measurer.summary(slot).statistics
-        if statistics and statistics.nans:
-            result = to_host(stepper.history.value(slot))
-            index = operands.locate(result, int(np.isnan(result).argmax()))
-            if computed := operands.formula(record.node, inputs, result, index):
-                return f"The NaN is born at {record.node.name}, from {computed}."
-    return f"The NaN is born at {record.node.name}."

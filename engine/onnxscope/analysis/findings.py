@@ -1,13 +1,18 @@
 """What a comparison concludes."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from onnxscope.analysis.extract import Case
 from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.model import Node
 from onnxscope.model.origins import origin
 from onnxscope.tensors import Difference
+
+if TYPE_CHECKING:
+    from onnxscope.analysis.extract import Case
 
 
 @dataclass(frozen=True)
@@ -30,12 +35,12 @@ class Finding:
     switch: tuple[LaneName, Mapping[str, str]] | None = None
     """The lane, and the options of its runtime that the remedy names."""
 
-    def sourced(self, records: Sequence[StepRecord]) -> "Finding":
+    def sourced(self, records: Sequence[StepRecord]) -> Finding:
         """With the module and the line that its node was exported from, where the file has them."""
         source = origin(records[self.step].node) if self.nodes else None
         return replace(self, cause=f"{self.cause} It comes from {source}.") if source else self
 
     @staticmethod
-    def plain(step: StepRecord) -> "Finding":
+    def plain(step: StepRecord) -> Finding:
         """For a suspect whose evidence has not been looked into."""
         return Finding((step.node,), step.index, f"{step.node.name} has a local error of {step.local}.")

@@ -58,11 +58,13 @@ class NodeReport:
     def suspect(self) -> bool:
         return self.worst.suspect
 
-    @cached_property
+    @property
     def worst(self) -> StepRecord:
         """The step with the worst local error."""
-        if len(self.steps) == 1:
-            return self.steps[0]
+        return self.steps[0] if len(self.steps) == 1 else self._worst
+
+    @cached_property
+    def _worst(self) -> StepRecord:
         return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
 
     @property

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial, singledispatch
+from functools import singledispatch
 from typing import Literal
 
 from onnxscope import text
-from onnxscope.analysis import culprits, evidence
-from onnxscope.analysis.checks import constant_warnings, saturation_warnings
+from onnxscope.analysis.checks import birth, constant_warnings, saturation_warnings
 from onnxscope.analysis.findings import Finding
 from onnxscope.analysis.frames.outcome import Frame, first_bad
 from onnxscope.analysis.frames.watch import Watch
@@ -232,7 +231,14 @@ def _of_last_frame(stepper: Stepper, progress: Callable[[str], None]) -> Report:
         unmatched=unmatched,
         coverage=coverage.measure(stepper, nodes),
     )
-    with_causes = partial(culprits.with_causes, stepper=stepper, judge=judge, progress=progress)
+
+    def with_causes(report: Report) -> Report:
+        if report.verdict != "mismatch":
+            return report
+        from onnxscope.analysis import culprits  # It brings in every cause, which a match need not wait for.
+
+        return culprits.with_causes(report, stepper, judge, progress)
+
     if any(lane.deployment for lane in stepper.lanes.values()):
         from onnxscope.analysis.deployed.verdict import wholes, with_runtimes
 
@@ -261,7 +267,11 @@ def _with_harmless(report: Report, stepper: Stepper, progress: Callable[[str], N
     if all(finding.nodes for finding in (*report.findings, *harmless)):  # One on a whole runtime covers its suspects.
         blamed = set(report.blamed)
         steps = [node.worst for node in report.suspects if node.worst.node not in blamed]
-        harmless = tuple(replace(finding, remedy="") for finding in culprits.explained(stepper, steps, progress))
+        harmless = ()
+        if steps:
+            from onnxscope.analysis.culprits import explained
+
+            harmless = tuple(replace(finding, remedy="") for finding in explained(stepper, steps, progress))
     return _told(report, harmless)
 
 
@@ -291,5 +301,5 @@ def _remarks(stepper: Stepper) -> list[str]:
     summaries = (stepper.measurer.summary(slot).statistics for slot in stepper.lanes["a"].outputs.values())
     if any(statistics and 0 < statistics.nans < statistics.count for statistics in summaries):
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
-        remarks.append(f"Lane A's outputs hold NaN too. {evidence.birth(stepper, born, 'a') if born else ''}".strip())
+        remarks.append(f"Lane A's outputs hold NaN too. {birth(stepper, born, 'a') if born else ''}".strip())
     return remarks + saturation_warnings(stepper)

@@ -1,9 +1,10 @@
 """What every backend offers to a lane."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Precision, Value
@@ -25,8 +26,7 @@ class Placement(StrEnum):
     """Computed elsewhere, and so not timed: read from a dump, or from a fused run."""
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     """In seconds."""
 
     kernel: float = 0.0
@@ -46,7 +46,7 @@ class Timing:
 UNCHANGED = "skipped, as its inputs are unchanged"
 
 
-class Execution(NamedTuple):
+class Execution(Struct, frozen=True):
     """How a node ran."""
 
     placement: Placement

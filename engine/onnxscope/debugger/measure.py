@@ -1,10 +1,11 @@
 """Turns the tasks that both lanes have just run into a step record."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from msgspec import structs
 
 from onnxscope.backends import Execution, Placement
 from onnxscope.debugger.copies import Copies
@@ -26,6 +27,7 @@ from onnxscope.tensors import (
     to_host,
 )
 from onnxscope.tensors.difference import worst
+from onnxscope.tensors.value import TENSORS
 
 Ran = tuple[Task, Execution]
 
@@ -47,7 +49,21 @@ class Measurer:
         self._differences: dict[tuple[Slot, Slot], Difference] = {}
         self._rounded: dict[tuple[Slot, Slot], bool] = {}
         self._locals: dict[Hashable, Difference] = {}
+        self._begun: dict[tuple[Slot, Slot], Callable[[], Difference] | None] = {}
         self.copies = Copies()
+
+    def begin(self, a: Ran | None, b: Ran | None) -> None:
+        """Sets the device to work on what their record will ask of it, and does not wait."""
+        for x, y in zip(a[0].outputs, b[0].outputs, strict=True) if a and b else ():
+            if x and y and isinstance(theirs := y.value, DeviceTensor) and (x, y) not in self._differences:
+                mine = self.copies.beside(x, self._history.value(x), theirs)
+                if isinstance(mine, TENSORS) and mine.shape == theirs.shape:
+                    self._begun[x, y] = theirs.begin_difference(mine)
+        for ran in a, b:
+            for slot in ran[0].outputs if ran else ():
+                value = slot and slot not in self._summaries and self.copies.of(slot, slot.value)
+                if isinstance(value, DeviceTensor):
+                    value.begin_statistics()
 
     def summary(self, slot: Slot) -> Summary:
         if not (found := self._summaries.get(slot)):
@@ -57,9 +73,12 @@ class Measurer:
     def difference(self, a: Slot, b: Slot, *, stepping: bool = False) -> Difference:
         """Only while `stepping` is A's tensor kept on B's device, as it is then soon needed there again."""
         if not (found := self._differences.get((a, b))):
-            mine, theirs = self._history.value(a), self._history.value(b)
-            mine = self.copies.beside(a, mine, theirs) if stepping else mine
-            found = self._differences[a, b] = difference(mine, theirs)
+            if self._begun and (begun := self._begun.pop((a, b), None)):
+                found = begun()
+            else:
+                mine, theirs = self._history.value(a), self._history.value(b)
+                found = difference(self.copies.beside(a, mine, theirs) if stepping else mine, theirs)
+            self._differences[a, b] = found
         return found
 
     def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
@@ -78,8 +97,10 @@ class Measurer:
         lanes = a and self._lane(*a), b and self._lane(*b)
         local, accumulated, incoming, note = None, None, None, ""
         if a and (other := b[0] if b else failed):
-            pairs = zip(task.inputs, other.inputs, strict=True)
-            inputs = [self.difference(x, y, stepping=True) for x, y in pairs if x and y and x.constant is None]
+            inputs = []
+            for position, x in enumerate(task.inputs):
+                if x and x.constant is None and (y := other.inputs[position]):
+                    inputs.append(self.difference(x, y, stepping=True))
             incoming, accumulated = worst(inputs, tolerance), worst(filter(None, each), tolerance) if b else None
             fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
             if not (task.call or other.call):
@@ -194,7 +215,8 @@ class Measurer:
     def _compare(self, a: Task, b: Task) -> tuple[Difference | None, ...]:
         """Their outputs. Two host arrays that hold the same get one summary."""
         each: list[Difference | None] = []
-        for x, y in zip(a.outputs, b.outputs, strict=True):
+        for position, x in enumerate(a.outputs):
+            y = b.outputs[position]
             each.append(gap := self.difference(x, y, stepping=True) if x and y else None)
             if x and y and gap and gap.identical and isinstance(y.value, np.ndarray):
                 summary = self.summary(x)
@@ -206,17 +228,23 @@ class Measurer:
         """B's task without the outputs that it only borrowed."""
         assert self._matching
         named = zip(task.node.outputs, task.outputs, strict=True)
-        return replace(task, outputs=tuple(slot if name in self._matching.tensors else None for name, slot in named))
+        return structs.replace(
+            task, outputs=tuple(slot if name in self._matching.tensors else None for name, slot in named)
+        )
 
     def _lane(self, task: Task, execution: Execution) -> LaneRecord:
         if (timing := execution.timing.settled()) is not execution.timing:
-            execution = execution._replace(timing=timing)
-        record = LaneRecord(execution, tuple([self.summary(slot) if slot else None for slot in task.outputs]))
-        made = [found for each in record.outputs if each and (found := each.statistics) and found.nonfinite]
+            execution = Execution(execution.placement, timing, execution.reason, execution.shaders)
+        outputs, made = [], []
+        for slot in task.outputs:
+            outputs.append(summary := self.summary(slot) if slot else None)
+            if summary and (found := summary.statistics) and found.first_nonfinite_at is not None:
+                made.append(found)
+        record = LaneRecord(execution, tuple(outputs))
         if not (made and task.call) or task.node.is_constant:
             return record
         given = self._statistics(slot for slot in task.inputs if slot and slot.droppable)
-        return replace(
+        return structs.replace(
             record,
             new_nan=any(output.nans for output in made) and not any(operand.nans for operand in given),
             new_inf=any(output.infs for output in made) and not any(operand.infs for operand in given),

@@ -1,7 +1,8 @@
 """What is known of a step once it has run. Every view shows these, and none computes a result of its own."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from onnxscope.backends import Execution, Placement
 from onnxscope.lanes.flow import Stack
@@ -11,8 +12,7 @@ from onnxscope.tensors import Difference, Precision, Summary
 LaneName = Literal["a", "b"]
 
 
-@dataclass(frozen=True, slots=True)
-class LaneRecord:
+class LaneRecord(Struct, frozen=True):
     execution: Execution
     outputs: tuple[Summary | None, ...]
     """One for each of the node's outputs; None for an omitted one."""
@@ -25,8 +25,7 @@ class LaneRecord:
         return self.new_nan or self.new_inf
 
 
-@dataclass(frozen=True, slots=True)
-class StepRecord:
+class StepRecord(Struct, frozen=True):
     index: int
     node: Node
     stack: Stack

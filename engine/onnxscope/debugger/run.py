@@ -101,7 +101,7 @@ class Run(ABC):
         return self._until(lambda record: len(record.stack) < depth)
 
     def run(self) -> Motion:
-        return self._until(lambda record: False)
+        return self._until(None)
 
     def run_to(self, node: Node) -> Motion:
         """Until the node's next step is done, or back to its last one if it has no more."""
@@ -115,7 +115,7 @@ class Run(ABC):
     def jump(self, cursor: int) -> Motion:
         """To where `cursor` steps are done, passing all breakpoints."""
         self.cursor, self.hit = max(min(cursor, len(self.records)), 0), None
-        while self.cursor < cursor and (record := self._step()):
+        while self.cursor < cursor and (record := self._step(cursor - self.cursor)):
             yield record
 
     def finish(self) -> Motion:
@@ -144,15 +144,16 @@ class Run(ABC):
     def difference(self, name: str, step: int | None = None) -> Difference: ...
 
     @abstractmethod
-    def _step(self) -> StepRecord | None:
-        """Moves the cursor on by one, unless it is at the end."""
+    def _step(self, sure: int) -> StepRecord | None:
+        """Moves the cursor on by one, unless it is at the end. Only a pause can stop it short of `sure` steps."""
 
-    def _until(self, arrived: Callable[[StepRecord], bool]) -> Motion:
+    def _until(self, arrived: Callable[[StepRecord], bool] | None) -> Motion:
         self.hit = None
-        while record := self._step():
-            self.hit = next((point for point in self.breakpoints if point.hit(record)), None)
+        while record := self._step(1 if arrived or self.breakpoints else sys.maxsize):
+            if self.breakpoints:
+                self.hit = next((point for point in self.breakpoints if point.hit(record)), None)
             yield record
-            if self.hit or arrived(record):
+            if self.hit or (arrived and arrived(record)):
                 return
 
     def _stack(self, cursor: int) -> Stack:

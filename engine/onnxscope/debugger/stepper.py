@@ -13,7 +13,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
+from onnxscope.debugger.ahead import Ahead
 from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.measure import Measurer, Ran
 from onnxscope.debugger.records import LaneName, StepRecord
@@ -23,9 +25,10 @@ from onnxscope.inputs import Feeds
 from onnxscope.inputs.feeds import convert
 from onnxscope.lanes.flow import Task
 from onnxscope.lanes.history import History, Slot
-from onnxscope.lanes.lane import Binding, Edit, Lane
+from onnxscope.lanes.lane import Edit, Lane
 from onnxscope.lanes.opening import open_lanes
 from onnxscope.lanes.overrides import Override
+from onnxscope.lanes.scopes import Binding
 from onnxscope.lanes.spec import CPU, GPU, LaneSpec
 from onnxscope.model import Model, Node, Signature
 from onnxscope.tensors import Difference, Precision, Summary, Value
@@ -70,6 +73,8 @@ class Stepper(Run):
         self.edits: list[Edit | Override] = []
         self._spares: dict[LaneSpec, Lane] = {}
         self.chosen_tolerance = tolerance
+        self._ahead = Ahead(self.history)
+        self._on_gpu = any(lane.can.needs_opengl for lane in opened)
         self._start()
 
     def close(self) -> None:
@@ -84,7 +89,8 @@ class Stepper(Run):
     def upcoming(self) -> Node | None:
         if self.cursor < len(self.records):
             return self.records[self.cursor].node
-        return next((task.node for task in self._due().values()), None)
+        due = self._tasks[self.cursor] if self._ahead.steps else self._due()
+        return next((task.node for task in due.values()), None)
 
     @property
     def notes(self) -> list[str]:
@@ -211,21 +217,30 @@ class Stepper(Run):
         self.failure = ""
         self._halt: NodeError | None = None
         self._tasks: list[dict[LaneName, Task]] = []
-        self._done: list[dict[LaneName, int]] = []
+        self._done: list[list[int]] = []
+        """How many tasks each lane has done, after each step."""
+        self._overridden = bool(self.overrides)
+        self._ahead.clear()
         for name, lane in self.lanes.items():
             lane.edits = [edit for edit in self.edits if isinstance(edit, Edit) and edit.lane == name]
             lane.override(override for override in self.overrides if override.lane == name)
             self._move(name, lane.start)
 
-    def _step(self) -> StepRecord | None:
+    def _step(self, sure: int) -> StepRecord | None:
         if self.cursor == len(self.records):
-            if self._halt:
+            waiting = self._ahead.steps
+            if sure > 1 and self._on_gpu and self.memory and not waiting:
+                self._run_ahead(sure)
+            if waiting:
+                self._record_ahead()
+            elif self._halt:
                 raise self._halt
-            if not (due := self._due()):
+            elif due := self._due():
+                self._extend(due)
+            else:
                 return None
-            self._extend(due)
         self.cursor += 1
-        return self.current
+        return self.records[self.cursor - 1]
 
     def _due(self) -> dict[LaneName, Task]:
         """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
@@ -239,31 +254,64 @@ class Stepper(Run):
     def _extend(self, due: dict[LaneName, Task]) -> None:
         """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""
         ran: dict[LaneName, Ran] = {}
-        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frame
+        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frames.current
         for name, task in due.items():
+            lane = self.lanes[name]
             try:
-                ran[name] = task, self.lanes[name].execute()
+                ran[name] = task, lane.execute()
             except NodeError as error:
                 if name == "a":
-                    self.lanes[name].explain(error)
+                    lane.explain(error)
                     raise
                 failure = str(error)
         if not ran:
-            task = due["b"]
             record = StepRecord(index, task.node, task.stack, None, None, self.precision, 0.0, frame=frame)
         else:
+            if self._on_gpu:
+                self.measurer.begin(ran.get("a"), ran.get("b"))
             record = self.measurer.record(index, frame, ran.get("a"), ran.get("b"), due["b"] if failure else None)
-        if self.edits and any(record.node in self.lanes[name].ways for name in due):
-            record = replace(record, edited=True)
         if failure:
             self._fail(failure)
-            record = replace(record, note=self.failure)
+            record = structs.replace(record, note=self.failure)
+        self._keep(record, due)
+        self._pass(due, ran)
+        self.measurer.copies.thin()
+
+    def _run_ahead(self, most: int) -> None:
+        """It leaves to `_extend` a step that fails, and a frame's last, so that no frame ends before the cursor's."""
+        last = self.model.graph.nodes[-1:]
+        for _ in self._ahead.turns(most):
+            if self._halt or not (due := self._due()):
+                return
+            ran: dict[LaneName, Ran] = {}
+            for name, task in due.items():
+                try:
+                    if task.node in last:
+                        return
+                    ran[name] = task, self.lanes[name].execute()
+                except NodeError:
+                    return
+            self.measurer.begin(ran.get("a"), ran.get("b"))
+            self._ahead.add(self.lanes[next(iter(due))].frames.current, ran)
+            self._pass(due, ran)
+
+    def _record_ahead(self) -> None:
+        frame, ran, _ = self._ahead.steps[0]
+        self._keep(self.measurer.record(len(self.records), frame, ran.get("a"), ran.get("b")), ran)
+        self._ahead.pop()
+        if not self._ahead.steps:
+            self.measurer.copies.thin()
+
+    def _keep(self, record: StepRecord, names: Iterable[LaneName]) -> None:
+        if self._overridden and any(record.node in self.lanes[name].ways for name in names):
+            record = structs.replace(record, edited=True)
         self.records.append(record)
+
+    def _pass(self, due: dict[LaneName, Task], ran: Iterable[LaneName]) -> None:
         self._tasks.append(due)
         for name in ran:
             self._move(name, self.lanes[name].advance)
-        self.measurer.copies.thin()
-        self._done.append({name: lane.done for name, lane in self.lanes.items()})
+        self._done.append([lane.done for lane in self.lanes.values()])
 
     def _move(self, name: LaneName, move: Callable[[], None]) -> None:
         """Finding a lane's next task can fail too: on a Loop's trip count, say."""
@@ -287,7 +335,7 @@ class Stepper(Run):
     def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
         self._require(lane)
         cursor = self.cursor if step is None else step + 1
-        done = self._done[cursor - 1][lane] if cursor else 0
+        done = self._done[cursor - 1][lane == "b"] if cursor else 0
         binding = self.lanes[lane].find(name, done, self._stack(cursor))
         producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
         if not (binding or producer):

@@ -75,8 +75,8 @@ class Heap:
         """What the process has held beyond the kept tensors, since the holes were last returned."""
 
     def grown(self, by: int, kept: int) -> None:
-        """A call has stored `by` bytes, which makes `kept` in all."""
-        self._unseen += max(by, _LOOK // 32)
+        """A call has stored `by` bytes of arrays, which makes `kept` in all."""
+        self._unseen += by + _LOOK // 64
         if self._unseen >= _LOOK and (trim := _malloc_trim()):
             self._unseen, beyond = 0, _resident() - kept
             if beyond > self._least + _HOLES:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope import text
 from onnxscope.errors import NodeError
@@ -34,17 +35,17 @@ class Level:
 
 
 Stack = tuple[Level, ...]
+Operands = tuple[Slot | None, ...]
 
 
-@dataclass(slots=True, eq=False)
-class Task:
+class Task(Struct, frozen=True, eq=False):
     """One step of one lane. A node with a body has its step after those of the body."""
 
     node: Node
     stack: Stack
-    inputs: tuple[Slot | None, ...]
+    inputs: Operands
     """The node's inputs, and then whatever else a second model reads for it."""
-    outputs: tuple[Slot | None, ...]
+    outputs: Operands
     """What later nodes read: the call's results, unless the user has replaced them."""
     call: Call | None
     """None if the node's work was done by the steps of its body."""
@@ -56,7 +57,8 @@ class Entry(NamedTuple):
     """What is the same each time that the walk comes to a node."""
 
     node: Node
-    reads: tuple[str, ...]
+    read: Callable[[Mapping[str, Slot | None]], Operands]
+    """Picks its inputs from a scope."""
     enter: Callable[..., Walk[Outcome]] | None
     """How to step through its bodies."""
     expiring: list[str]
@@ -71,8 +73,14 @@ def schedule(graph: Graph, context: Mapping[Node, tuple[str, ...]]) -> list[Entr
         names = (*node.reads, *more, *node.outputs)
         expiring = [name for name in names if name not in results and last_readers.get(name, node) is node]
         enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
-        entries.append(Entry(node, (*node.inputs, *more), enter, expiring))
+        entries.append(Entry(node, _reader((*node.inputs, *more)), enter, expiring))
     return entries
+
+
+def _reader(names: tuple[str, ...]) -> Callable[[Mapping[str, Slot | None]], Operands]:
+    if len(names) == 1:
+        return lambda scope: (scope[names[0]],)
+    return itemgetter(*names) if names else lambda _: ()
 
 
 class Machine(Protocol):
@@ -91,7 +99,7 @@ class Machine(Protocol):
     def enters(self, node: Node) -> bool:
         """Whether it runs a node's bodies step by step."""
 
-    def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call: ...
+    def call(self, node: Node, stack: Stack, inputs: Operands) -> Call: ...
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         """The result of an operator that is no step of the model, computed and retained."""
@@ -100,8 +108,13 @@ class Machine(Protocol):
 
     def constant(self, array: Array) -> Slot: ...
 
-    def bind(self, stack: Stack, name: str, slot: Slot) -> Slot:
-        """Notes that `name` now means `slot`, and returns it or the user's replacement."""
+    def weights(self, graph: Graph) -> Mapping[str, Slot]: ...
+
+    def bind(self, stack: Stack, names: Sequence[str], slots: Operands, made: bool) -> Operands:
+        """Notes what the names mean from now on, or if a step has `made` them, from its end.
+
+        Returns the slots, with the user's replacements.
+        """
 
 
 Result = TypeVar("Result")
@@ -112,49 +125,41 @@ Outcome = tuple[list[Slot], str]
 
 def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Scope) -> Walk[list[Slot]]:
     """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
-    local: dict[str, Slot] = {}
-    scope: Scope = ChainMap(local, dict(outer)) if outer else local
-    history = lane.history
-
-    def bind(name: str, slot: Slot) -> Slot:
-        local[name] = slot = lane.bind(stack, name, slot)
-        history.retain(slot)
-        return slot
-
+    history, given = lane.history, {**lane.weights(graph), **arguments}
+    scope: dict[str, Any] = {"": None, **outer}
+    scope.update(zip(given, lane.bind(stack, (*given,), (*given.values(),), False), strict=True))
+    held: dict[str, Slot] = {name: scope[name] for name in arguments}
     try:
-        for name, array in graph.weights.items():
-            if name not in arguments:
-                bind(name, lane.constant(array))
-        for name, slot in arguments.items():
-            bind(name, slot)
-        for node, reads, enter, expiring in lane.schedule(graph):
-            inputs = tuple([scope[name] if name else None for name in reads])
-            made: Sequence[Slot | None]
+        for argument in held.values():
+            history.retain(argument)
+        for node, read, enter, expiring in lane.schedule(graph):
+            inputs, names = read(scope), node.outputs
             if enter and lane.enters(node):
                 call = None
-                made, outcome = yield from enter(_Site(lane, node, stack, scope), *inputs[: len(node.inputs)])
+                results, outcome = yield from enter(_Site(lane, node, stack, scope), *inputs[: len(node.inputs)])
+                made = tuple(slot if name else None for name, slot in zip(names, results, strict=False))
             else:
                 call = lane.call(node, stack, inputs)
                 made, outcome = call.outputs, ""
-            if len(made) == len(node.outputs) == 1 and made[0] and node.outputs[0]:  # The usual case, kept quick.
-                outputs: tuple[Slot | None, ...] = (bind(node.outputs[0], made[0]),)
-            else:
-                named = zip(node.outputs, made, strict=False)
-                outputs = tuple(bind(name, slot) if name and slot else None for name, slot in named)
+            outputs = lane.bind(stack, names, made, True)
+            for position, slot in enumerate(outputs):
+                if slot:
+                    scope[names[position]] = held[names[position]] = slot
+                    slot.uses += 1
             if not call:
-                lane.history.release_all(made)
-                if len(outputs) < len(node.outputs):
-                    raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(outputs)}.")
+                history.release_all(results)
+                if len(outputs) < len(names):
+                    raise NodeError(f"{node} has {len(names)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, stack, inputs, outputs, call, outcome)
             for name in expiring:
-                if name in local:
-                    history.release(local.pop(name))
+                if name in held:
+                    history.release(held.pop(name))
         returned = [scope[output.name] for output in graph.outputs]
-        for slot in returned:
-            lane.history.retain(slot)
+        for result in returned:
+            history.retain(result)
         return returned
     finally:
-        lane.history.release_all(list(local.values()))
+        history.release_all(list(held.values()))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.backends import Backend, Execution
 from onnxscope.backends.protocol import Result
@@ -19,20 +20,17 @@ from onnxscope.tensors import Array, Value
 _serials = itertools.count(1)
 
 
-class Slot:
+class Slot(Struct, eq=False):
     """One value of one lane. It knows the call that makes it, so it stays valid while its value is dropped."""
 
-    __slots__ = ("call", "constant", "last_read", "present", "uses", "value")
-
-    def __init__(self, value: Value = None, call: Call | None = None, constant: Array | None = None) -> None:
-        self.value = value
-        self.present = call is None
-        self.call = call
-        self.constant = constant
-        """For a weight or a constant, its value in the file, before the lane's backend rounded it."""
-        self.uses = 0
-        """How many names that later nodes will read stand for it."""
-        self.last_read = 0
+    value: Value = None
+    call: Call | None = None
+    constant: Array | None = None
+    """For a weight or a constant, its value in the file, before the lane's backend rounded it."""
+    present: bool = True
+    uses: int = 0
+    """How many names that later nodes will read stand for it."""
+    last_read: int = 0
 
     @property
     def droppable(self) -> bool:
@@ -60,7 +58,9 @@ class Call:
         """Only a second model reads the tensors that follow the node's own inputs."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
-        self.outputs = tuple([Slot(None, self, constant) if name else None for name in node.outputs])
+        self.outputs: tuple[Slot | None, ...] = ()
+        for name in node.outputs:
+            self.outputs += (Slot(None, self, constant, False) if name else None,)
         self.execution: Execution | None = None
         """Of its first run."""
 
@@ -194,24 +194,36 @@ class History:
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
         stored = 0
-        for slot, value in zip(call.outputs, outputs, strict=True):
-            if slot is None or slot.present:
-                continue
-            slot.value, slot.present = value, True
-            if slot.constant is None:
-                total = 0
-                for identity, nbytes in _footprints(value):
-                    total += nbytes
-                    self._owners[identity] = owners = self._owners.get(identity, 0) + 1
-                    if owners == 1:
-                        self.nbytes += nbytes
-                self._kept[slot] = total
-                stored += total
-                if not slot.uses:
-                    self._retire(slot)
+        for position, slot in enumerate(call.outputs):
+            if slot and not slot.present:
+                slot.value, slot.present = outputs[position], True
+                if slot.constant is None:
+                    self._kept[slot] = nbytes = self._count(slot.value, 1)
+                    if isinstance(slot.value, np.ndarray):
+                        stored += nbytes
+                    if not slot.uses:
+                        self._retire(slot)
         if self.nbytes > self.budget > 0:
             self._trim()
         self._heap.grown(stored, self.nbytes)
+
+    def _count(self, value: Value, change: int) -> int:
+        """Counts one more holder of a value's memory, or one fewer. Returns that memory's size."""
+        if isinstance(value, np.ndarray):
+            owner = base if isinstance(base := value.base, np.ndarray) else value
+            identity, nbytes = id(owner), owner.nbytes
+        elif isinstance(value, list):
+            return sum(self._count(item, change) for item in value)
+        elif value is None or isinstance(value, dict):
+            return 0
+        else:
+            identity, nbytes = value.footprint()
+        before = self._owners.pop(identity, 0)
+        if after := before + change:
+            self._owners[identity] = after
+        if not (before and after):
+            self.nbytes += change * nbytes
+        return nbytes
 
     def _retire(self, slot: Slot) -> None:
         if not self.budget:
@@ -245,22 +257,9 @@ class History:
     def _drop(self, slot: Slot) -> None:
         if self._spill and slot.call and not slot.call.deterministic:
             self._spill.put(slot, slot.value)
-        for identity, nbytes in _footprints(slot.value):
-            self._owners[identity] -= 1
-            if not self._owners[identity]:
-                del self._owners[identity]
-                self.nbytes -= nbytes
+        self._count(slot.value, -1)
         del self._kept[slot]
         slot.value, slot.present = None, False
 
 
 _ties = itertools.count()
-
-
-def _footprints(value: Value) -> Sequence[tuple[int, int]]:
-    if isinstance(value, np.ndarray):
-        owner = value.base if isinstance(value.base, np.ndarray) else value
-        return ((id(owner), owner.nbytes),)
-    if isinstance(value, list):
-        return [footprint for item in value for footprint in _footprints(item)]
-    return () if value is None or isinstance(value, dict) else (value.footprint(),)

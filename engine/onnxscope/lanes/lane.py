@@ -10,17 +10,18 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import structs
 
 from onnxscope.backends import Backend, Execution, Placement, Timing
 from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Entry, Stack, Task, Walk, schedule, walk
+from onnxscope.lanes.flow import Entry, Operands, Stack, Task, Walk, schedule, walk
 from onnxscope.lanes.frames import Frames, Slots
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
-from onnxscope.lanes.scopes import resolve
+from onnxscope.lanes.scopes import Binding, Bindings
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
 from onnxscope.model.graph import SHAPE_OPS
@@ -51,16 +52,6 @@ class Edit:
     """For a weight or a constant, its value in the file."""
     frame: int | None = None
     """The one frame in which it is replaced, unless that is all of them."""
-
-
-@dataclass(slots=True)
-class Binding:
-    """From the lane's task number `since` on, a name stands for `slot`."""
-
-    since: int
-    stack: Stack
-    slot: Slot
-    frame: int
 
 
 class Lane:
@@ -100,13 +91,15 @@ class Lane:
         """The model's results, once `pending` is None."""
         self.frames = Frames(history, feeds.values, self._input)
         self._graph = model.graph
-        self._schedules: dict[Graph, list[Entry]] = {}
+        self.schedules: dict[Graph, list[Entry]] = {}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
-        self._bindings: dict[str, list[Binding]] = {}
+        self._constant_calls: dict[Node, Call] = {}
+        self._weights: dict[Graph, Slots] = {}
+        self._bindings = Bindings()
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
-        self._base: Lane | None = None
+        self._lent: Mapping[tuple[Any, ...], Call] = {}
         self._walk: Walk[Slots] | None = None
 
     @property
@@ -123,10 +116,10 @@ class Lane:
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
-        self.done, self._bindings = 0, {}
+        self.done, self._bindings = -1, Bindings()
         self.trips.clear()
         self._walk = self.frames.walk(self._once, self._input)
-        self._resume()
+        self.advance()
 
     def stop(self) -> None:
         if self._walk:
@@ -139,13 +132,18 @@ class Lane:
         if call := self.pending.call:
             if call in self.frames.lasting and self.frame > self.frames.lasting[call]:
                 assert call.execution
-                return call.execution._replace(timing=Timing(), reason=UNCHANGED)
+                return structs.replace(call.execution, timing=Timing(), reason=UNCHANGED)
             return call.execution or self.history.execute(call)
         return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
 
     def advance(self) -> None:
+        assert self._walk
         self.done += 1
-        self._resume()
+        self.pending = None
+        try:
+            self.pending = next(self._walk)
+        except StopIteration as end:
+            self.outputs = end.value
 
     def run_alone(self, *, strict: bool = False, observe: Observer | None = None) -> dict[str, Value]:
         """As `run`, where there is no report to tell of a runtime's failure."""
@@ -212,10 +210,10 @@ class Lane:
             self.context,
             self.deployment,
         )
-        lane._schedules, lane.followed = self._schedules, self.followed
-        lane._constants, lane.edits = self._constants, list(self.edits)
+        lane.schedules, lane._constant_calls, lane.followed = self.schedules, self._constant_calls, self.followed
+        lane._constants, lane._weights, lane.edits = self._constants, self._weights, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
-        lane.frames, lane._base = self.frames.fork(lane.history), base
+        lane.frames, lane._lent = self.frames.fork(lane.history), base._calls if base else {}
         return lane
 
     def during(self, span: range) -> Lane:
@@ -229,7 +227,10 @@ class Lane:
         if len(graph.nodes) > _FEW or any(node.bodies or node.is_random for node in graph.nodes):
             lane = self.fork((), self)
             lane._graph, lane.frames.first, lane.frames.span = graph, arguments, range(1)
-            return lane.results(observe)
+            results = lane.results(observe)
+            for made in lane._calls.values():
+                made.inputs = ()  # It and its outputs are a cycle, which would keep the arguments.
+            return results
         slots: dict[str, Slot | None] = {"": None, **arguments}
         for name, array in graph.weights.items():
             slots[name] = self.constant(array)
@@ -240,7 +241,7 @@ class Lane:
                 if slot:
                     slots[name] = Slot(value)
             observe(Task(node, (), call.inputs, call.outputs, call), execution)
-            call.inputs = call.outputs = ()  # It and its outputs are a cycle, which would keep the tensors.
+            call.inputs = call.outputs = ()
         return {output.name: self.history.value(slots[output.name]) for output in graph.outputs}
 
     @property
@@ -280,19 +281,20 @@ class Lane:
         return self.matching is None or node not in self.matching.nodes or handed
 
     def schedule(self, graph: Graph) -> list[Entry]:
-        if graph not in self._schedules:
-            self._schedules[graph] = schedule(graph, self.context)
-        return self._schedules[graph]
+        if graph not in self.schedules:
+            self.schedules[graph] = schedule(graph, self.context)
+        return self.schedules[graph]
 
     def find(self, name: str, done: int, stack: Stack) -> Binding | None:
         """What a name meant after `done` tasks: in the innermost of `stack` that has it, or else most recently."""
-        return resolve(self._bindings.get(name, ()), done, stack)
+        return self._bindings.find(name, done, stack)
 
-    def call(self, node: Node, stack: Stack, inputs: tuple[Slot | None, ...]) -> Call:
-        lasts = node.static and not stack and self.frames.lasts(inputs)
-        key = (node,) if node.is_constant or lasts else (node, stack, self.frames.current)
+    def call(self, node: Node, stack: Stack, inputs: Operands) -> Call:
+        frames = self.frames
+        lasts = frames.script and node.static and not stack and frames.lasts(inputs)
+        key = (node,) if node.is_constant or lasts else (node, stack, frames.current)
         call = self._calls.get(key)
-        if call is None or (call.inputs != inputs and call not in self.frames.lasting):
+        if call is None or (call.inputs != inputs and call not in frames.lasting):
             if call:
                 self.history.forget(call)
             owner, ran = self._repairs.get(node, self), node
@@ -303,27 +305,16 @@ class Lane:
             if node.is_random and not (owner.matching and owner.covers(node)):
                 ran = self._seeded(node, stack, ran)
             backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
-            call = self._calls[key] = self._borrowed(key, backend, inputs) or Call(
-                backend, ran, inputs, owner.matching is not None, owner.can.deterministic
-            )
+            call = self._constant_calls.get(node) if node.is_constant else self._lent.get(key)
+            if not (call and _serves(call, backend, inputs)):
+                call = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
+                if node.is_constant:
+                    self._constant_calls[node] = call
+            self._calls[key] = call
             if way and way.wide:
                 self._wide.add(call)
         if lasts:
-            self.frames.keep(call)
-        return call
-
-    def _borrowed(
-        self, key: tuple[Any, ...], backend: Backend | Altered, inputs: tuple[Slot | None, ...]
-    ) -> Call | None:
-        """The base's call, if that has done the same and still has the results."""
-        call = self._base._calls.get(key) if self._base else None
-        if not (call and call.backend is backend and call.execution):
-            return None
-        if call.inputs != inputs and not (call.node.kind in SHAPE_OPS and _same_shape(*call.inputs, *inputs)):
-            return None
-        for slot in call.outputs:
-            if slot and not slot.present:
-                return None
+            frames.keep(call)
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
@@ -348,18 +339,21 @@ class Lane:
             self._constants[id(array)] = Slot(self.backend.hold(array, constant=True), constant=array)
         return self._constants[id(array)]
 
-    def bind(self, stack: Stack, name: str, slot: Slot) -> Slot:
-        for edit in self.edits:
-            if edit.name == name and edit.stack == stack and edit.frame in (None, self.frame):
-                slot = edit.slot
-        if self._base:  # Nothing asks a blame trial for a tensor by its name.
-            return slot
-        graph = stack[-1].node.bodies[stack[-1].body] if stack else self._graph
-        # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
+    def weights(self, graph: Graph) -> Slots:
+        if graph not in self._weights:
+            self._weights[graph] = {name: self.constant(array) for name, array in graph.weights.items()}
+        return self._weights[graph]
+
+    def bind(self, stack: Stack, names: Sequence[str], slots: Operands, made: bool) -> Operands:
         frame = self.frames.current
-        later = name in graph.producers or (frame > self.frames.span[0] and not stack)
-        self._bindings.setdefault(name, []).append(Binding(self.done + later, stack, slot, frame))
-        return slot
+        for edit in self.edits:
+            if edit.name in names and edit.stack == stack and edit.frame in (None, frame):
+                named = zip(names, slots, strict=False)
+                slots = tuple(edit.slot if name == edit.name else slot for name, slot in named)
+        # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
+        later = made or (frame > self.frames.span[0] and not stack)
+        self._bindings.noted.append((self.done + later, stack, frame, names, slots))
+        return slots
 
     def original(self, slot: Slot) -> Array | None:
         """The file's value of a weight or a constant, even if it has been edited."""
@@ -404,13 +398,14 @@ class Lane:
         slots = yield from walk(self, self._graph, (), inputs, {})
         return {output.name: slot for output, slot in zip(self._graph.outputs, slots, strict=True)}
 
-    def _resume(self) -> None:
-        assert self._walk
-        self.pending = None
-        try:
-            self.pending = next(self._walk)
-        except StopIteration as end:
-            self.outputs = end.value
+
+def _serves(call: Call, backend: Backend | Altered, inputs: Operands) -> bool:
+    """Whether another lane's call has done the same, and still has the results."""
+    if not (call.backend is backend and call.execution):
+        return False
+    if call.inputs != inputs and not (call.node.kind in SHAPE_OPS and _same_shape(*call.inputs, *inputs)):
+        return False
+    return call.node.is_constant or all(slot.present for slot in call.outputs if slot)
 
 
 def _same_shape(*slots: Slot | None) -> bool:

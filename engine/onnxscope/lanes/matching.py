@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import structs
 
 from onnxscope import text
 from onnxscope.backends.cpu.backend import CpuBackend
@@ -93,7 +94,9 @@ class PartialBackend(ABC):
 
     def borrow(self, node: Node, inputs: Sequence[Value]) -> Result:
         outputs, execution = self._cpu.run(node, inputs[: len(node.inputs)])
-        return outputs, execution._replace(reason="this lane lacks it, so the CPU computed it from the lane's tensors")
+        return outputs, structs.replace(
+            execution, reason="this lane lacks it, so the CPU computed it from the lane's tensors"
+        )
 
     def wake(self) -> None:
         self._cpu.wake()

@@ -12,6 +12,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from onnx import helper, numpy_helper
 
 from onnxscope.backends import Execution, Placement, Timing, limits
@@ -61,7 +62,7 @@ class NodewiseBackend:
             # A runtime folds these away as it loads the model, and the run of the whole model covers that.
             outputs, execution = self._cpu.run(node, values)
             if not node.static or node.is_constant or _small(outputs):
-                return outputs, execution._replace(placement=Placement.HOST)
+                return outputs, structs.replace(execution, placement=Placement.HOST)
         limits.check(node, values)
         reason = random.REASON
         if not node.is_random:
@@ -76,7 +77,7 @@ class NodewiseBackend:
             self._failures.setdefault(node, form.failure)
             reason = f"{self._child.name} {form.failure}" if form.failure.fatal else str(form.failure)
         outputs, execution = self._cpu.run(node, values)
-        return outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)
+        return outputs, structs.replace(execution, placement=Placement.FALLBACK, reason=reason)
 
     def wake(self) -> None:
         """The runtime looks after its own device."""

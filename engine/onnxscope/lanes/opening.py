@@ -61,6 +61,7 @@ def open_lanes(
     ]
     for lane in lanes[1:]:
         lane.follow(lanes[0].trips)
+        lane.schedules = lanes[0].schedules
     if feeds.series:
         script = Script(feeds.series, [feeds.values])
         for lane in lanes:

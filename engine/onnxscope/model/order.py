@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from onnxscope.errors import InputError
 from onnxscope.model.graph import SHAPE_OPS, Node
 
+_RESIZES = "Resize", "Upsample"
+
 
 def sort(nodes: Sequence[Node]) -> list[Node]:
     """A topological order that keeps the given one wherever it can."""
@@ -53,6 +55,8 @@ def static_nodes(nodes: Sequence[Node], constants: Collection[str]) -> set[Node]
 def sizing_inputs(nodes: Sequence[Node]) -> dict[Node, frozenset[int]]:
     """For each of the sorted nodes that has any, the inputs that end up only in a Resize's `scales` or `roi`."""
     found: dict[Node, frozenset[int]] = {}
+    if not any(node.kind in _RESIZES for node in nodes):
+        return found
     sizing: set[str] = set()
     other: set[str] = set()
     for node in reversed(nodes):
@@ -61,7 +65,7 @@ def sizing_inputs(nodes: Sequence[Node]) -> dict[Node, frozenset[int]]:
         outputs = set(node.outputs)
         if outputs & sizing and not outputs & other:
             found[node] = frozenset(range(len(node.inputs)))
-        elif node.kind in ("Resize", "Upsample"):
+        elif node.kind in _RESIZES:
             found[node] = frozenset(range(1, len(node.inputs)))
         for position, name in enumerate(node.inputs):
             if name:

@@ -74,7 +74,9 @@ class Reader:
         count = len(nodes)
         _check_limits(count, depth)
         for node in nodes:
-            count += sum(self.check_size(each.g.node, depth + 1) for each in node.attribute if each.HasField("g"))
+            for attribute in node.attribute[:]:
+                if attribute.HasField("g"):
+                    count += self.check_size(attribute.g.node, depth + 1)
             if self._functions and (key := (_domain(node.domain), node.op_type, node.overload)) in self._functions:
                 if key not in self._sizes:
                     self._sizes[key] = self.check_size(self._functions[key].node, depth + 1)
@@ -110,40 +112,30 @@ class Reader:
         return graph
 
     def node(self, proto: onnx.NodeProto, number: int, versions: Opsets) -> Node:
-        domain, name = _domain(proto.domain), proto.name or f"{proto.op_type}#{number}"
+        op, domain, inputs, outputs = proto.op_type, _domain(proto.domain), (*proto.input[:],), (*proto.output[:],)
+        name = proto.name or f"{op}#{number}"
         attributes, bodies = {}, {}
-        for attribute in proto.attribute:
+        for attribute in proto.attribute[:]:  # Iterating over the field itself ends in an exception, which is slow.
             if attribute.type == AttributeProto.GRAPH:
                 bodies[attribute.name] = self.graph(attribute.g, versions, self.weights(attribute.g))
             else:
                 attributes[attribute.name] = self._attribute(attribute)
-        if function := self._functions.get((domain, proto.op_type, proto.overload)):
+        if self._functions and (function := self._functions.get((domain, op, proto.overload))):
             bodies = {"function": self.function(function, proto, versions)}
-        if (domain, proto.op_type) == ("", "Constant"):
-            if len(attributes) != 1 or len(proto.output) != 1:
+        if op == "Constant" and not domain:
+            if len(attributes) != 1 or len(outputs) != 1:
                 raise InputError(f"Constant {name!r} must have exactly one value and one output.")
             ((key, value),) = attributes.items()
             kind, dtype = _CONSTANTS.get(key, (None, None))
             if proto.attribute[-1].type != kind:
                 raise InputError(f"Constant {name!r} has no value of a kind that ONNX defines, only {key!r}.")
             attributes = {"value": np.asarray(value, dtype)}
-        inputs = tuple(proto.input)
-        _check_text(name, domain, proto.op_type, *inputs, *proto.output, *attributes, *bodies)
-        reads = dict.fromkeys((*filter(None, inputs), *(name for body in bodies.values() for name in body.captures)))
+        _check_text(name, domain, op, *inputs, *outputs, *attributes, *bodies)
+        reads = dict.fromkeys(filter(None, inputs))
+        for body in bodies.values():
+            reads.update(dict.fromkeys(body.captures))
         version = versions.get(domain, 1)
-        return Node(
-            number,
-            name,
-            proto.op_type,
-            domain,
-            version,
-            inputs,
-            tuple(proto.output),
-            attributes,
-            proto,
-            bodies,
-            (*reads,),
-        )
+        return Node(number, name, op, domain, version, inputs, outputs, attributes, proto, bodies, (*reads,))
 
     def _assemble(
         self,
@@ -161,10 +153,11 @@ class Reader:
         self._depth -= 1
 
         static, sizing = order.static_nodes(nodes, weights), order.sizing_inputs(nodes)
+        for node in static:  # Nobody has seen them yet, and making them again would take as long as reading them.
+            object.__setattr__(node, "static", True)
         for position, node in enumerate(nodes):
-            if node in static or node in sizing:
-                operands = sizing.get(node, frozenset())
-                nodes[position] = replace(node, static=node in static, sizing_inputs=operands, sizing=0 in operands)
+            if operands := sizing.get(node):
+                nodes[position] = replace(node, sizing_inputs=operands, sizing=0 in operands)
         defined = {*weights, *(value.name for value in inputs), *(name for node in nodes for name in node.outputs)}
         read = (*(name for node in nodes for name in node.reads), *(value.name for value in outputs))
         captures = tuple(dict.fromkeys(name for name in read if name not in defined))

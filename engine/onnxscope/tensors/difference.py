@@ -99,8 +99,9 @@ _SAME = Difference(), Difference(exact=True)
 
 def worst(differences: Iterable[Difference], tolerance: float) -> Difference:
     """The one to show for several tensors: one that fails, if any does."""
-    if len(each := list(differences)) <= 1 or each.count(each[0]) == len(each):
-        return each[0] if each else _SAME[0]
+    each = [*differences] or [_SAME[0]]
+    if each.count(each[0]) == len(each):
+        return each[0]
     return max(each, key=lambda d: (not d.within(tolerance), d.severity, d.unequal))
 
 

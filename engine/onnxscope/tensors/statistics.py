@@ -1,9 +1,9 @@
 """What one tensor holds."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.tensors.dtypes import is_float
 from onnxscope.tensors.value import Array
@@ -13,8 +13,7 @@ BLOCK = 10_000
 _ONES = np.ones(BLOCK)
 
 
-@dataclass(frozen=True, slots=True)
-class Statistics:
+class Statistics(Struct, frozen=True):
     """Extremes, mean and deviation are over the finite elements, and NaN if there are none. Indices are flat."""
 
     count: int
@@ -36,7 +35,7 @@ class Statistics:
 
     @property
     def nonfinite(self) -> int:
-        return self.nans + self.infs
+        return self.nans + self.positive_infs + self.negative_infs
 
     @property
     def max_abs(self) -> float:
@@ -53,7 +52,8 @@ def of_array(array: Array) -> Statistics:
     # argmin and argmax stop at a NaN, so a finite pair of extremes proves every element finite.
     low, high = int(flat.argmin()), int(flat.argmax())
     finite, nans, positive, negative, first = flat, 0, 0, 0, None
-    if not (math.isfinite(flat[low]) and math.isfinite(flat[high])):
+    minimum, maximum = flat.item(low), flat.item(high)
+    if not (math.isfinite(minimum) and math.isfinite(maximum)):
         good = np.isfinite(flat)
         finite, first = flat[good], int(good.argmin())
         positive, negative = int((flat == np.inf).sum()), int((flat == -np.inf).sum())
@@ -61,7 +61,7 @@ def of_array(array: Array) -> Statistics:
         if not finite.size:
             return Statistics(flat.size, nans, positive, negative, first_nonfinite_at=first)
         low, high = int(np.where(good, flat, np.inf).argmin()), int(np.where(good, flat, -np.inf).argmax())
-    minimum, maximum = flat[low].item(), flat[high].item()
+        minimum, maximum = flat.item(low), flat.item(high)
     mean, deviation = (float(minimum), 0.0) if minimum == maximum else _moments(finite, minimum, maximum)
     zeros = int(np.count_nonzero(flat == 0)) if minimum <= 0 <= maximum else 0
     return Statistics(flat.size, nans, positive, negative, zeros, minimum, maximum, mean, deviation, low, high, first)

@@ -1,19 +1,18 @@
 """Measures any value, on the host or on its device. The results are small, and outlive the value."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope import text
 from onnxscope.tensors.difference import Difference, of_arrays, worst
 from onnxscope.tensors.dtypes import is_numeric
 from onnxscope.tensors.statistics import Statistics, of_array
-from onnxscope.tensors.value import DeviceTensor, DType, Shape, Value, to_host
+from onnxscope.tensors.value import TENSORS, DeviceTensor, DType, Shape, Value, to_host
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     """A tensor has a dtype and a shape, and statistics if it is numeric. Any other value has only a description."""
 
     description: str
@@ -23,7 +22,7 @@ class Summary:
 
 
 def describe(value: Value) -> str:
-    if isinstance(value, np.ndarray | DeviceTensor):
+    if isinstance(value, TENSORS):
         return _describe_tensor(value.dtype, value.shape)
     if value is None:
         return "empty optional"
@@ -36,19 +35,21 @@ def _describe_tensor(dtype: DType, shape: Shape) -> str:
 
 
 def summarise(value: Value) -> Summary:
-    if isinstance(value, DeviceTensor):
-        statistics = value.statistics() if is_numeric(value.dtype) else None
-        return Summary(describe(value), value.dtype, value.shape, statistics)
-    if isinstance(value, np.ndarray):
-        return Summary(describe(value), value.dtype, value.shape, of_array(value) if is_numeric(value.dtype) else None)
-    return Summary(describe(value))
+    if not isinstance(value, TENSORS):
+        return Summary(describe(value))
+    dtype, shape, statistics = value.dtype, value.shape, None
+    if is_numeric(dtype):
+        statistics = value.statistics() if isinstance(value, DeviceTensor) else of_array(value)
+    return Summary(_describe_tensor(dtype, shape), dtype, shape, statistics)
 
 
 def difference(a: Value, b: Value) -> Difference:
-    if isinstance(a, np.ndarray | DeviceTensor) and isinstance(b, np.ndarray | DeviceTensor):
+    if isinstance(a, TENSORS) and isinstance(b, TENSORS):
         if a.shape != b.shape:
             return Difference(1.0, incomparable=f"shape {text.shape(b.shape)}, not {text.shape(a.shape)}")
-        return b.difference(a) if isinstance(b, DeviceTensor) else of_arrays(to_host(a), b)
+        if not isinstance(b, DeviceTensor):
+            return of_arrays(to_host(a), b)
+        return begun() if (begun := b.begin_difference(a)) else of_arrays(to_host(a), b.numpy())
     if isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
         return worst(map(difference, a, b), 0.0)
     if isinstance(a, dict) and isinstance(b, dict) and a.keys() == b.keys():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, TypeAlias
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,8 @@ DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
-class DeviceTensor(ABC):
-    """A tensor that is measured where it lives, so that it need not be read back."""
+class DeviceTensor:
+    """A tensor that is measured where it lives, so that it need not be read back. An ABC would slow every step."""
 
     __slots__ = ()
 
@@ -35,9 +36,12 @@ class DeviceTensor(ABC):
     @abstractmethod
     def statistics(self) -> Statistics: ...
 
-    @abstractmethod
-    def difference(self, reference: Array | DeviceTensor) -> Difference:
-        """Compares it with a tensor of the same shape."""
+    def begin_statistics(self) -> None:
+        """Lets the device work them out while the host goes on."""
+
+    def begin_difference(self, reference: Array | DeviceTensor) -> Callable[[], Difference] | None:
+        """Likewise, against a tensor of the same shape. The result waits for it. None if the host must compare them."""
+        return None
 
     def beside(self, like: Array | DeviceTensor) -> DeviceTensor | None:
         """As many other elements, in this tensor's shape and on its device, if they can then be measured there."""
@@ -56,6 +60,7 @@ class DeviceTensor(ABC):
         """An identity of its memory, which aliases share, and that memory's size in bytes."""
 
 
+TENSORS: Final = np.ndarray, DeviceTensor
 Value: TypeAlias = "Array | DeviceTensor | list[Any] | dict[Any, Any] | None"
 
 

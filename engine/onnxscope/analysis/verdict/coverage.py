@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from onnxscope import text
-from onnxscope.analysis import evidence
+from onnxscope.analysis.checks import birth
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.debugger import LaneName, Stepper
 from onnxscope.lanes.history import Slot
@@ -99,7 +99,7 @@ def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
             break
     if names:
         born = next((record for record in stepper.records if record.a and record.a.new_nan), None)
-        where = evidence.birth(stepper, born, "a") if born else "No node makes a NaN."
+        where = birth(stepper, born, "a") if born else "No node makes a NaN."
         advice = "Give inputs that the model is made for."
         yield f"Output {text.some(names)} is NaN or inf in both lanes{when}. {where} {advice}"
     # Beside other outputs, one that is empty whatever the data, such as an unused cache, leaves nothing unchecked.

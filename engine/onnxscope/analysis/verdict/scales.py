@@ -14,7 +14,7 @@ from onnxscope.errors import NodeError
 from onnxscope.lanes.history import History, Slot
 from onnxscope.model import Graph, Node
 from onnxscope.operators.table import Trait, operator
-from onnxscope.tensors import Array, is_float, parts, to_host
+from onnxscope.tensors import Array, parts, to_host
 from onnxscope.tensors.difference import MASK_LEVEL
 
 _CARRIES = re.compile(
@@ -56,10 +56,14 @@ def _stride(node: Node) -> float:
 
 
 def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None = None) -> Iterator[StepRecord]:
-    """Holds on to what the outputs' scales are read from, and lists it in `kept`. That saves running lane A again."""
+    """Holds on to what the outputs' scales are read from, and lists it in `kept`. That saves running lane A again.
+
+    Lanes that agree to the bit will hardly need them.
+    """
     near, room, kept = near_outputs(stepper.model.graph), _KEPT_BYTES, [] if kept is None else kept
     for record in motion:
-        if record.node in near and record.a and isinstance(stepper, Stepper):
+        wanted = record.node in near and record.a and not (record.accumulated and record.accumulated.identical)
+        if wanted and isinstance(stepper, Stepper):
             for slot in filter(None, stepper.tasks(record.index)["a"].outputs):
                 if slot.present and (room := room - getattr(slot.value, "nbytes", 0)) > 0:
                     stepper.history.retain(slot)
@@ -103,11 +107,14 @@ class Scales:
         self._known: dict[Slot, Array] = {}
 
     def of(self, slot: Slot, depth: float = _DEPTH) -> Array:
+        """Sizes are worked out in float64, but those of float32 are kept as that, as there is one for each node."""
         if slot not in self._known:
             value = self._value(slot)
             own = np.where(np.isfinite(value) & (value > MASK_LEVEL), np.abs(value), 0)
-            self._known[slot] = np.maximum(own, np.nan_to_num(self._beyond(slot, own, depth), posinf=0))
-        return self._known[slot]
+            beyond = self._beyond(slot, own, depth)
+            np.maximum(own, np.minimum(beyond, np.finfo(own.dtype).max), out=own, where=beyond < np.inf)
+            self._known[slot] = own
+        return self._known[slot].astype(np.float64, copy=False)
 
     def _beyond(self, slot: Slot, own: Array, depth: float) -> Array:
         if slot.constant is not None:
@@ -155,7 +162,7 @@ class Scales:
             return self.of(operand, depth - _stride(node))
 
         def magnitude(position: int) -> Array:
-            return np.abs(self._value(inputs[position]))
+            return np.abs(self._value(inputs[position]), dtype=np.float64)
 
         if Trait.PRODUCT in traits:
             return self._on_squares(slot, node, inputs, range(len(node.inputs)), size, normalise=False)
@@ -222,5 +229,4 @@ class Scales:
         value = to_host(self.history.value(slot))
         if not isinstance(value, np.ndarray) or value.dtype.kind in "OSUc":
             raise ValueError("not a tensor of real numbers")
-        wide = is_float(value.dtype) and value.itemsize == 4 and slot and slot.constant is not None
-        return value if wide else value.astype(np.float64)
+        return value if value.dtype == np.float32 else value.astype(np.float64)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from msgspec import structs
 
 from onnxscope import trail, waiting
 from onnxscope.backends import limits
@@ -91,7 +92,7 @@ class CpuBackend:
         values = [to_host(value) for value in inputs]
         transfer = Timing(transfer=perf_counter() - start)
         outputs, execution, _ = self._attend(node, values)
-        return outputs, execution._replace(timing=execution.timing + transfer)
+        return outputs, structs.replace(execution, timing=execution.timing + transfer)
 
     def _attend(self, node: Node, values: Sequence[Any]) -> _Outcome:
         """onnxruntime cannot be interrupted within a node, so one that may take long runs on another thread."""
@@ -115,11 +116,11 @@ class CpuBackend:
                 return exact or outputs, Execution(Placement.CPU, timing, pairs.REASON if exact else ""), None
             except Refused as error:
                 refusal = str(error)
-        # Imported late because it registers 200 operators, which most runs never need.
-        from onnxscope.backends.cpu import reference
-
+        run = random.run
+        if not node.is_random:  # Imported late because it registers 200 operators, which most runs never need.
+            from onnxscope.backends.cpu.reference import run
         try:
-            outputs, timing = (random if node.is_random else reference).run(node, values)
+            outputs, timing = run(node, values)
         except Exception as error:  # numpy code meets bad operands with exceptions of every type
             if not onnx.defs.has(node.op, node.opset, node.domain) and (not refusal or "registered" in refusal):
                 raise NodeError(

@@ -248,7 +248,14 @@ def erratum(node: Node, values: Sequence[Any]) -> str:
     if not (entries := _by_op().get(node.kind)):
         return ""
     try:
-        with np.errstate(all="ignore"):
-            return next((entry.reason for entry in entries if entry.applies(node, *values)), "")
+        return _first(entries, node, values)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return ""  # The node is malformed, and onnxruntime will say how.
+
+
+@np.errstate(all="ignore")
+def _first(entries: Sequence[Erratum], node: Node, values: Sequence[Any]) -> str:
+    for entry in entries:
+        if entry.applies(node, *values):
+            return entry.reason
+    return ""

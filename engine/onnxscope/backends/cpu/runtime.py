@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import onnx
@@ -28,7 +29,7 @@ def version() -> str:
     return str(library().__version__)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class NodeModel:
     """One single-node model, which nodes share."""
 
@@ -55,6 +56,10 @@ class NodeModel:
         return results if len(results) == len(self.outputs) else single.restored(self.outputs, results), seconds
 
 
+_IN_USE = WeakValueDictionary[Hashable, NodeModel]()
+"""Two lanes need many of the same, and a model takes as long to make as a hundred small nodes take to run."""
+
+
 class Runtime:
     def __init__(self) -> None:
         self._models: dict[Hashable, NodeModel | str] = {}
@@ -66,7 +71,9 @@ class Runtime:
         key, compile_time = (node.form, arena, *map(_type_key, values)), 0.0
         if key not in self._models:
             runtime, start = library(), perf_counter()
-            self._models[key] = _prepare(runtime, node, values, arena)
+            self._models[key] = made = _IN_USE.get(key) or _prepare(runtime, node, values, arena)
+            if isinstance(made, NodeModel):
+                _IN_USE[key] = made
             compile_time = perf_counter() - start
         model = self._models[key]
         if isinstance(model, str):

@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from onnxscope import trail
 from onnxscope.backends import limits
@@ -129,7 +130,7 @@ class GpuBackend:
             raise NodeError(f"{node} cannot run with its edited shader: {reason}.")
         self.device.timer.settle()  # or the read-back would be charged with the wait for earlier nodes
         outputs, execution = self._cpu.run(node, inputs)
-        result = outputs, execution._replace(placement=Placement.FALLBACK, reason=reason)
+        result = outputs, structs.replace(execution, placement=Placement.FALLBACK, reason=reason)
         return _rounded(result) if half else result
 
     def wake(self) -> None:
@@ -147,6 +148,7 @@ class GpuBackend:
         self._cpu.close()
         self._replays, self._hosted, self._small = Replays(), {}, {}
         self.device.timer.settle()
+        self.device.reducer.finish()
         self.device.pool.trim()
 
     def _on_host(self, node: Node, inputs: Sequence[Value]) -> Result | None:
@@ -160,7 +162,9 @@ class GpuBackend:
         if node.kind == "ConstantOfShape" and math.prod(to_host(inputs[0]).ravel().tolist()) > HOST_ELEMENTS:
             return None
         outputs, execution = self._cpu.run(node, inputs)
-        return (outputs, execution._replace(placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
+        return (
+            (outputs, structs.replace(execution, placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
+        )
 
     def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool, key: Hashable) -> Result:
         gpu = self.device

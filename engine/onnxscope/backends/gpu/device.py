@@ -60,11 +60,11 @@ class Device:
     def __init__(self, context: moderngl.Context, address_of: Callable[[str], int], *, headless: bool) -> None:
         self.context = context
         self.gl = gl.Functions(address_of)
-        self.pool = Pool(context, self.gl)
         self.renderer: str = context.info["GL_RENDERER"]
         self.version: str = context.info["GL_VERSION"]
         self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
-        self.timer = Timer(self.gl, self.activate, software=self.software)
+        self.pool = Pool(context, self.gl, software=self.software)
+        self.timer = Timer(self)
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}
         """The programs of the node that is running."""
@@ -120,7 +120,7 @@ class Device:
         if key not in derived:
             with self.timer.apart("transfer"):
                 made = make()
-                self.gl.finish()
+                self.wait()
             if made.memory is source.memory:
                 return made
             made.memory.constant = made.memory.fixed = made.memory.sealed = True
@@ -181,7 +181,7 @@ class Device:
                     program.require({*(uniforms or {}), "work_items"})
                 # Drivers generate code at the first dispatch, so make that an idle one.
                 self.submit(Dispatch(program, program.pack({**(uniforms or {}), "work_items": (0, 0)}), 1, 1), buffers)
-                self.gl.finish()
+                self.wait()
             self.programs[variant] = program
         self.launched[program] = None
         per_group = 1 if threads is None else local_size
@@ -224,6 +224,12 @@ class Device:
         functions.memory_barrier(gl.TENSOR_BARRIERS)
         self._dispatched = True
 
+    def wait(self) -> None:
+        """For every dispatch so far."""
+        if self._dispatched:
+            self.gl.finish()
+            self._dispatched = False
+
     def allocate(self, nbytes: int) -> Buffer:
         size = capacity(nbytes)
         if size > _MAX_BYTES:
@@ -236,9 +242,7 @@ class Device:
     def write(self, buffer: Buffer, array: Array, offset: int = 0) -> None:
         with self.timer.apart("transfer"):
             # On NVIDIA an upload can overtake a queued dispatch that has yet to read what the buffer held before.
-            if self._dispatched:
-                self.gl.finish()
-                self._dispatched = False
+            self.wait()
             array = np.ascontiguousarray(array)
             if self.staging and buffer.size > _STAGED_FROM:
                 self.staging.write(buffer, array, offset)

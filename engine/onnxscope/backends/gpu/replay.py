@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec import structs
+
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.pool import capacity
 from onnxscope.backends.gpu.shader import Dispatch
@@ -197,7 +199,9 @@ class Recorder:
             [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],
             [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
             [check for check in checks if not check.settled],
-            execution._replace(timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})),
+            structs.replace(
+                execution, timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})
+            ),
         )
 
     def _read(self, memory: Memory) -> bool:

@@ -20,6 +20,7 @@ LOOP_BUDGET = 60_000
 TEXELS = "samplerBuffer"
 """As a binding's type: read as RGBA32F texels, which is the fast way to load on llvmpipe."""
 
+_SPAN = struct.Struct("2i")
 _ROOT = Path(__file__).parent
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 _INT64 = "GL_ARB_gpu_shader_int64"
@@ -93,6 +94,7 @@ class Program:
             partial(functions.quick(f"Uniform{u.fmt.replace('I', 'ui')}v"), u.location, u.array_length)
             for u, _, _ in self._uniforms.values()
         ]
+        self._span = [*self._uniforms, "work_items"].index("work_items")
         self.loaded = (b"",) * len(self._writers)
 
     def pack(self, values: Mapping[str, Any]) -> tuple[bytes, ...]:
@@ -102,6 +104,10 @@ class Program:
             for name, (_, dtype, nbytes) in self._uniforms.items()
         )
 
+    def spanning(self, packed: tuple[bytes, ...], first: int, count: int) -> tuple[bytes, ...]:
+        """The same uniforms, but for `work_items`."""
+        return *packed[: self._span], _SPAN.pack(first, count), *packed[self._span + 1 :]
+
     def require(self, given: Collection[str]) -> None:
         """An edited shader may use a uniform that its kernel has no value for."""
         for name in self._uniforms.keys() - given:
@@ -110,9 +116,9 @@ class Program:
 
     def load(self, packed: tuple[bytes, ...]) -> None:
         """The program must be in use."""
-        for write, new, old in zip(self._writers, packed, self.loaded, strict=True):
-            if new != old:
-                write(new)
+        for place, new in enumerate(packed):
+            if new != self.loaded[place]:
+                self._writers[place](new)
         self.loaded = packed
 
 

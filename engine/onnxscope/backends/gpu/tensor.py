@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +20,7 @@ from onnxscope.tensors.statistics import BLOCK
 
 if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
+    from onnxscope.backends.gpu.measure.reducer import Found
 
 
 class Memory:
@@ -40,7 +41,7 @@ class Memory:
         """Rearrangements of a constant, made once."""
         self.sealed = host is not None
         """Its values are final. Until then, the node that is making it may write to it."""
-        self.statistics: Statistics | None = None
+        self.statistics: Statistics | Found | None = None
 
     def __del__(self) -> None:
         if self.buffer is not None:
@@ -111,8 +112,11 @@ class GpuTensor(DeviceTensor):
     def statistics(self) -> Statistics:
         return measure.statistics(self)
 
-    def difference(self, reference: Array | DeviceTensor) -> Difference:
-        return measure.difference(reference, self)
+    def begin_statistics(self) -> None:
+        measure.begin_statistics(self)
+
+    def begin_difference(self, reference: Array | DeviceTensor) -> Callable[[], Difference] | None:
+        return measure.begin_difference(reference, self)
 
     def beside(self, like: Array | DeviceTensor) -> GpuTensor | None:
         if like.dtype != self.dtype or self.size <= BLOCK or not measure.comparable(like, self):

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import ctypes
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
+from typing import TYPE_CHECKING
 
 from onnxscope.backends.gpu import gl
 from onnxscope.backends.protocol import Timing
+
+if TYPE_CHECKING:
+    from onnxscope.backends.gpu.device import Device
 
 _MOST_AHEAD = 128
 """How many nodes the host may queue before it waits for the first of them."""
@@ -19,45 +23,38 @@ _FLUSH_EVERY = 16
 _EARLY_FLUSHES = 1, 8
 """Nodes into a run, so that an idle GPU does not wait for a full batch."""
 
-_NO_TIME = Timing()
 _FREE = nullcontext()
 
 
-class LateTiming(Timing):
+class LateTiming(Timing, frozen=True, kw_only=True):
     """Of kernels that may still be running. Asking for their time waits for them, on the device's thread."""
 
-    __slots__ = ("_timer", "seconds", "stamps")
-    __setattr__ = object.__setattr__
-    compile = transfer = 0.0
+    timer: Timer
+    seconds: list[float]
+    """Empty until the timer has read them."""
 
-    def __init__(self, timer: Timer, stamps: list[int]) -> None:
-        self._timer = timer
-        self.stamps = stamps
-        self.seconds: float | None = None
-
-    @property
+    @property  # type: ignore[misc]
     def kernel(self) -> float:
-        if self.seconds is None:
-            self._timer.settle()
-        return self.seconds or 0.0
+        if not self.seconds:
+            self.timer.settle()
+        return self.seconds[0]
 
     def settled(self) -> Timing:
-        return Timing(self.kernel)
+        return Timing(self.kernel, self.compile, self.transfer)
 
 
 class Timer:
     """Puts pairs of timestamps around dispatches. GL_TIME_ELAPSED would read 1 ns for any work on llvmpipe."""
 
-    def __init__(self, functions: gl.Functions, activate: Callable[[], None], *, software: bool) -> None:
+    def __init__(self, gpu: Device) -> None:
         self.running = False
         """A node is being timed, and this is not work set `apart`."""
         self._timing = False
-        self._gl = functions
-        self._activate = activate
-        self._software = software
+        self._gpu, self._gl = gpu, gpu.gl
+        self._software = gpu.software
         self._spare: list[int] = []
         self._stamps: list[int] = []
-        self._late: deque[LateTiming] = deque()
+        self._late: deque[tuple[list[int], LateTiming]] = deque()
         self._unflushed = 0
         self._apart: dict[str, float] = {}
         self._value = ctypes.c_uint64()
@@ -83,8 +80,8 @@ class Timer:
     @contextmanager
     def _charging(self, account: str) -> Iterator[None]:
         running, self.running = self.running, False
-        if running and (self._stamps or self._late):
-            self._gl.finish()  # or the wait for earlier kernels would be charged too
+        if running:
+            self._gpu.wait()  # or the wait for earlier kernels would be charged too
         start, charged = perf_counter(), sum(self._apart.values())
         try:
             yield
@@ -94,13 +91,11 @@ class Timer:
             self._apart[account] = self._apart.get(account, 0.0) + spent
 
     def stop(self) -> Timing:
-        """Does not wait for the node's kernels, unless it has had to wait for something else."""
+        """Does not wait for the node's kernels."""
         stamps, self._stamps, self.running, self._timing = self._stamps, [], False, False
-        if self._apart:
-            return Timing(self._read(stamps), **self._apart)
         if not stamps:
-            return _NO_TIME
-        self._late.append(timing := LateTiming(self, stamps))
+            return Timing(**self._apart)
+        self._late.append((stamps, timing := LateTiming(timer=self, seconds=[], **self._apart)))
         self._unflushed += 1
         if self._unflushed == _FLUSH_EVERY or len(self._late) in _EARLY_FLUSHES:
             self._flush()
@@ -109,7 +104,7 @@ class Timer:
 
     def settle(self) -> None:
         """Waits for every node that has been timed."""
-        self._activate()
+        self._gpu.activate()
         if self._unflushed:  # so that the last nodes run while the times of the first are read
             self._flush()
         self._collect(0)
@@ -120,8 +115,9 @@ class Timer:
 
     def _collect(self, leave: int) -> None:
         while len(self._late) > leave:
-            timing = self._late.popleft()
-            timing.seconds = self._read(timing.stamps)
+            stamps, timing = self._late[0]
+            timing.seconds.append(self._read(stamps))
+            self._late.popleft()
 
     def _read(self, stamps: list[int]) -> float:
         nanoseconds = 0

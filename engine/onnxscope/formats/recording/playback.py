@@ -90,7 +90,7 @@ class Playback(Run):
         a, b = (self._stored(name, lane, step) for lane in ("a", "b"))
         return a.difference if a is b and a.difference else Difference(1.0, incomparable="from different steps")
 
-    def _step(self) -> StepRecord | None:
+    def _step(self, sure: int) -> StepRecord | None:
         if self.upcoming is None:
             if not self.finished:
                 raise NodeError("The recording ends here: it was saved before the model had run to its end.")

@@ -6,7 +6,6 @@ import ml_dtypes
 import numpy as np
 
 from onnxscope.tensors import Array, DType, Value, is_float, to_host
-from onnxscope.tensors.difference import Difference, of_arrays
 from onnxscope.tensors.planes import Planes, planes_of
 from onnxscope.tensors.slicing import Slicing
 from onnxscope.tensors.statistics import Statistics, of_array
@@ -101,9 +100,6 @@ class Decoded(DeviceTensor):
 
     def statistics(self) -> Statistics:
         return of_array(self.numpy())
-
-    def difference(self, reference: Array | DeviceTensor) -> Difference:
-        return of_arrays(to_host(reference), self.numpy())
 
     def planes(self, slicing: Slicing) -> Planes:
         return planes_of(self.numpy(), slicing)

@@ -7,14 +7,17 @@ from __future__ import annotations
 
 import math
 import struct
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from onnxscope.tensors import Array, DeviceTensor, Difference, Statistics, to_host
-from onnxscope.tensors.difference import of_arrays, relative_error
+from onnxscope.tensors.difference import relative_error
 from onnxscope.tensors.dtypes import is_float
 from onnxscope.tensors.statistics import BLOCK, of_array
 
 if TYPE_CHECKING:
+    from onnxscope.backends.gpu.measure.reducer import Found, Reducer
     from onnxscope.backends.gpu.tensor import GpuTensor
 
 _NOWHERE = 0x7FFFFFFF
@@ -23,16 +26,24 @@ _FAINT = 1e-25
 """Below this the denormals matter, which a driver may have summed as zeros."""
 
 
-def statistics(tensor: GpuTensor) -> Statistics:
+def begin_statistics(tensor: GpuTensor) -> None:
+    """They are kept with its memory, so that a reshape has those of its operand."""
     memory = tensor.memory
-    if not memory.statistics:  # A reshape has those of its operand.
-        memory.statistics = (_measurable(tensor) and _statistics(tensor)) or of_array(tensor.numpy())
-    return memory.statistics
+    if memory.statistics is None and _measurable(tensor):
+        memory.statistics = memory.device.reducer.begin("statistics", tensor)
 
 
-def _statistics(tensor: GpuTensor) -> Statistics | None:
-    if not (found := tensor.memory.device.reducer.run("statistics", tensor)):
-        return None
+def statistics(tensor: GpuTensor) -> Statistics:
+    begin_statistics(tensor)
+    memory = tensor.memory
+    if not isinstance(found := memory.statistics, Statistics):
+        if found == []:
+            memory.device.reducer.finish()
+        found = memory.statistics = (found and _statistics(tensor, found)) or of_array(tensor.numpy())
+    return found
+
+
+def _statistics(tensor: GpuTensor, found: Found) -> Statistics | None:
     counts, (origin, total, squares, _), (lowest, highest, *_), places = found
     nans, positive, negative, zeros = map(int, counts)
     minimum_at, maximum_at, first = int(places[0]), int(places[1]), _index(places[2])
@@ -52,13 +63,18 @@ def _statistics(tensor: GpuTensor) -> Statistics | None:
     )
 
 
-def difference(reference: Array | DeviceTensor, b: GpuTensor) -> Difference:
-    found = None
-    if comparable(reference, b):
-        a = reference if isinstance(reference, type(b)) else b.memory.device.tensor(to_host(reference))
-        found = b.memory.device.reducer.run("difference", a, b)
+def begin_difference(reference: Array | DeviceTensor, b: GpuTensor) -> Callable[[], Difference] | None:
+    if not comparable(reference, b):
+        return None
+    gpu = b.memory.device
+    a = reference if isinstance(reference, type(b)) else gpu.tensor(to_host(reference))
+    found = gpu.reducer.begin("difference", a, b)
+    return None if found is None else partial(_difference, gpu.reducer, found, not is_float(b.dtype))
+
+
+def _difference(reducer: Reducer, found: Found, exact: bool) -> Difference:
     if not found:
-        return of_arrays(to_host(reference), b.numpy())
+        reducer.finish()
     (nonfinite, unequal, mask_aa, mask_dd), (aa, bb, ab, dd), (narrowest, *_), (worst_at, nonfinite_at, *_) = found
     errors = (relative_error(math.sqrt(gaps), math.sqrt(own)) for gaps, own in ((dd, aa), (mask_dd, mask_aa)))
     return Difference(
@@ -67,7 +83,7 @@ def difference(reference: Array | DeviceTensor, b: GpuTensor) -> Difference:
         cosine=min(ab / math.sqrt(aa * bb), 1.0) if aa and bb else float(aa == bb),
         nonfinite=int(nonfinite),
         unequal=int(unequal),
-        exact=not is_float(b.dtype),
+        exact=exact,
         worst_at=_index(nonfinite_at if nonfinite else worst_at),
     )
 

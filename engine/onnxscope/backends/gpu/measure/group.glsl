@@ -19,9 +19,9 @@ Found merged(Found a, Found b) {
     return Found(a.counts + b.counts, a.sums + b.sums, min(a.least, b.least), places);
 }
 
-void kernel(int group) {
+void kernel(int row) {
     int own = int(gl_LocalInvocationIndex);
-    Found mine = find(group * LOCAL_SIZE + own);
+    Found mine = find(int(gl_GlobalInvocationID.x));
     for (int span = LOCAL_SIZE / 2; span > 0; span /= 2) {
         if (own >= span && own < 2 * span) found[own] = mine;
         memoryBarrierShared();
@@ -29,9 +29,9 @@ void kernel(int group) {
         if (own < span) mine = merged(mine, found[own + span]);
     }
     if (own == 0) {
-        table[4 * group] = mine.counts;
-        table[4 * group + 1] = mine.sums;
-        table[4 * group + 2] = mine.least;
-        table[4 * group + 3] = mine.places;
+        table[4 * row] = mine.counts;
+        table[4 * row + 1] = mine.sums;
+        table[4 * row + 2] = mine.least;
+        table[4 * row + 3] = mine.places;
     }
 }
