@@ -1,7 +1,6 @@
 """`onnxscope compare`."""
 
 import gc
-import sys
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -48,4 +47,5 @@ def command(
 
             write_report(report, json)
         files.write(stepper, report)
-    sys.exit(_STATUS[report.verdict])
+    end = SystemExit(_STATUS[report.verdict])  # It and this frame keep each other, so the steps need not be freed.
+    raise end

@@ -95,9 +95,9 @@ def _table(report: Report) -> None:
     order = {id: rank for rank, id in enumerate(effects or blamed)}
 
     def importance(node: NodeReport) -> tuple[object, ...]:
-        rank, time = order.get(node.id, len(order)), node.timing("b")
-        local = node.worst.local
-        return -rank, node.suspect, local.severity if local else (), time.kernel if time else 0
+        step, time = node.worst, node.timing("b")
+        rank, local = order.get(step.node.id, len(order)), step.local
+        return -rank, step.suspect, local.severity if local else (), time.kernel if time else 0
 
     rows = []
     for node in heapq.nlargest(_ROWS, report.nodes, importance):

@@ -26,7 +26,8 @@ def constant_warnings(stepper: Stepper) -> list[str]:
 
 def saturation_warnings(stepper: Stepper) -> list[str]:
     """`cpu` is exact where onnxruntime saturates, so its match says too little about the model as shipped."""
-    steps = (step for step in stepper.records for lane in step.lanes.values() if pairs.REASON in lane.execution.reason)
+    runs = ((step, lane) for step in stepper.records for lane in (step.a, step.b) if lane and lane.execution.reason)
+    steps = (step for step, lane in runs if pairs.REASON in lane.execution.reason)
     if not (names := dict.fromkeys(step.node.name for step in steps)):
         return []
     return [

@@ -10,6 +10,7 @@ from onnxscope.debugger import LaneName, StepRecord
 from onnxscope.tensors import Difference
 
 _LANES: tuple[LaneName, ...] = ("a", "b")
+_WORDS = {placement: str(placement) for placement in Placement}
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,13 @@ class NodeReport:
     @cached_property
     def placement(self) -> Mapping[str, str | None]:
         """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
-        found: dict[str, str | None] = dict.fromkeys(_LANES)
+        a = b = None
         for step in self.steps:
-            for lane, ran in (("a", step.a), ("b", step.b)):
-                if ran and (found[lane] is None or ran.execution.placement is Placement.FALLBACK):
-                    found[lane] = str(ran.execution.placement)
-        return found
+            if step.a and (a is None or step.a.execution.placement is Placement.FALLBACK):
+                a = _WORDS[step.a.execution.placement]
+            if step.b and (b is None or step.b.execution.placement is Placement.FALLBACK):
+                b = _WORDS[step.b.execution.placement]
+        return {"a": a, "b": b}
 
     @property
     def time_us(self) -> Mapping[str, float | None]:

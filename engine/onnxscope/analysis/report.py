@@ -97,17 +97,14 @@ class Report:
         return list(dict.fromkeys(node for finding in self.findings for node in finding.nodes))
 
     def total(self, lane: LaneName) -> Timing:
-        each = [timing for node in self.nodes if (timing := node.timing(lane))]
-        return Timing(
-            *(sum([getattr(timing, part) for timing in each], 0.0) for part in ("kernel", "compile", "transfer"))
-        )
+        return sum(filter(None, [node.timing(lane) for node in self.nodes]), Timing())
 
     def placements(self, lane: LaneName) -> Counter[str]:
-        return Counter(filter(None, (node.placement[lane] for node in self.nodes)))
+        return Counter(filter(None, [node.placement[lane] for node in self.nodes]))
 
     @property
     def suspects(self) -> list[NodeReport]:
-        return [node for node in self.nodes if node.suspect]
+        return [node for node in self.nodes if node.worst.suspect]
 
     @property
     def fallbacks(self) -> list[NodeReport]:

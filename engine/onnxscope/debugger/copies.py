@@ -31,7 +31,7 @@ class Copies:
     def thin(self) -> None:
         """Lets go of those that no later node reads, and of those that are made from weights and so would stay."""
         places, room = _MOST, _MOST_BYTES
-        for slot in [*self._kept][::-1]:
+        for slot in [*reversed(self._kept)]:
             nbytes = self._kept[slot][1].nbytes
             if slot.uses and not (slot.call and slot.call.node.static) and places and nbytes <= room:
                 places, room = places - 1, room - nbytes

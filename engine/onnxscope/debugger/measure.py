@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from operator import attrgetter
 
 import numpy as np
 from msgspec import structs
@@ -32,6 +33,7 @@ from onnxscope.tensors.value import TENSORS
 Ran = tuple[Task, Execution]
 
 _TAIL = 5e-3
+_identical = attrgetter("identical")
 
 
 class Measurer:
@@ -122,9 +124,10 @@ class Measurer:
         # A dump is judged on its own inputs, and kernels may differ in what they make of a NaN that has come in.
         if not self._reruns["b"] and any(incoming.nonfinite for incoming in inputs):
             return None
-        if not b.call or (ran and all(incoming.identical for incoming in inputs)):
-            pairs = zip(_results(a), _results(b), strict=True)
-            local = worst([self.difference(x, y) for x, y in pairs if x and y], tolerance)
+        if not b.call or (ran and all(map(_identical, inputs))):
+            theirs = _results(b)
+            pairs = enumerate(_results(a))
+            local = worst([self.difference(x, y) for at, x in pairs if x and (y := theirs[at])], tolerance)
         else:
             local = (self._looked_up(a, b) if ran else None) or self._local(a, b, tolerance)
         if a.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.

@@ -1,5 +1,6 @@
 """Turns graph and function protos into sorted `Graph`s."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,6 +25,8 @@ _CONSTANTS: dict[str, tuple[int, Any]] = {
         for plural in ("", "s")
     },
 }
+
+_FEW = 8
 
 Opsets = Mapping[str, int]
 
@@ -67,6 +70,8 @@ class Reader:
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
         self._count = 0
         self._depth = 0
+        self._small: dict[bytes, NDArray[Any]] = {}
+        """An exporter writes the same few numbers thousands of times."""
         self._sizes: dict[tuple[str, str, str], int] = {}
 
     def check_size(self, nodes: Sequence[onnx.NodeProto], depth: int = 1) -> int:
@@ -167,6 +172,10 @@ class Reader:
     def _attribute(self, attribute: AttributeProto) -> Any:
         match attribute.type:
             case AttributeProto.TENSOR:
+                if math.prod(attribute.t.dims[:]) <= _FEW and not attribute.t.external_data:
+                    if (key := attribute.t.SerializeToString()) not in self._small:
+                        self._small[key] = self._weights.dense(attribute.t)
+                    return self._small[key].view()  # A constant is known by its array's identity.
                 array = self._weights.dense(attribute.t)
                 if attribute.t.data_location == onnx.TensorProto.EXTERNAL and array.size == 1:
                     # ConstantOfShape's value: onnxruntime is handed this proto, and no folder to look in.

@@ -11,6 +11,8 @@ from onnxscope.tensors.dtypes import is_numeric
 from onnxscope.tensors.statistics import Statistics, of_array
 from onnxscope.tensors.value import TENSORS, DeviceTensor, DType, Shape, Value, to_host
 
+_FEW = 8
+
 
 class Summary(Struct, frozen=True):
     """A tensor has a dtype and a shape, and statistics if it is numeric. Any other value has only a description."""
@@ -38,9 +40,19 @@ def summarise(value: Value) -> Summary:
     if not isinstance(value, TENSORS):
         return Summary(describe(value))
     dtype, shape, statistics = value.dtype, value.shape, None
-    if is_numeric(dtype):
-        statistics = value.statistics() if isinstance(value, DeviceTensor) else of_array(value)
+    if isinstance(value, DeviceTensor):
+        statistics = value.statistics() if is_numeric(dtype) else None
+    elif dtype.kind == "i" and value.size <= _FEW:
+        return _of_dimensions(dtype, shape, value.tobytes())
+    elif is_numeric(dtype):
+        statistics = of_array(value)
     return Summary(_describe_tensor(dtype, shape), dtype, shape, statistics)
+
+
+@lru_cache(1024)
+def _of_dimensions(dtype: DType, shape: Shape, data: bytes) -> Summary:
+    """Half of an exported model's nodes may be shape arithmetic, with the same few results."""
+    return Summary(_describe_tensor(dtype, shape), dtype, shape, of_array(np.frombuffer(data, dtype)))
 
 
 def difference(a: Value, b: Value) -> Difference:

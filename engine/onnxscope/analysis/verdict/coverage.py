@@ -45,7 +45,7 @@ def _supply(lane: Lane) -> str:
 
 
 def measure(stepper: Stepper, nodes: Sequence[NodeReport]) -> Coverage:
-    work = [node for node in nodes if not (node.worst.node.static or node.worst.node.is_constant)]
+    work = [node for node in nodes if not ((its := node.worst.node).static or its.is_constant)]
     work = [node for node in work if node.placement["b"] or not node.worst.node.bodies]
     checked = [node for node in work if node.placement["b"] and "fallback" not in node.placement.values()]
     outputs, lanes = stepper.lanes["a"].outputs, stepper.lanes
@@ -114,6 +114,8 @@ def _blanks(stepper: Stepper, blank: dict[str, str]) -> Iterator[str]:
 
 def _idle(stepper: Stepper, lane: LaneName, work: Sequence[NodeReport]) -> Iterator[str]:
     """The real work is the products and convolutions, if there are any."""
+    if not any(node.placement[lane] == "fallback" for node in work):
+        return
     ran = [node for node in work if node.placement[lane] and not (node.worst.node.is_random or node.worst.node.bodies)]
     layers = [node for node in ran if operator(node.op).kind is Kind.LAYER]
     real = layers or [n for n in ran if not _MOVES.fullmatch(n.op)] or ran

@@ -130,8 +130,9 @@ def _precisions(stepper: Stepper, lanes: Precision | None, states: Mapping[str, 
         inside = inside.lower(stepper.own_precision(record) if lanes else record.precision)
         if not record.stack:
             node = record.node
-            read = () if node.kind in SHAPE_OPS else (*node.reads, *context.get(node, ()))
-            lowest = reduce(Precision.lower, (found[name] for name in read if name in found), inside)
-            found |= dict.fromkeys(node.outputs, base if node.kind in SHAPE_OPS else lowest)
+            for name in (*node.reads, *context.get(node, ())):
+                inside = inside.lower(found.get(name, inside))
+            for name in node.outputs:
+                found[name] = base if node.kind in SHAPE_OPS else inside
             inside = base
     return found

@@ -44,13 +44,14 @@ def statistics(tensor: GpuTensor) -> Statistics:
 
 
 def _statistics(tensor: GpuTensor, found: Found) -> Statistics | None:
-    counts, (origin, total, squares, _), (lowest, highest, *_), places = found
-    nans, positive, negative, zeros = map(int, counts)
-    minimum_at, maximum_at, first = int(places[0]), int(places[1]), _index(places[2])
+    nans, positive, negative, zeros = map(int, found[:4])
+    origin, total, squares = found[4:7]
+    lowest, highest, minimum_at, maximum_at = int(found[8]), int(found[9]), int(found[12]), int(found[13])
+    first = _index(found[14])
     size, kind = tensor.size, tensor.storage.glsl
     if not (finite := size - nans - positive - negative):
         return Statistics(size, nans, positive, negative, first_nonfinite_at=first)
-    minimum, maximum = _ranked(int(lowest), kind), _ranked(~int(highest), kind)
+    minimum, maximum = _ranked(lowest, kind), _ranked(~highest, kind)
     if 0 < max(-minimum, maximum) < _FAINT:
         return None
     if first == 0 and 0 < maximum - minimum < 1e-3 * abs(maximum):  # The sums were about zero, which is far off.
@@ -75,7 +76,7 @@ def begin_difference(reference: Array | DeviceTensor, b: GpuTensor) -> Callable[
 def _difference(reducer: Reducer, found: Found, exact: bool) -> Difference:
     if not found:
         reducer.finish()
-    (nonfinite, unequal, mask_aa, mask_dd), (aa, bb, ab, dd), (narrowest, *_), (worst_at, nonfinite_at, *_) = found
+    nonfinite, unequal, mask_aa, mask_dd, aa, bb, ab, dd, narrowest, _, _, _, worst_at, nonfinite_at, _, _ = found
     errors = (relative_error(math.sqrt(gaps), math.sqrt(own)) for gaps, own in ((dd, aa), (mask_dd, mask_aa)))
     return Difference(
         error=max(errors),

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from onnxscope.backends.gpu.device import Device
     from onnxscope.backends.gpu.tensor import GpuTensor
 
-Found = list[list[float]]
-"""The four parts of group.glsl's `Found`, or none until the GPU has been waited for."""
+Found = list[float]
+"""The sixteen numbers of group.glsl's `Found`, or none until the GPU has been waited for."""
 
 _GROUP, _MOST_GROUPS = 128, 512
 _MOST_BEGUN, _ROWS, _ROW_BYTES = 127, 16_000, 128
@@ -67,7 +67,7 @@ class Reducer:
         gpu.activate()
         uniforms = program.pack({"bounds": [_MOST_BEGUN, *(end for _, end in self._begun)], "work_items": (0, count)})
         gpu.submit(Dispatch(program, uniforms, count, 1), [table.name])
-        gpu.read(table, rows := np.empty((count, 4, 4)))
+        gpu.read(table, rows := np.empty((count, 16)))
         for (found, _), row in zip(self._begun, rows.tolist(), strict=True):
             found[:] = row
         self._begun.clear()
