@@ -21,7 +21,7 @@ import numpy as np
 import onnx
 import torch
 import transformers
-from peers import Passes, header, in_turn, judged, median, require_agreement, row, seconds
+from peers import ROOM, Passes, header, in_turn, judged, median, require_agreement, row, seconds
 from torch.nn import functional
 
 import onnxscope
@@ -98,9 +98,10 @@ def debugging(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], p
 
 
 def limits(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], passes: Passes) -> None:
-    """The parts of a first run and of `compare` that come before any measuring: uploads, and the CPU lane alone."""
+    """What those three must do however they are organised, each timed with none of the debugger around it."""
     device, weights = current_device(), passes.model.graph.weights.values()
-    values = (slot.value for call in passes.lane.calls for slot in call.outputs if slot and slot.droppable)
+    calls = [call for call in passes.lane.calls if not call.node.is_constant]
+    values = (slot.value for call in calls for slot in call.outputs if slot)
     sizes = {value.memory: value.size for value in values if isinstance(value, GpuTensor)}.values()
     ones = np.ones(max(sizes), np.float32)
 
@@ -118,9 +119,23 @@ def limits(work: str, model: onnx.ModelProto, feeds: dict[str, np.ndarray], pass
         device.pool.trim()
         return seconds(partial(filling, whole=whole))
 
+    def measuring() -> None:
+        results = []
+        for call in calls:
+            made, execution = call.run([slot and slot.value for slot in call.inputs])
+            results += [(value, execution) for value in made if isinstance(value, GpuTensor)]
+            for value in made:
+                if isinstance(value, GpuTensor):
+                    value.begin_statistics()
+        for value, execution in results:
+            _ = value.statistics(), execution.timing.kernel
+
+    device.pool.limit = ROOM
+    again = median(15, partial(seconds, measuring))
     first, uploads = (median(3, partial(afresh, whole=whole)) for whole in (False, True))
     on_cpu = median(3, partial(seconds, partial(onnxscope.run, model, feeds, "cpu")))
     row(f"limit of that first run: its buffers and weights alone, {work}", f"{first * 1e3:.1f} ms", "", "", "")
+    row(f"limit after that edit: its dispatches and statistics alone, {work}", f"{again * 1e3:.1f} ms", "", "", "")
     parts = f"{on_cpu:.2f} s + {uploads:.2f} s"
     row(f"limit of that `compare`: `run` on `cpu`, and the uploads alone, {work}", parts, "", "", "")
 

@@ -44,6 +44,7 @@ class GpuBackend:
         self.precision = Precision.FP16 if half else Precision.FP32
         self.device = current_device()
         self.device.pool.limit = IDLE_BYTES if idle_bytes is None else idle_bytes
+        self.device.pool.frugal = idle_bytes is None and self.device.software  # Its buffers are the host's memory.
         self._half = half
         self._cpu = CpuBackend()
         self._replays = Replays()

@@ -63,7 +63,7 @@ class Device:
         self.renderer: str = context.info["GL_RENDERER"]
         self.version: str = context.info["GL_VERSION"]
         self.software = bool(re.search("llvmpipe|softpipe|swiftshader|basic render", self.renderer, re.IGNORECASE))
-        self.pool = Pool(context, self.gl, software=self.software)
+        self.pool = Pool(context, self.gl)
         self.timer = Timer(self)
         self.programs: dict[Variant, Program] = {}
         self.launched: dict[Program, None] = {}

@@ -12,8 +12,7 @@ from onnxscope.backends.gpu.errors import Unsupported
 
 IDLE_BYTES = 256 << 20
 
-_SOFTWARE_SPARE = 16 << 20
-"""Idle bytes that a software renderer keeps when it makes a buffer. Its buffers are the host's memory, and cheap."""
+_FEW_BYTES = 16 << 20
 _SPARSE_FROM = 128 << 20
 """On NVIDIA a kernel that touches over 512 MB of plain buffers gets half the bandwidth, and on sparse ones all of it.
 But they take 0.8 ms a megabyte to make, fifteen times as long."""
@@ -27,16 +26,17 @@ class Buffer:
 
 
 class Pool:
-    def __init__(self, context: moderngl.Context, functions: gl.Functions, *, software: bool) -> None:
+    def __init__(self, context: moderngl.Context, functions: gl.Functions) -> None:
         self.limit = IDLE_BYTES
         """How many bytes of idle buffers to keep."""
+        self.frugal = False
+        """It frees nearly all of them before it makes another."""
         self.allocated = 0
         """Bytes in all buffers, idle or not."""
         self.idle = 0
         self.returned: deque[Buffer] = deque()
         """Where to give a buffer back. Safe on any thread, as a view may be the last to hold a tensor."""
         self.sparse = context.info["GL_VENDOR"].startswith("NVIDIA") and context.extensions >= _SPARSE_NEEDS
-        self._software = software
         self._context = context
         self._gl = functions
         self._free: defaultdict[int, list[Buffer]] = defaultdict(list)
@@ -53,8 +53,7 @@ class Pool:
             return buffer
         # Where memory is short it must be plain: a page that a sparse one lacked would drop writes silently.
         roomy = self.sparse and size >= _SPARSE_FROM and self._free_bytes() > 2 * size
-        spare = min(self.limit, _SOFTWARE_SPARE) if self._software else self.limit
-        for keep, sparse in ((spare, roomy), (0, False)):
+        for keep, sparse in ((_FEW_BYTES if self.frugal else self.limit, roomy), (0, False)):
             self.trim(keep)
             if made := self._make(size, sparse):
                 return made
