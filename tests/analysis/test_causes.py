@@ -168,10 +168,11 @@ def test_many_suspects_take_a_bounded_number_of_trials(monkeypatch):
     assert len(seen) < 130
 
 
+@pytest.mark.parametrize("large", [-1e9, -5000, 1e9])
 @pytest.mark.parametrize(("factor", "saturates"), [(0.75, False), (1, True)])
-def test_a_mask_that_shrinks_with_the_rest_is_no_saturation(factor, saturates, tmp_path):
-    x = np.float32([1, 2, 3, 5, -1e9, -1e9])
-    np.savez(tmp_path / "dump.npz", y=np.where(x > 0, x * factor, -7.5e8))
+def test_a_large_value_that_shrinks_with_the_rest_is_no_saturation(factor, saturates, large, tmp_path):
+    x = np.float32([1, 2, 3, 5, large, large])
+    np.savez(tmp_path / "dump.npz", y=x * np.where(x == large, 0.75, factor).astype(np.float32))
     model = parsed("(float[6] x) => (float[6] y) { y = Floor(x) }")
     (finding,) = onnxscope.compare(model, {"x": x}, b=f"file:{tmp_path / 'dump.npz'}").findings
     assert ("saturates" in finding.cause) == saturates

@@ -2,6 +2,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import onnxscope
 from onnxscope.debugger import edits
@@ -139,3 +140,15 @@ def test_bad_arguments_leave_the_debugger_working():
         with pytest.raises(onnxscope.InputError, match="not a rectangular array"):
             debugger.set_tensor("t", [[1], [1, 2]])
         assert debugger.step_back().name == "loop"
+
+
+def test_an_edit_of_one_constant_leaves_its_like_alone_even_where_another_lane_runs_the_node():
+    nodes = [node("Constant", [], [name], value=numpy_helper.from_array(np.float32([2]))) for name in "kl"]
+    nodes += [node("Mul", ["x", "k"], ["t"], "first"), node("Add", ["t", "l"], ["y"], "second")]
+    feeds = {"x": ramp(3)}
+    with onnxscope.Debugger(model_of(nodes, feeds, ["y"]), feeds, b="cpu") as debugger:
+        debugger.run()
+        debugger.set_tensor("k", 5, "a")
+        a, b = debugger._stepper.lanes.values()
+        repaired = b.fork([a.model.find("first"), a.model.find("second")], a)
+        assert repaired.run()["y"].tolist() == debugger.tensor("y", "a").tolist() == (5 * ramp(3) + 2).tolist()

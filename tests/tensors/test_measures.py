@@ -138,3 +138,23 @@ def test_float32_arrays_measure_as_their_float64_copies_do(seed):
     a[-1], b[-1] = [(0, -0.0), (1, NAN), (-1e9, -2e9), (a[-1], b[-1])][min(seed % 8, 3)]
     found, expected = difference(a, b), difference(np.float64(a), np.float64(b))
     assert astuple(found)[:7] == pytest.approx(astuple(expected)[:7], rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("software", "largest"), [(True, 3000), (False, 3000), (False, 1_200_000)])
+def test_measures_that_are_begun_together_each_get_their_own_result(software, largest, monkeypatch):
+    """More of them than one read-back takes, or more rows than its table has."""
+    random, device = np.random.default_rng(0), current_device()
+    monkeypatch.setattr(device, "software", software)
+    base = random.standard_normal(largest, np.float32)
+    arrays = [base[: random.integers(largest // 2, largest)] + i for i in range(150 if largest < 10_000 else 24)]
+    tensors, begun = [device.tensor(array) for array in arrays], []
+    for array, tensor in zip(arrays, tensors, strict=True):
+        _ = tensor.buffer
+        tensor.begin_statistics()
+        begun.append(tensor.begin_difference(base[: array.size]))
+    monkeypatch.setattr(type(tensors[0]), "numpy", None)
+    for i in random.permutation(len(arrays)):
+        found, array = tensors[i].statistics(), arrays[i]
+        assert (found.count, found.maximum, found.minimum_at) == (array.size, array.max(), array.argmin())
+        assert found.mean == pytest.approx(array.mean(dtype=np.float64), rel=1e-9)
+        assert begun[i]().error == pytest.approx(difference(base[: array.size], array).error, rel=1e-9)

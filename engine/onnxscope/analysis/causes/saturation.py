@@ -18,18 +18,18 @@ def explain(case: Case) -> Words | None:
     # Nearly all of the error must lie in elements that sit on the bound, and the others must be alive.
     if b.min() == b.max() or np.linalg.norm((b - a)[cut]) < 0.9 * np.linalg.norm(b - a) or not b[cut].all():
         return None
-    # A mask is all one value and drowns the rest, so any fault that shrinks the result would look like a bound.
-    masked = (a[cut] <= MASK_LEVEL).any()
-    if masked and np.linalg.norm((b - a)[~cut]) > case.record.tolerance * np.linalg.norm(a[~cut]):
+    # One large value that is repeated, as a mask is, drowns the rest: any shrinking would then look like a bound.
+    quantised = case.record.precision is Precision.COARSE
+    drowned = not quantised or (a[cut] <= MASK_LEVEL).any()
+    if drowned and np.linalg.norm((b - a)[~cut]) > case.record.tolerance * np.linalg.norm(a[~cut]):
         return None
     index = operands.locate(a, int((np.abs(b - a) * cut).argmax()))
     (mine, bound), count = case.values(index), int(cut.sum())
-    if count < 2 and case.record.precision is not Precision.COARSE:
+    if count < 2 and not quantised:
         return None
     cause = (
         f"saturates at {bound} in {text.count(count, 'element')}: the result{operands.place(index)} should be {mine}."
     )
-    quantised = case.record.precision is Precision.COARSE
     return Words(
         cause, "Calibrate on inputs that reach these values." if quantised else "Look for a clamp in lane B.", "b"
     )
