@@ -43,6 +43,13 @@ def parting():
     return model, {"x": np.float32([5.001, 0, 0, 0])}
 
 
+def undecided():
+    """Only in half precision is there a single condition."""
+    nodes = [node("Abs", ["x"], ["t"]), node("NonZero", ["t"], ["places"]), node("Cast", ["places"], ["large"], to=9)]
+    feeds = {"x": np.float32([1, 1e-10])}
+    return model_of([*nodes, *deciding()[0].graph.node[-2:]], feeds, ["y"]), feeds
+
+
 def opened(model, feeds, a="cpu", b="gpu-fp16", memory=1 << 30, **series):
     model = load(model)
     return closing(Stepper(model, prepare(model, feeds, **series), a, b, memory=memory))
@@ -75,6 +82,7 @@ CASES = {
     "parting": (parting, {}),
     "B fails": (lambda: looking_up(2051), {}),
     "A fails": (lambda: looking_up(3000), {}),
+    "A cannot go on": (undecided, {}),
     "series": (lambda: (decoders.streaming(), {}), {"frames": 4}),
 }
 
