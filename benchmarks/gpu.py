@@ -30,7 +30,7 @@ from onnxscope.backends.gpu.backend import GpuBackend
 from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.model import make_node
-from onnxscope.tensors import to_host
+from onnxscope.tensors import difference, to_host
 
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -226,7 +226,7 @@ def measures(a: np.ndarray) -> None:
 
     def ours() -> list[float]:
         on_b.memory.statistics = None
-        found, gap = on_b.statistics(), on_b.difference(on_a)
+        found, gap = on_b.statistics(), difference(on_a, on_b)
         return [found.minimum, found.maximum, found.mean, found.deviation, found.nonfinite, gap.max_abs, gap.error]
 
     def theirs() -> list[float]:
