@@ -98,13 +98,14 @@ def test_a_run_tells_what_single_steps_do(case, lanes, memory):
         assert bool(one.failure) == (case == "B fails" and lanes[1] is not None)
 
 
-def test_a_run_waits_for_the_gpu_once_for_many_steps(monkeypatch):
+@pytest.mark.parametrize(("lanes", "memory", "most"), [(("gpu", None), 1 << 30, 3), (("cpu", "gpu"), 0, 101)])
+def test_a_run_waits_for_the_gpu_once_for_many_steps_and_a_comparison_once_for_each(lanes, memory, most, monkeypatch):
     reads, read = [], Device.read
     monkeypatch.setattr(Device, "read", lambda *given: (reads.append(1), read(*given)))
-    with opened(*chain(), "gpu", None) as stepper:
+    with opened(*chain(), *lanes, memory) as stepper:
         deque(stepper.run(), maxlen=0)
         assert all(record.a.outputs[0].statistics.count == 20_000 for record in stepper.records)
-    assert len(reads) <= 3
+    assert len(reads) <= most
 
 
 @pytest.mark.parametrize("motion", ["breakpoint", "jump", "run_to", "step_over"])

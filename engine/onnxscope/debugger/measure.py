@@ -93,17 +93,15 @@ class Measurer:
             b, failed = (
                 (b and (self._matched(b[0]), b[1]), failed) if task.node in self._matching.nodes else (None, None)
             )
-        each = self._compare(task, b[0]) if a and b else ()
         precision = self.precision.lower(self.own_precision(task))
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
-        lanes = a and self._lane(*a), b and self._lane(*b)
-        local, accumulated, incoming, note = None, None, None, ""
+        local, incoming, note = None, None, ""
         if a and (other := b[0] if b else failed):
             inputs = []
             for position, x in enumerate(task.inputs):
                 if x and x.constant is None and (y := other.inputs[position]):
                     inputs.append(self.difference(x, y, stepping=True))
-            incoming, accumulated = worst(inputs, tolerance), worst(filter(None, each), tolerance) if b else None
+            incoming = worst(inputs, tolerance)
             fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
             if not (task.call or other.call):
                 if task.outcome != other.outcome:
@@ -111,7 +109,10 @@ class Measurer:
             elif not (task.node.is_constant or (fell_back and precision is Precision.FP32)):
                 local = self._own_error(task, other, inputs, tolerance, ran=b is not None)
                 local = None if fell_back and local and local.within(tolerance) else local
-        place = index, task.node, task.stack
+        # These come last, so that the wait for the local error has finished them.
+        each = self._compare(task, b[0]) if a and b else ()
+        accumulated = worst(filter(None, each), tolerance) if a and b else None
+        place, lanes = (index, task.node, task.stack), (a and self._lane(*a), b and self._lane(*b))
         return StepRecord(*place, *lanes, precision, tolerance, local, accumulated, each, incoming, note, edited, frame)
 
     def _own_error(
@@ -263,7 +264,8 @@ class Measurer:
         for stretches in self._precisions:
             precision = precision.lower(stretches.get(task.node, Precision.FP32))
         for slot in filter(None, task.inputs + task.outputs):
-            dtype = self.summary(slot).dtype if slot.constant is None else slot.constant.dtype
+            holder = slot.constant if slot.constant is not None else slot.value if slot.present else self.summary(slot)
+            dtype = getattr(holder, "dtype", None)
             if dtype is not None and dtype.itemsize < 4:
                 precision = precision.lower(Precision.of(dtype))
         return precision
