@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 
+import onnxscope
 from onnxscope.analysis.verdict import scales
 from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.model import make_node
+from tests.support.control import node
+from tests.support.graphs import model_of, ramp
 
 
 @pytest.mark.parametrize(("op", "shape"), [("MatMul", (37,)), ("MatMul", (2, 3, 37)), ("Gemm", (3, 37))])
@@ -26,3 +29,12 @@ def test_a_heavy_weight_gives_the_same_scales_as_a_light_one(op, shape, monkeypa
     monkeypatch.setattr(scales, "_BAND", 300)
     np.testing.assert_allclose(measured(), light, rtol=1e-5)
     assert light[..., 3].min() > 0.1 and not light[..., 4].any()
+
+
+def test_a_fault_in_the_last_node_is_judged_without_recomputing_what_led_to_it(monkeypatch):
+    nodes = [node("Tanh", [f"t{i}"], [f"t{i + 1}"]) for i in range(20)] + [node("Add", ["t20", "w"], ["y"], "last")]
+    feeds, recomputed, sweep = {"t0": ramp(8, 8)}, [], History.sweep
+    model, twin = (model_of(nodes, feeds, ["y"], {"w": np.float32(bias)}) for bias in (1, 2))
+    monkeypatch.setattr(History, "sweep", lambda self, slots: recomputed.extend(slots) or sweep(self, slots))
+    assert onnxscope.compare(model, feeds, model_b=twin).blame == ["last"]
+    assert len(recomputed) <= 2

@@ -1,4 +1,4 @@
-"""A free run goes ahead of its cursor. Whatever it has done there, it must tell what single steps would."""
+"""A run of one GPU lane goes ahead of its cursor. Whatever it has done there, it must tell what single steps would."""
 
 import math
 from collections import deque
@@ -38,11 +38,6 @@ def looking_up(index):
     return model_of(nodes, feeds, ["y"], {"table": ramp(2052)}), feeds
 
 
-def parting():
-    model, _ = deciding()
-    return model, {"x": np.float32([5.001, 0, 0, 0])}
-
-
 def undecided():
     """Only in half precision is there a single condition."""
     nodes = [node("Abs", ["x"], ["t"]), node("NonZero", ["t"], ["places"]), node("Cast", ["places"], ["large"], to=9)]
@@ -50,7 +45,7 @@ def undecided():
     return model_of([*nodes, *deciding()[0].graph.node[-2:]], feeds, ["y"]), feeds
 
 
-def opened(model, feeds, a="cpu", b="gpu-fp16", memory=1 << 30, **series):
+def opened(model, feeds, a="gpu", b=None, memory=1 << 30, **series):
     model = load(model)
     return closing(Stepper(model, prepare(model, feeds, **series), a, b, memory=memory))
 
@@ -73,29 +68,26 @@ def told(stepper, motions):
                 break
     except onnxscope.NodeError as error:
         steps.append(str(error))
-    return steps, stepper.cursor, stepper.failure
+    return steps, stepper.cursor
 
 
 CASES = {
     "chain": (lambda: chain(150), {}),
     "loop": (looping, {}),
-    "parting": (parting, {}),
-    "B fails": (lambda: looking_up(2051), {}),
-    "A fails": (lambda: looking_up(3000), {}),
-    "A cannot go on": (undecided, {}),
+    "a node fails": (lambda: looking_up(2051), {}),
+    "the walk fails": (undecided, {}),
     "series": (lambda: (decoders.streaming(), {}), {"frames": 4}),
 }
 
 
 @pytest.mark.parametrize("memory", [1 << 30, 2 << 20])
-@pytest.mark.parametrize("lanes", [("cpu", "gpu-fp16"), ("gpu", "gpu-fp16"), ("gpu", None)])
+@pytest.mark.parametrize("lane", ["gpu", "gpu-fp16"])
 @pytest.mark.parametrize("case", CASES)
-def test_a_run_tells_what_single_steps_do(case, lanes, memory):
+def test_a_run_tells_what_single_steps_do(case, lane, memory):
     make, series = CASES[case]
-    with opened(*make(), *lanes, memory, **series) as one, opened(*make(), *lanes, memory, **series) as other:
+    with opened(*make(), lane, None, memory, **series) as one, opened(*make(), lane, None, memory, **series) as other:
         stepped = told(one, iter(lambda: one.step_into, None))
         assert told(other, [other.run]) == stepped and len(stepped[0]) > 2
-        assert bool(one.failure) == (case == "B fails" and lanes[1] is not None)
 
 
 @pytest.mark.parametrize(("lanes", "memory", "most"), [(("gpu", None), 1 << 30, 3), (("cpu", "gpu"), 0, 101)])
@@ -115,27 +107,27 @@ def test_no_node_runs_past_where_the_user_stops(motion):
         stepper.breakpoints += [breakpoints.at_node(target)] * (motion == "breakpoint")
         moves = {"breakpoint": stepper.run, "jump": lambda: stepper.jump(7), "run_to": lambda: stepper.run_to(target)}
         deque(moves.get(motion, stepper.step_over)(), maxlen=0)
-        assert [lane.calls[-1].node for lane in stepper.lanes.values()] == [target, target]
+        assert [lane.calls[-1].node for lane in stepper.lanes.values()] == [target]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_paused_run_can_be_stepped_and_edited_and_holds_nothing_after(seed):
     random, (model, feeds) = np.random.default_rng(seed), chain(30, 64)
-    with opened(model, feeds, b="gpu") as stepper:
+    with opened(model, feeds) as stepper:
         deque(islice(stepper.run(), paused := int(random.integers(1, 25))), maxlen=0)
-        assert len(stepper.lanes["b"].calls) > paused == len(stepper.records)
+        assert len(stepper.lanes["a"].calls) > paused == len(stepper.records)
         assert stepper.upcoming.name == f"n{paused}" and not stepper.finished
         with pytest.raises(onnxscope.InputError, match="has not computed"):
-            stepper.value(f"t{paused + 1}", "b")
+            stepper.value(f"t{paused + 1}", "a")
         slots = [slot for lane in stepper.lanes.values() for call in lane.calls for slot in call.outputs]
         assert [record.index for record in stepper.step_over()] == [paused]
-        deque(stepper.edit("t1", "b", 0.0), maxlen=0)
+        deque(stepper.edit("t1", "a", 0.0), maxlen=0)
         deque(stepper.run(), maxlen=0)
-        assert stepper.summary("t30", "b").statistics.zeros == 64 and len(stepper.records) == 30
+        assert stepper.summary("t30", "a").statistics.zeros == 64 and len(stepper.records) == 30
         assert not any(slot.uses for slot in slots)
 
 
-@pytest.mark.parametrize("nth", range(1, 13))
+@pytest.mark.parametrize("nth", range(1, 7))
 def test_a_run_that_is_interrupted_in_a_node_goes_on_with_no_step_lost(nth, monkeypatch):
     with opened(*chain(6)) as calm, opened(*chain(6)) as stepper:
         deque(calm.run(), maxlen=0)
@@ -150,5 +142,10 @@ def test_a_run_that_is_interrupted_in_a_node_goes_on_with_no_step_lost(nth, monk
         with pytest.raises(KeyboardInterrupt):
             deque(stepper.run(), maxlen=0)
         deque(stepper.run(), maxlen=0)
-        errors = [[(step.node.name, step.local, step.accumulated) for step in each.records] for each in (stepper, calm)]
-        assert errors[0] == errors[1]
+        steps = [[(step.node.name, step.a.outputs) for step in each.records] for each in (stepper, calm)]
+        assert steps[0] == steps[1]
+
+
+def test_two_lanes_find_each_local_error_before_a_later_node_can_crash_a_runtime():
+    with opened(*chain(20), "gpu", "cpu") as stepper:
+        assert all(len(stepper.lanes["b"].calls) == record.index + 1 for record in stepper.run())

@@ -8,6 +8,7 @@ import pytest
 from msgspec import structs
 
 from onnxscope.backends.gpu.context import current_device
+from onnxscope.errors import DeviceError
 from onnxscope.tensors import difference, summarise
 
 INF, NAN = math.inf, math.nan
@@ -158,3 +159,13 @@ def test_measures_that_are_begun_together_each_get_their_own_result(software, la
         assert (found.count, found.maximum, found.minimum_at) == (array.size, array.max(), array.argmin())
         assert found.mean == pytest.approx(array.mean(dtype=np.float64), rel=1e-9)
         assert begun[i]().error == pytest.approx(difference(base[: array.size], array).error, rel=1e-9)
+
+
+def test_a_measure_that_the_driver_refuses_is_an_error_and_is_made_again(monkeypatch):
+    device = current_device()
+    earlier, tensor = (device.tensor(np.full(2000, value, np.float32)) for value in (1, 2))
+    _ = earlier.buffer, tensor.buffer, earlier.statistics()
+    with monkeypatch.context() as patch, pytest.raises(DeviceError, match="GL_INVALID"):
+        patch.setattr(device, "submit", lambda *_: device.gl.bind_buffer(0, 0))
+        tensor.statistics()
+    assert tensor.statistics().maximum == 2

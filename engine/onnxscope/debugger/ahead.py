@@ -1,28 +1,24 @@
-"""Steps that have run and are yet to be recorded, so that the GPU is waited for once for all of them."""
+"""Steps of a lone GPU lane that have run and are yet to be recorded, so that it is waited for once for all of them.
+
+Two lanes would gain nothing, as each step waits for its local error. And that must be found before any later node runs:
+one that crashes a runtime bars its like from it.
+"""
 
 from collections import deque
 from collections.abc import Iterator
 from time import perf_counter
-from typing import NamedTuple
 
 from onnxscope.debugger.measure import Ran
-from onnxscope.debugger.records import LaneName
-from onnxscope.lanes.history import History, Slot
+from onnxscope.lanes.history import History
 
 _MOST_STEPS = 120
 _MOST_SECONDS = 0.016
 """A pause or a query in the window waits for this, and for one more node."""
 
 
-class Taken(NamedTuple):
-    frame: int
-    ran: dict[LaneName, Ran]
-    held: list[Slot]
-
-
 class Ahead:
     def __init__(self, history: History) -> None:
-        self.steps: deque[Taken] = deque()
+        self.steps: deque[Ran] = deque()
         self._history = history
         self._elements = 0
 
@@ -34,21 +30,15 @@ class Ahead:
                 return
             yield
 
-    def add(self, frame: int, ran: dict[LaneName, Ran]) -> None:
-        """Keeps what the step has read and made, though the lanes go on."""
-        held = []
-        for task, _ in ran.values():
-            for slot in task.inputs + task.outputs:
-                if slot and slot.call:
-                    slot.uses += 1
-                    held.append(slot)
-            for slot in task.outputs:
-                self._elements += getattr(slot and slot.value, "size", 0)
-        self.steps.append(Taken(frame, ran, held))
+    def add(self, ran: Ran) -> None:
+        """Keeps its results, though the lane goes on."""
+        for slot in filter(None, ran[0].outputs):
+            self._history.retain(slot)
+            self._elements += getattr(slot.value, "size", 0)
+        self.steps.append(ran)
 
     def pop(self) -> None:
-        for slot in self.steps.popleft().held:
-            self._history.release(slot)
+        self._history.release_all(self.steps.popleft()[0].outputs)
 
     def clear(self) -> None:
         while self.steps:

@@ -89,8 +89,9 @@ class Stepper(Run):
     def upcoming(self) -> Node | None:
         if self.cursor < len(self.records):
             return self.records[self.cursor].node
-        due = self._tasks[self.cursor] if self._ahead.steps else self._due()
-        return next((task.node for task in due.values()), None)
+        if self._ahead.steps:
+            return self._ahead.steps[0][0].node
+        return next((task.node for task in self._due().values()), None)
 
     @property
     def notes(self) -> list[str]:
@@ -229,10 +230,11 @@ class Stepper(Run):
     def _step(self, sure: int) -> StepRecord | None:
         if self.cursor == len(self.records):
             waiting = self._ahead.steps
-            if sure > 1 and self._on_gpu and self.memory and not waiting:
+            if sure > 1 and self._on_gpu and "b" not in self.lanes and not waiting:
                 self._run_ahead(sure)
             if waiting:
-                self._record_ahead()
+                self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, waiting[0], None), ["a"])
+                self._ahead.pop()
             elif self._halt:
                 raise self._halt
             elif due := self._due():
@@ -279,28 +281,17 @@ class Stepper(Run):
 
     def _run_ahead(self, most: int) -> None:
         """It leaves to `_extend` a step that fails, and a frame's last, so that no frame ends before the cursor's."""
-        last = self.model.graph.nodes[-1:]
+        lane, last = self.lanes["a"], self.model.graph.nodes[-1:]
         for _ in self._ahead.turns(most):
-            if self._halt or not (due := self._due()):
+            if not (task := lane.pending) or task.node in last:
                 return
-            ran: dict[LaneName, Ran] = {}
-            for name, task in due.items():
-                try:
-                    if task.node in last:
-                        return
-                    ran[name] = task, self.lanes[name].execute()
-                except NodeError:
-                    return
-            self.measurer.begin(ran.get("a"), ran.get("b"))
-            self._ahead.add(self.lanes[next(iter(due))].frames.current, ran)
-            self._pass(due, ran)
-
-    def _record_ahead(self) -> None:
-        frame, ran, _ = self._ahead.steps[0]
-        self._keep(self.measurer.record(len(self.records), frame, ran.get("a"), ran.get("b")), ran)
-        self._ahead.pop()
-        if not self._ahead.steps:
-            self.measurer.copies.thin()
+            try:
+                ran = task, lane.execute()
+            except NodeError:
+                return
+            self.measurer.begin(ran, None)
+            self._ahead.add(ran)
+            self._pass({"a": task}, ["a"])
 
     def _keep(self, record: StepRecord, names: Iterable[LaneName]) -> None:
         if self._overridden and any(record.node in self.lanes[name].ways for name in names):

@@ -58,12 +58,13 @@ def _stride(node: Node) -> float:
 def keeping(stepper: Run, motion: Iterable[StepRecord], kept: list[Slot] | None = None) -> Iterator[StepRecord]:
     """Holds on to what the outputs' scales are read from, and lists it in `kept`. That saves running lane A again.
 
-    Lanes that agree to the bit will hardly need them.
+    One model on one deterministic backend twice agrees to the bit, and needs no scales.
     """
-    near, room, kept = near_outputs(stepper.model.graph), _KEPT_BYTES, [] if kept is None else kept
+    a, b = stepper.lanes["a"], stepper.lanes.get("b")
+    twice = b and a.name == b.name and a.can.deterministic and not stepper.matching
+    near, room, kept = () if twice else near_outputs(stepper.model.graph), _KEPT_BYTES, [] if kept is None else kept
     for record in motion:
-        wanted = record.node in near and record.a and not (record.accumulated and record.accumulated.identical)
-        if wanted and isinstance(stepper, Stepper):
+        if record.node in near and record.a and isinstance(stepper, Stepper):
             for slot in filter(None, stepper.tasks(record.index)["a"].outputs):
                 if slot.present and (room := room - getattr(slot.value, "nbytes", 0)) > 0:
                     stepper.history.retain(slot)

@@ -55,6 +55,7 @@ class Reducer:
         except Unsupported:
             return None
         gpu.submit(Dispatch(program, program.spanning(uniforms, row, groups), groups, 1), [*names, self._table.name])
+        gpu.check()  # or its rows would keep what an earlier measure left there
         found: Found = []
         begun.append((found, row + groups))
         return found
