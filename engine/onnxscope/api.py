@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from os import PathLike
@@ -14,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from onnxscope import waiting
 from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude, finish
 from onnxscope.backends.gpu.caller import preserving_context
@@ -187,11 +187,13 @@ class Debugger:
     def clear_breakpoints(self) -> None:
         self._stepper.breakpoints.clear()
 
+    @waiting.orderly()
     @preserving_context()
     def tensor(self, name: str, lane: LaneName | None = None) -> Any:
         """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
         return _copy(self._stepper.value(name, lane or self._default_lane))
 
+    @waiting.orderly()
     @preserving_context()
     def sources(self, tensor: str, index: int | Sequence[int]) -> Sources:
         """For each input of the node that makes `tensor`, the indices of the elements that this one comes from."""
@@ -206,6 +208,7 @@ class Debugger:
         sources.exact = exact
         return sources
 
+    @waiting.orderly()
     @preserving_context()
     def set_tensor(self, name: str, value: Any, lane: LaneName | None = None) -> None:
         """Replaces it in one lane, and recomputes what follows up to the cursor. A single number fills it."""
@@ -216,16 +219,18 @@ class Debugger:
         """The tensor and the lane of each `set_tensor` in force, oldest first."""
         return [(edit.name, edit.lane) for edit in self._stepper.edits]
 
+    @waiting.orderly()
     @preserving_context()
     def undo(self) -> None:
         """Takes back the last `set_tensor`."""
         self._follow(self._stepper.undo())
 
+    @waiting.orderly()
     @preserving_context()
     def report(self) -> Report:
         """Runs to the end, past any breakpoints, and concludes as `compare` does."""
         self._follow(self._stepper.finish())
-        return conclude(self._stepper)
+        return conclude(self._stepper, waiting.tell)
 
     @property
     def _stepper(self) -> Stepper:
@@ -237,9 +242,11 @@ class Debugger:
     def _default_lane(self) -> LaneName:
         return "b" if "b" in self._stepper.lanes else "a"
 
+    @waiting.orderly()
     @preserving_context()
     def _follow(self, motion: Motion) -> NodeReport | None:
-        deque(motion, maxlen=0)
+        for _ in motion:
+            waiting.tell("stepping")
         return NodeReport((self._stepper.current,)) if self._stepper.current else None
 
 

@@ -1,6 +1,7 @@
 """Lets a view show and cancel a long wait, for another process or for native code, from however deep in the engine."""
 
 import ctypes
+import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
@@ -26,6 +27,33 @@ def watching(watcher: Callable[[str], None]) -> Iterator[None]:
 
 def tell(doing: str) -> None:
     _watcher.get()(doing)
+
+
+@contextmanager
+def orderly() -> Iterator[None]:
+    """Holds Ctrl-C back until the next `tell` or the end, as one in mid-step would spoil a run. Not a second one."""
+    own = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    if own or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard = False
+
+    def check(*_: object) -> None:
+        if heard:
+            raise KeyboardInterrupt
+
+    def hear(*_: object) -> None:
+        nonlocal heard
+        check()
+        heard = True
+
+    signal.signal(signal.SIGINT, hear)
+    try:
+        with watching(check):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    check()
 
 
 def aside(work: Callable[[], T], doing: str) -> T:

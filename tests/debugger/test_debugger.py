@@ -1,10 +1,15 @@
+import os
+import signal
+import sys
 from contextlib import closing
+from itertools import count
 
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
 import onnxscope
+from onnxscope import waiting
 from onnxscope.debugger import edits
 from onnxscope.tensors import to_host
 from onnxscope_app.job import Job
@@ -152,3 +157,32 @@ def test_an_edit_of_one_constant_leaves_its_like_alone_even_where_another_lane_r
         a, b = debugger._stepper.lanes.values()
         repaired = b.fork([a.model.find("first"), a.model.find("second")], a)
         assert repaired.run()["y"].tolist() == debugger.tensor("y", "a").tolist() == (5 * ramp(3) + 2).tolist()
+
+
+@pytest.mark.parametrize("b", ["gpu", None])
+@pytest.mark.parametrize("seed", range(12))
+def test_ctrl_c_at_any_call_leaves_a_debugger_that_can_go_on(seed, b):
+    def errors(debugger):
+        return [(step.node.name, step.local, step.a.outputs) for step in debugger._stepper.records]
+
+    calls, due = count(), np.random.default_rng(seed).integers(100, 1500)
+    with onnxscope.Debugger(*looping(), "gpu", b) as calm, onnxscope.Debugger(*looping(), "gpu", b) as debugger:
+        calm.run()
+        sys.setprofile(lambda *_: next(calls) == due and os.kill(os.getpid(), signal.SIGINT))
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                debugger.run()
+        finally:
+            sys.setprofile(None)
+        assert not debugger.finished and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        debugger.run()
+        assert errors(debugger) == errors(calm)
+
+
+def test_a_second_ctrl_c_is_not_held_back():
+    reached = []
+    with pytest.raises(KeyboardInterrupt), waiting.orderly():
+        for number in (1, 2):
+            signal.raise_signal(signal.SIGINT)
+            reached.append(number)
+    assert reached == [1]

@@ -72,11 +72,12 @@ class GpuTensor(DeviceTensor):
         """Made, and filled from the host, on first use. Only the device's thread may be the first."""
         memory = self.memory
         if memory.buffer is None:
-            memory.buffer = memory.device.allocate(memory.nbytes)
+            buffer = memory.device.allocate(memory.nbytes)
             if memory.host is not None:
-                memory.device.write(memory.buffer, memory.host.astype(self.storage.dtype, copy=False))
-                if self.size > HOST_ELEMENTS:
-                    memory.host = None
+                memory.device.write(buffer, memory.host.astype(self.storage.dtype, copy=False))
+            memory.buffer = buffer  # only now, as the upload may fail
+            if self.size > HOST_ELEMENTS:
+                memory.host = None
         return memory.buffer
 
     def reshape(self, *shape: int) -> GpuTensor:
