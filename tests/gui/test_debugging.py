@@ -197,7 +197,7 @@ def test_an_edit_recomputes_what_follows_and_can_be_undone(half, tmp_path, kind,
 
 def test_a_bad_edit_is_refused_and_changes_nothing(half):
     half.press("F10", "Ctrl+E")
-    fill(half.dialog().source.line, "[1, 2]")
+    fill(half.dialog().focusWidget(), "[1, 2]")
     half.click(half.dialog().confirm)
     assert "must have the shape 2×3" in half.dismiss()
     half.press("F10")

@@ -119,8 +119,10 @@ class Form(QDialog):
         self.confirm.setDefault(True)  # only once it is in the dialog, or Enter would cancel
 
     def showEvent(self, event: QShowEvent) -> None:
-        """Typing goes to the first field, and not to the buttons, which were made before it."""
+        """Typing goes to the field that the form chose, or else its first. The buttons were made before those."""
         super().showEvent(event)
+        if (chosen := self.focusWidget()) and chosen.isVisible():
+            return
         fields = (self.form.itemAt(row, QFormLayout.ItemRole.FieldRole) for row in range(self.form.rowCount()))
         for widget in (item.widget() for item in fields if item):
             if widget and widget.isVisible() and widget.isEnabled() and widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
