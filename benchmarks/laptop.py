@@ -21,7 +21,10 @@ from onnx import helper
 from peers import Passes, header, in_turn, judged, require_agreement, row, seconds
 from repair import sentences
 
+from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.backends.cpu.runtime import library
+from onnxscope.model import load
+from onnxscope.tensors import difference, summarise
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.support import quantised, real_models
@@ -129,6 +132,17 @@ def long_chain(folder: Path) -> None:
     ratio = ours.seconds / theirs.seconds
     verdict = judged(f"{ratio:.1f}×", "2.5×", ratio <= 2.5)
     row("`compare -b cpu`, a chain of 10,000 Adds", str(ours), f"one run in onnxruntime {theirs}", *verdict)
+
+    def bare() -> None:
+        backend, t0 = CpuBackend(), np.random.default_rng(0).standard_normal(4096, np.float32)
+        a = b = t0
+        for node in load(folder / "chain.onnx").graph.nodes:
+            (a,), (b,) = backend.run(node, [a, t0])[0], backend.run(node, [b, t0])[0]
+            _ = difference(a, b), summarise(a)
+
+    work, start = min(seconds(bare) for _ in range(5)), chain(folder, 1, 4096, "cpu").seconds
+    parts, share = f"{start:.2f} s + {work:.2f} s", f"{(start + work) / theirs.seconds:.1f}×"
+    row("limit of that chain: one Add, and loading, running and measuring with no history", parts, "", share, "")
 
 
 def growth(work: str, cost_at: Callable[[int], Cost], floor: Cost) -> None:
