@@ -18,7 +18,7 @@ from onnxscope.analysis.nodes import NodeReport
 from onnxscope.analysis.report import Report, conclude, finish
 from onnxscope.backends.gpu.caller import preserving_context
 from onnxscope.debugger import LaneName, Stepper, breakpoints
-from onnxscope.debugger.run import Motion
+from onnxscope.debugger.run import Motion, Place
 from onnxscope.errors import InputError
 from onnxscope.inputs import Feeds, prepare
 from onnxscope.lanes import budget
@@ -191,7 +191,9 @@ class Debugger:
     @preserving_context()
     def tensor(self, name: str, lane: LaneName | None = None) -> Any:
         """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
-        return _copy(self._stepper.value(name, lane or self._default_lane))
+        place = Place(name, lane or self._default_lane, self.cursor - 1)
+        ((_, value),) = self._stepper.gather([place], lambda: waiting.tell("recomputing"))
+        return _copy(value)
 
     @waiting.orderly()
     @preserving_context()

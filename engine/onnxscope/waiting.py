@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -25,6 +25,11 @@ def watching(watcher: Callable[[str], None]) -> Iterator[None]:
         _watcher.reset(token)
 
 
+def uncancelled() -> AbstractContextManager[None]:
+    """For work that could not be taken up again, such as what a lane does to find its next task."""
+    return watching(lambda _: None)
+
+
 def tell(doing: str) -> None:
     _watcher.get()(doing)
 
@@ -39,7 +44,9 @@ def orderly() -> Iterator[None]:
     heard = False
 
     def check(*_: object) -> None:
+        nonlocal heard
         if heard:
+            heard = False
             raise KeyboardInterrupt
 
     def hear(*_: object) -> None:
@@ -53,7 +60,7 @@ def orderly() -> Iterator[None]:
             yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    check()
+        check()
 
 
 def aside(work: Callable[[], T], doing: str) -> T:

@@ -10,6 +10,7 @@ from onnx import numpy_helper
 
 import onnxscope
 from onnxscope import waiting
+from onnxscope.backends.cpu.backend import CpuBackend
 from onnxscope.debugger import edits
 from onnxscope.tensors import to_host
 from onnxscope_app.job import Job
@@ -186,3 +187,43 @@ def test_a_second_ctrl_c_is_not_held_back():
             signal.raise_signal(signal.SIGINT)
             reached.append(number)
     assert reached == [1]
+
+
+def test_ctrl_c_is_not_lost_if_the_step_fails():
+    with pytest.raises(KeyboardInterrupt), waiting.orderly():
+        signal.raise_signal(signal.SIGINT)
+        raise onnxscope.NodeError("It cannot run.")
+
+
+def interrupting(monkeypatch, when):
+    """Ctrl-C comes once, in a node. A helper of the walk is then waited for. Returns the nodes that have run."""
+    ran, run = [], CpuBackend.run
+
+    def slow(backend, node, inputs):
+        if when(node) and not any(map(when, ran)):
+            signal.raise_signal(signal.SIGINT)
+            if node.id < 0:
+                waiting.tell("running")
+        ran.append(node)
+        return run(backend, node, inputs)
+
+    monkeypatch.setattr(CpuBackend, "run", slow)
+    return ran
+
+
+def test_ctrl_c_while_a_loops_results_are_joined_does_not_end_the_lane(monkeypatch):
+    with onnxscope.Debugger(*looping(), b="cpu") as debugger:
+        interrupting(monkeypatch, lambda node: node.op == "Concat")
+        with pytest.raises(KeyboardInterrupt):
+            debugger.run()
+        assert debugger.report().verdict == "match"
+
+
+def test_ctrl_c_stops_a_tensor_from_being_recomputed(monkeypatch):
+    feeds, nodes = {"t0": ramp(3)}, [node("Neg", [f"t{i}"], [f"t{i + 1}"]) for i in range(20)]
+    with onnxscope.Debugger(model_of(nodes, feeds, ["t20"]), feeds, b=None, memory=0) as debugger:
+        debugger.run()
+        ran = interrupting(monkeypatch, lambda node: node.id == 2)
+        with pytest.raises(KeyboardInterrupt):
+            debugger.tensor("t18")
+        assert len(ran) == 3 and debugger.tensor("t18").tolist() == ramp(3).tolist()

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from onnxscope import waiting
 from onnxscope.debugger.ahead import Ahead
 from onnxscope.debugger.breakpoints import Breakpoint
 from onnxscope.debugger.measure import Measurer, Ran
@@ -229,11 +230,11 @@ class Stepper(Run):
 
     def _step(self, sure: int) -> StepRecord | None:
         if self.cursor == len(self.records):
-            waiting = self._ahead.steps
-            if sure > 1 and self._on_gpu and "b" not in self.lanes and not waiting:
+            ahead = self._ahead.steps
+            if sure > 1 and self._on_gpu and "b" not in self.lanes and not ahead:
                 self._run_ahead(sure)
-            if waiting:
-                self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, waiting[0], None), ["a"])
+            if ahead:
+                self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, ahead[0], None), ["a"])
                 self._ahead.pop()
             elif self._halt:
                 raise self._halt
@@ -310,7 +311,8 @@ class Stepper(Run):
             move()
             # Inside a body that it does not have, lane B only borrows A's nodes, which is nothing to look at.
             while name == "b" and (lane := self.lanes[name]).matching and lane.pending and lane.pending.stack:
-                lane.execute()
+                with waiting.uncancelled():
+                    lane.execute()
                 lane.advance()
         except NodeError as error:
             if name == "a":

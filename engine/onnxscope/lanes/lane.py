@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec import structs
 
+from onnxscope import waiting
 from onnxscope.backends import Backend, Execution, Placement, Timing
 from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.errors import FallbackError, InputError, NodeError
@@ -325,7 +326,8 @@ class Lane:
             self._calls[key] = Call(owner.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
         (slot,) = filter(None, self._calls[key].outputs)
         self.history.retain(slot)
-        self.history.execute(self._calls[key])
+        with waiting.uncancelled():
+            self.history.execute(self._calls[key])
         return slot
 
     def literal(self, value: int | bool) -> Slot:

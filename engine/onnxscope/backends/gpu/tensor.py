@@ -73,9 +73,13 @@ class GpuTensor(DeviceTensor):
         memory = self.memory
         if memory.buffer is None:
             buffer = memory.device.allocate(memory.nbytes)
-            if memory.host is not None:
-                memory.device.write(buffer, memory.host.astype(self.storage.dtype, copy=False))
-            memory.buffer = buffer  # only now, as the upload may fail
+            try:
+                if memory.host is not None:
+                    memory.device.write(buffer, memory.host.astype(self.storage.dtype, copy=False))
+            except BaseException:
+                memory.device.pool.returned.append(buffer)
+                raise
+            memory.buffer = buffer
             if self.size > HOST_ELEMENTS:
                 memory.host = None
         return memory.buffer
