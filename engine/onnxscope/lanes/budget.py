@@ -75,7 +75,7 @@ class Heap:
         """What the process has held beyond the kept tensors, since the holes were last returned."""
 
     def grown(self, by: int, kept: int) -> None:
-        """A call has stored `by` bytes of arrays, which makes `kept` in all."""
+        """A call has stored `by` bytes in the host's memory, which makes `kept` in all."""
         self._unseen += by + _LOOK // 64
         if self._unseen >= _LOOK and (trim := _malloc_trim()):
             self._unseen, beyond = 0, _resident() - kept

@@ -199,7 +199,7 @@ class History:
                 slot.value, slot.present = outputs[position], True
                 if slot.constant is None:
                     self._kept[slot] = nbytes = self._count(slot.value, 1)
-                    if isinstance(slot.value, np.ndarray):
+                    if not getattr(slot.value, "remote", False):
                         stored += nbytes
                     if not slot.uses:
                         self._retire(slot)

@@ -64,6 +64,11 @@ class GpuTensor(DeviceTensor):
         return len(self.shape)
 
     @property
+    def remote(self) -> bool:
+        """It takes none of the host's memory."""
+        return not self.memory.device.software
+
+    @property
     def storage(self) -> Storage:
         return storage(self.dtype)
 

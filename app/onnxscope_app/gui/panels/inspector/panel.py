@@ -56,8 +56,8 @@ class Inspector(QWidget):
         self.tabs.chosen.connect(self.draw)
         self.tabs.chosen.connect(self._explain)
         run.recomputed.connect(self._explain)
-        # One step sends several of these signals, and is described once.
-        self._due = QTimer(self, singleShot=True, interval=0)
+        # One step sends several of these signals, and is described once, after its heatmaps have been drawn.
+        self._due = QTimer(self, singleShot=True, interval=25)
         self._due.timeout.connect(self._refresh)
         for signal in (
             selection.changed,
@@ -116,7 +116,8 @@ class Inspector(QWidget):
     def _outdate(self) -> None:
         self._run.worker.forget(ReadSummaries, Explain)
         self._reading, self._finding = Reading(), None
-        self._due.start()
+        if not self.busy:  # or a held key would put it off for good
+            self._due.start()
 
     def _refresh(self) -> None:
         """Shows at once what the record holds, and asks the worker for the rest."""
