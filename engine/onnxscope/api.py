@@ -192,7 +192,7 @@ class Debugger:
     def tensor(self, name: str, lane: LaneName | None = None) -> Any:
         """A copy of an input, a weight or a result up to the cursor. The lane is B by default, or A if it is alone."""
         place = Place(name, lane or self._default_lane, self.cursor - 1)
-        ((_, value),) = self._stepper.gather([place], lambda: waiting.tell("recomputing"))
+        ((_, value),) = self._stepper.gather([place], waiting.heed)
         return _copy(value)
 
     @waiting.orderly()
@@ -232,7 +232,7 @@ class Debugger:
     def report(self) -> Report:
         """Runs to the end, past any breakpoints, and concludes as `compare` does."""
         self._follow(self._stepper.finish())
-        return conclude(self._stepper, waiting.tell)
+        return conclude(self._stepper, waiting.heed)
 
     @property
     def _stepper(self) -> Stepper:
@@ -248,7 +248,7 @@ class Debugger:
     @preserving_context()
     def _follow(self, motion: Motion) -> NodeReport | None:
         for _ in motion:
-            waiting.tell("stepping")
+            waiting.heed()
         return NodeReport((self._stepper.current,)) if self._stepper.current else None
 
 

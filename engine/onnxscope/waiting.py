@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _POLL = 0.25
 _watcher: ContextVar[Callable[[str], None]] = ContextVar("watcher", default=lambda _: None)
+_ctrl_c = threading.local()
 
 
 @contextmanager
@@ -34,33 +35,36 @@ def tell(doing: str) -> None:
     _watcher.get()(doing)
 
 
+def heed(*_: object) -> None:
+    """Raises the Ctrl-C that `orderly` has held back, if there is one."""
+    if vars(_ctrl_c).pop("heard", False):
+        raise KeyboardInterrupt
+
+
 @contextmanager
 def orderly() -> Iterator[None]:
-    """Holds Ctrl-C back until the next `tell` or the end, as one in mid-step would spoil a run. Not a second one."""
+    """Holds Ctrl-C back until `heed`, a wait or the end, as one in mid-step would spoil a run. Not a second one."""
     own = signal.getsignal(signal.SIGINT) is not signal.default_int_handler
     if own or threading.current_thread() is not threading.main_thread():
         yield
         return
-    heard = False
+    outer = _watcher.get()
 
-    def check(*_: object) -> None:
-        nonlocal heard
-        if heard:
-            heard = False
-            raise KeyboardInterrupt
+    def watch(doing: str) -> None:
+        heed()
+        outer(doing)
 
     def hear(*_: object) -> None:
-        nonlocal heard
-        check()
-        heard = True
+        heed()
+        _ctrl_c.heard = True
 
     signal.signal(signal.SIGINT, hear)
     try:
-        with watching(check):
+        with watching(watch):
             yield
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        check()
+        heed()
 
 
 def aside(work: Callable[[], T], doing: str) -> T:
