@@ -104,7 +104,7 @@ class Report:
 
     @property
     def suspects(self) -> list[NodeReport]:
-        return [node for node in self.nodes if node.worst.suspect]
+        return [node for node in self.nodes if node.suspect]
 
     @property
     def fallbacks(self) -> list[NodeReport]:

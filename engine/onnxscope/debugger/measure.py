@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
-from operator import attrgetter
 
 import numpy as np
 from msgspec import structs
@@ -33,7 +32,6 @@ from onnxscope.tensors.value import TENSORS
 Ran = tuple[Task, Execution]
 
 _TAIL = 5e-3
-_identical = attrgetter("identical")
 
 
 class Measurer:
@@ -97,10 +95,8 @@ class Measurer:
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         local, incoming, note = None, None, ""
         if a and (other := b[0] if b else failed):
-            inputs = []
-            for position, x in enumerate(task.inputs):
-                if x and x.constant is None and (y := other.inputs[position]):
-                    inputs.append(self.difference(x, y, stepping=True))
+            pairs = zip(task.inputs, other.inputs, strict=True)
+            inputs = [self.difference(x, y, stepping=True) for x, y in pairs if x and y and x.constant is None]
             incoming = worst(inputs, tolerance)
             fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
             if not (task.call or other.call):
@@ -125,10 +121,9 @@ class Measurer:
         # A dump is judged on its own inputs, and kernels may differ in what they make of a NaN that has come in.
         if not self._reruns["b"] and any(incoming.nonfinite for incoming in inputs):
             return None
-        if not b.call or (ran and all(map(_identical, inputs))):
-            theirs = _results(b)
-            pairs = enumerate(_results(a))
-            local = worst([self.difference(x, y) for at, x in pairs if x and (y := theirs[at])], tolerance)
+        if not b.call or (ran and all(incoming.identical for incoming in inputs)):
+            pairs = zip(_results(a), _results(b), strict=True)
+            local = worst([self.difference(x, y) for x, y in pairs if x and y], tolerance)
         else:
             local = (self._looked_up(a, b) if ran else None) or self._local(a, b, tolerance)
         if a.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
@@ -219,8 +214,7 @@ class Measurer:
     def _compare(self, a: Task, b: Task) -> tuple[Difference | None, ...]:
         """Their outputs. Two host arrays that hold the same get one summary."""
         each: list[Difference | None] = []
-        for position, x in enumerate(a.outputs):
-            y = b.outputs[position]
+        for x, y in zip(a.outputs, b.outputs, strict=True):
             each.append(gap := self.difference(x, y, stepping=True) if x and y else None)
             if x and y and gap and gap.identical and isinstance(y.value, np.ndarray):
                 summary = self.summary(x)
@@ -238,7 +232,7 @@ class Measurer:
 
     def _lane(self, task: Task, execution: Execution) -> LaneRecord:
         if (timing := execution.timing.settled()) is not execution.timing:
-            execution = Execution(execution.placement, timing, execution.reason, execution.shaders)
+            execution = structs.replace(execution, timing=timing)
         outputs, made = [], []
         for slot in task.outputs:
             outputs.append(summary := self.summary(slot) if slot else None)

@@ -219,9 +219,8 @@ class Stepper(Run):
         self.failure = ""
         self._halt: NodeError | None = None
         self._tasks: list[dict[LaneName, Task]] = []
-        self._done: list[list[int]] = []
+        self._done: list[dict[LaneName, int]] = []
         """How many tasks each lane has done, after each step."""
-        self._overridden = bool(self.overrides)
         self._ahead.clear()
         for name, lane in self.lanes.items():
             lane.edits = [edit for edit in self.edits if isinstance(edit, Edit) and edit.lane == name]
@@ -243,7 +242,7 @@ class Stepper(Run):
             else:
                 return None
         self.cursor += 1
-        return self.records[self.cursor - 1]
+        return self.current
 
     def _due(self) -> dict[LaneName, Task]:
         """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
@@ -257,7 +256,7 @@ class Stepper(Run):
     def _extend(self, due: dict[LaneName, Task]) -> None:
         """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""
         ran: dict[LaneName, Ran] = {}
-        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frames.current
+        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frame
         for name, task in due.items():
             lane = self.lanes[name]
             try:
@@ -295,7 +294,7 @@ class Stepper(Run):
             self._pass({"a": task}, ["a"])
 
     def _keep(self, record: StepRecord, names: Iterable[LaneName]) -> None:
-        if self._overridden and any(record.node in self.lanes[name].ways for name in names):
+        if self.edits and any(record.node in self.lanes[name].ways for name in names):
             record = structs.replace(record, edited=True)
         self.records.append(record)
 
@@ -303,7 +302,7 @@ class Stepper(Run):
         self._tasks.append(due)
         for name in ran:
             self._move(name, self.lanes[name].advance)
-        self._done.append([lane.done for lane in self.lanes.values()])
+        self._done.append({name: lane.done for name, lane in self.lanes.items()})
 
     def _move(self, name: LaneName, move: Callable[[], None]) -> None:
         """Finding a lane's next task can fail too: on a Loop's trip count, say."""
@@ -328,7 +327,7 @@ class Stepper(Run):
     def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
         self._require(lane)
         cursor = self.cursor if step is None else step + 1
-        done = self._done[cursor - 1][lane == "b"] if cursor else 0
+        done = self._done[cursor - 1][lane] if cursor else 0
         binding = self.lanes[lane].find(name, done, self._stack(cursor))
         producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
         if not (binding or producer):

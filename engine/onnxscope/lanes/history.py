@@ -58,9 +58,7 @@ class Call:
         """Only a second model reads the tensors that follow the node's own inputs."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
-        self.outputs: tuple[Slot | None, ...] = ()
-        for name in node.outputs:
-            self.outputs += (Slot(None, self, constant, False) if name else None,)
+        self.outputs = tuple([Slot(None, self, constant, False) if name else None for name in node.outputs])
         self.execution: Execution | None = None
         """Of its first run."""
 
@@ -194,15 +192,16 @@ class History:
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
         stored = 0
-        for position, slot in enumerate(call.outputs):
-            if slot and not slot.present:
-                slot.value, slot.present = outputs[position], True
-                if slot.constant is None:
-                    self._kept[slot] = nbytes = self._count(slot.value, 1)
-                    if not getattr(slot.value, "remote", False):
-                        stored += nbytes
-                    if not slot.uses:
-                        self._retire(slot)
+        for slot, value in zip(call.outputs, outputs, strict=True):
+            if slot is None or slot.present:
+                continue
+            slot.value, slot.present = value, True
+            if slot.constant is None:
+                self._kept[slot] = nbytes = self._count(value, 1)
+                if not getattr(value, "remote", False):
+                    stored += nbytes
+                if not slot.uses:
+                    self._retire(slot)
         if self.nbytes > self.budget > 0:
             self._trim()
         self._heap.grown(stored, self.nbytes)

@@ -35,7 +35,7 @@ class Statistics(Struct, frozen=True):
 
     @property
     def nonfinite(self) -> int:
-        return self.nans + self.positive_infs + self.negative_infs
+        return self.nans + self.infs
 
     @property
     def max_abs(self) -> float:

@@ -51,7 +51,6 @@ class Timer:
         """A node is being timed, and this is not work set `apart`."""
         self._timing = False
         self._gpu, self._gl = gpu, gpu.gl
-        self._software = gpu.software
         self._spare: list[int] = []
         self._stamps: list[int] = []
         self._late: deque[tuple[list[int], LateTiming]] = deque()
@@ -68,7 +67,7 @@ class Timer:
             query = self._spare.pop() if self._spare else gl.generate(self._gl.gen_queries)
             self._gl.query_counter(query, gl.TIMESTAMP)
             self._stamps.append(query)
-            if self._software:
+            if self._gpu.software:
                 # In a context that has a framebuffer, as the window's does, llvmpipe takes a timestamp only when it
                 # next draws: both of a pair would be taken together, after the dispatch.
                 self._gl.finish()
