@@ -65,7 +65,7 @@ class Passes:
         executions: list[Execution] = []
         start = time.perf_counter()
         outputs = self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
-        self.first = sum((execution.timing for execution in executions), Timing())
+        self.first = Timing.total(execution.timing for execution in executions)
         self.first_wall = time.perf_counter() - start
         self.kernel = 0.0
         """The sum of the nodes' times in the last run."""

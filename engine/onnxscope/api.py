@@ -249,7 +249,7 @@ class Debugger:
     def _follow(self, motion: Motion) -> NodeReport | None:
         for _ in motion:
             waiting.heed()
-        return NodeReport((self._stepper.current,)) if self._stepper.current else None
+        return NodeReport.of([self._stepper.current]) if self._stepper.current else None
 
 
 def _open(model: ModelSource, inputs: Inputs, **series: Any) -> tuple[Model, Feeds]:

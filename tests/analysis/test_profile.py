@@ -27,12 +27,12 @@ def lane(request):
     return open_lane(model, prepare(model, feeds), request.param)
 
 
-def test_shape_arithmetic_that_a_gpu_lane_skips_is_told_as_skipped():
+def test_shape_arithmetic_that_a_lane_skips_is_told_as_skipped():
     feeds = {"x": ramp(2000)}
     model = load(model_of([node("Neg", ["n"], ["m"]), node("Mul", ["x", "m"], ["y"])], feeds, ["y"], {"n": ramp(1)}))
-    for on, expected in (("gpu", [True, False]), ("cpu", [False, False])):
+    for on in ("gpu", "cpu"):
         entries = profile(open_lane(model, prepare(model, feeds), on)).nodes
-        assert [entry.skipped for entry in entries] == [not entry.median for entry in entries] == expected
+        assert [entry.skipped for entry in entries] == [not entry.median for entry in entries] == [True, False]
 
 
 def test_a_profile_times_each_node_in_every_run(lane):

@@ -1,3 +1,4 @@
+import gc
 from contextlib import closing
 
 import numpy as np
@@ -10,6 +11,7 @@ from onnxscope.backends.gpu.device import Device
 from onnxscope.debugger import Stepper
 from onnxscope.inputs import prepare
 from onnxscope.lanes import budget
+from onnxscope.lanes.history import Slot
 from onnxscope.model import load
 from tests.support.control import node
 from tests.support.graphs import assert_same, model_of, ramp
@@ -133,6 +135,18 @@ def test_edits_do_not_pile_up_the_results_that_they_outdate(lane):
             debugger.set_tensor("x", x := np.roll(feeds["x"], shift))
         assert debugger._stepper.history.nbytes <= before + SIZE * 8
         assert_same(debugger.tensor(names[-1]), fresh({"x": x})[names[-1]])
+
+
+def test_what_was_measured_goes_with_the_results_that_an_edit_outdates():
+    model, feeds, _, _ = tangle(np.random.default_rng(0))
+    counts = []
+    with onnxscope.Debugger(model, feeds) as debugger:
+        debugger.run()
+        for shift in range(6):
+            debugger.set_tensor("x", np.roll(feeds["x"], shift + 1))
+            gc.collect()
+            counts.append(sum(isinstance(each, Slot) for each in gc.get_objects()))
+    assert counts[-1] - counts[1] == 4  # the edits themselves, which can still be undone
 
 
 def test_the_heaps_holes_go_back_when_the_process_outgrows_what_is_kept_and_not_before(monkeypatch):

@@ -73,7 +73,7 @@ def command(job: Job, strict: bool, everything: bool, save: Path | None) -> None
     if written is not None:
         terminal.say(("It writes: ", "bold"), f"“{written}”")
     where = f"{text.count(len(timings), 'step')} on {lane.name}, {lane.description}"
-    terminal.say(f"{where}: {verdict.timing(sum(timings, Timing()))}")
+    terminal.say(f"{where}: {verdict.timing(Timing.total(timings))}")
     if fallbacks:
         terminal.say(
             (f"{text.count(fallbacks.total(), 'step')} fell back to the CPU: ", "yellow"), verdict.listing(fallbacks)

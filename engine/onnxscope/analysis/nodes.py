@@ -1,8 +1,8 @@
 """Step records summed up by node, as tables show them."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
 
 from onnxscope.backends import Placement, Timing
 from onnxscope.backends.protocol import UNCHANGED
@@ -13,11 +13,24 @@ _LANES: tuple[LaneName, ...] = ("a", "b")
 _WORDS = {placement: str(placement) for placement in Placement}
 
 
-@dataclass(frozen=True)
-class NodeReport:
+class NodeReport(Struct, frozen=True):
     """A node in a Loop has many steps: its times are their sum, and its errors those of the worst."""
 
     steps: tuple[StepRecord, ...]
+    worst: StepRecord
+    """The step with the worst local error."""
+    placement: Mapping[str, str | None]
+    """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
+
+    @staticmethod
+    def of(steps: Sequence[StepRecord]) -> "NodeReport":
+        a = b = None
+        for step in steps:
+            if step.a and (a is None or step.a.execution.placement is Placement.FALLBACK):
+                a = _WORDS[step.a.execution.placement]
+            if step.b and (b is None or step.b.execution.placement is Placement.FALLBACK):
+                b = _WORDS[step.b.execution.placement]
+        return NodeReport(tuple(steps), steps[0] if len(steps) == 1 else max(steps, key=_badness), {"a": a, "b": b})
 
     @property
     def id(self) -> int:
@@ -30,17 +43,6 @@ class NodeReport:
     @property
     def op(self) -> str:
         return self.steps[0].node.kind
-
-    @cached_property
-    def placement(self) -> Mapping[str, str | None]:
-        """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
-        a = b = None
-        for step in self.steps:
-            if step.a and (a is None or step.a.execution.placement is Placement.FALLBACK):
-                a = _WORDS[step.a.execution.placement]
-            if step.b and (b is None or step.b.execution.placement is Placement.FALLBACK):
-                b = _WORDS[step.b.execution.placement]
-        return {"a": a, "b": b}
 
     @property
     def time_us(self) -> Mapping[str, float | None]:
@@ -61,15 +63,6 @@ class NodeReport:
         return self.worst.suspect
 
     @property
-    def worst(self) -> StepRecord:
-        """The step with the worst local error."""
-        return self.steps[0] if len(self.steps) == 1 else self._worst
-
-    @cached_property
-    def _worst(self) -> StepRecord:
-        return max(self.steps, key=lambda step: (step.suspect, (step.local or Difference(-1.0)).severity))
-
-    @property
     def accumulated(self) -> Difference | None:
         return max(filter(None, (step.accumulated for step in self.steps)), key=lambda d: d.severity, default=None)
 
@@ -85,8 +78,15 @@ class NodeReport:
         runs = (step.lanes[lane].execution for step in self.steps if lane in step.lanes)
         return self.timing(lane) or (Timing() if any(ran.reason == UNCHANGED for ran in runs) else None)
 
+    def __hash__(self) -> int:
+        return hash(self.steps)
+
     def __repr__(self) -> str:
         return f"NodeReport(#{self.id} {self.name!r}, {self.op}, local_error={self.local_error})"
+
+
+def _badness(step: StepRecord) -> tuple[object, ...]:
+    return step.suspect, (step.local or Difference(-1.0)).severity
 
 
 def by_node(records: Iterable[StepRecord]) -> list[NodeReport]:
@@ -94,4 +94,4 @@ def by_node(records: Iterable[StepRecord]) -> list[NodeReport]:
     steps: dict[int, list[StepRecord]] = {}
     for record in records:
         steps.setdefault(record.node.id, []).append(record)
-    return [NodeReport(tuple(group)) for group in steps.values()]
+    return list(map(NodeReport.of, steps.values()))

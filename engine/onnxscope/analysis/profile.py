@@ -53,7 +53,7 @@ class Profile:
 
     @property
     def first(self) -> Timing:
-        return sum((node.first for node in self.nodes), Timing())
+        return Timing.total(node.first for node in self.nodes)
 
 
 def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[str], None] = lambda _: None) -> Profile:

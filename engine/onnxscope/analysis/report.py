@@ -97,14 +97,15 @@ class Report:
         return list(dict.fromkeys(node for finding in self.findings for node in finding.nodes))
 
     def total(self, lane: LaneName) -> Timing:
-        return sum(filter(None, [node.timing(lane) for node in self.nodes]), Timing())
+        runs = [step.a if lane == "a" else step.b for node in self.nodes for step in node.steps]
+        return Timing.total([ran.execution.timing for ran in runs if ran])
 
     def placements(self, lane: LaneName) -> Counter[str]:
         return Counter(filter(None, [node.placement[lane] for node in self.nodes]))
 
     @property
     def suspects(self) -> list[NodeReport]:
-        return [node for node in self.nodes if node.suspect]
+        return [node for node in self.nodes if node.worst.suspect]
 
     @property
     def fallbacks(self) -> list[NodeReport]:

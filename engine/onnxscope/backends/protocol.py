@@ -1,6 +1,6 @@
 """What every backend offers to a lane."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Protocol
 
@@ -37,6 +37,13 @@ class Timing(Struct, frozen=True):
 
     def __add__(self, other: "Timing") -> "Timing":
         return Timing(self.kernel + other.kernel, self.compile + other.compile, self.transfer + other.transfer)
+
+    @staticmethod
+    def total(timings: Iterable["Timing"]) -> "Timing":
+        kernel = compiling = transfer = 0.0
+        for timing in timings:
+            kernel, compiling, transfer = kernel + timing.kernel, compiling + timing.compile, transfer + timing.transfer
+        return Timing(kernel, compiling, transfer)
 
     def settled(self) -> "Timing":
         """A GPU's time may be read from it only when asked for, on its own thread. This is the same time, read."""

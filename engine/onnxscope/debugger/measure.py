@@ -1,6 +1,6 @@
 """Turns the tasks that both lanes have just run into a step record."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -11,7 +11,7 @@ from onnxscope.backends import Execution, Placement
 from onnxscope.debugger.copies import Copies
 from onnxscope.debugger.records import LaneName, LaneRecord, StepRecord
 from onnxscope.errors import NodeError
-from onnxscope.lanes.flow import Task
+from onnxscope.lanes.flow import Operands, Task
 from onnxscope.lanes.history import History, Slot
 from onnxscope.lanes.lane import Lane
 from onnxscope.lanes.matching import LARGE
@@ -35,7 +35,7 @@ _TAIL = 5e-3
 
 
 class Measurer:
-    """Remembers what it has measured of each slot, so that a replay after an edit measures only what changed."""
+    """Leaves what it has measured with each slot, so that a replay after an edit measures only what changed."""
 
     def __init__(self, history: History, node_tolerance: float | None, lanes: Mapping[LaneName, Lane]) -> None:
         self._history = history
@@ -45,40 +45,38 @@ class Measurer:
         self._matching = lanes["b"].matching if "b" in lanes else None
         self._reruns = {name: lane.can.reruns for name, lane in lanes.items()}
         self._precisions = [lane.matching.precisions for lane in lanes.values() if lane.matching]
-        self._summaries: dict[Slot, Summary] = {}
-        self._differences: dict[tuple[Slot, Slot], Difference] = {}
         self._rounded: dict[tuple[Slot, Slot], bool] = {}
-        self._locals: dict[Hashable, Difference] = {}
         self._begun: dict[tuple[Slot, Slot], Callable[[], Difference] | None] = {}
         self.copies = Copies()
 
     def begin(self, a: Ran | None, b: Ran | None) -> None:
         """Sets the device to work on what their record will ask of it, and does not wait."""
         for x, y in zip(a[0].outputs, b[0].outputs, strict=True) if a and b else ():
-            if x and y and isinstance(theirs := y.value, DeviceTensor) and (x, y) not in self._differences:
+            if x and y and isinstance(theirs := y.value, DeviceTensor) and not (y.gap and y.gap[0] is x):
                 mine = self.copies.beside(x, self._history.value(x), theirs)
                 if isinstance(mine, TENSORS) and mine.shape == theirs.shape:
                     self._begun[x, y] = theirs.begin_difference(mine)
         for ran in a, b:
             for slot in ran[0].outputs if ran else ():
-                value = slot and slot not in self._summaries and self.copies.of(slot, slot.value)
+                value = slot and not slot.summary and self.copies.of(slot, slot.value)
                 if isinstance(value, DeviceTensor):
                     value.begin_statistics()
 
     def summary(self, slot: Slot) -> Summary:
-        if not (found := self._summaries.get(slot)):
-            found = self._summaries[slot] = summarise(self.copies.of(slot, self._history.value(slot)))
-        return found
+        if not slot.summary:
+            slot.summary = summarise(self.copies.of(slot, self._history.value(slot)))
+        return slot.summary
 
     def difference(self, a: Slot, b: Slot, *, stepping: bool = False) -> Difference:
         """Only while `stepping` is A's tensor kept on B's device, as it is then soon needed there again."""
-        if not (found := self._differences.get((a, b))):
-            if self._begun and (begun := self._begun.pop((a, b), None)):
-                found = begun()
-            else:
-                mine, theirs = self._history.value(a), self._history.value(b)
-                found = difference(self.copies.beside(a, mine, theirs) if stepping else mine, theirs)
-            self._differences[a, b] = found
+        if b.gap and b.gap[0] is a:
+            return b.gap[1]
+        if self._begun and (begun := self._begun.pop((a, b), None)):
+            found = begun()
+        else:
+            mine, theirs = self._history.value(a), self._history.value(b)
+            found = difference(self.copies.beside(a, mine, theirs) if stepping else mine, theirs)
+        b.gap = a, found
         return found
 
     def record(self, index: int, frame: int, a: Ran | None, b: Ran | None, failed: Task | None = None) -> StepRecord:
@@ -86,7 +84,6 @@ class Measurer:
         first = a or b
         assert first
         task = first[0]
-        edited = bool(a and a[0].outputs != _results(a[0])) or bool(b and b[0].outputs != _results(b[0]))
         if self._matching:
             b, failed = (
                 (b and (self._matched(b[0]), b[1]), failed) if task.node in self._matching.nodes else (None, None)
@@ -95,35 +92,40 @@ class Measurer:
         tolerance = precision.node_tolerance if self._node_tolerance is None else self._node_tolerance
         local, incoming, note = None, None, ""
         if a and (other := b[0] if b else failed):
-            pairs = zip(task.inputs, other.inputs, strict=True)
-            inputs = [self.difference(x, y, stepping=True) for x, y in pairs if x and y and x.constant is None]
-            incoming = worst(inputs, tolerance)
+            incoming = self._worst(task.inputs, other.inputs, tolerance, inputs=True)
             fell_back = Placement.FALLBACK in (a[1].placement, b and b[1].placement)
             if not (task.call or other.call):
                 if task.outcome != other.outcome:
                     note = f"The lanes part here: A ran {task.outcome}, and B {other.outcome}."
             elif not (task.node.is_constant or (fell_back and precision is Precision.FP32)):
-                local = self._own_error(task, other, inputs, tolerance, ran=b is not None)
+                local = self._own_error(task, other, incoming, tolerance, ran=b is not None)
                 local = None if fell_back and local and local.within(tolerance) else local
         # These come last, so that the wait for the local error has finished them.
         each = self._compare(task, b[0]) if a and b else ()
         accumulated = worst(filter(None, each), tolerance) if a and b else None
-        place, lanes = (index, task.node, task.stack), (a and self._lane(*a), b and self._lane(*b))
-        return StepRecord(*place, *lanes, precision, tolerance, local, accumulated, each, incoming, note, edited, frame)
+        x, y, node, stack = a and self._lane(a), b and self._lane(b), task.node, task.stack
+        return StepRecord(
+            index, node, stack, x, y, precision, tolerance, local, accumulated, each, incoming, note, False, frame
+        )
 
-    def _own_error(
-        self, a: Task, b: Task, inputs: Sequence[Difference], tolerance: float, *, ran: bool
-    ) -> Difference | None:
+    def _worst(self, a: Operands, b: Operands, tolerance: float, *, inputs: bool = False) -> Difference:
+        """Among `inputs`, weights and constants do not count."""
+        gaps = []
+        for x, y in zip(a, b, strict=True):
+            if x and y and not (inputs and x.constant is not None):
+                gaps.append(self.difference(x, y, stepping=inputs))
+        return worst(gaps, tolerance)
+
+    def _own_error(self, a: Task, b: Task, incoming: Difference, tolerance: float, *, ran: bool) -> Difference | None:
         # Unless one lane can run the node on the other's inputs, error that came in cannot be told from its own.
         separable = b.call and (self._reruns["b"] or (a.call and self._reruns["a"]))
-        if not (separable or all(incoming.within(tolerance) for incoming in inputs)):
+        if not (separable or incoming.within(tolerance)):
             return None
         # A dump is judged on its own inputs, and kernels may differ in what they make of a NaN that has come in.
-        if not self._reruns["b"] and any(incoming.nonfinite for incoming in inputs):
+        if not self._reruns["b"] and incoming.nonfinite:
             return None
-        if not b.call or (ran and all(incoming.identical for incoming in inputs)):
-            pairs = zip(_results(a), _results(b), strict=True)
-            local = worst([self.difference(x, y) for x, y in pairs if x and y], tolerance)
+        if not b.call or (ran and incoming.identical):
+            local = self._worst(a.results, b.results, tolerance)
         else:
             local = (self._looked_up(a, b) if ran else None) or self._local(a, b, tolerance)
         if a.node.kind == "Sigmoid" and not local.within(tolerance):  # Kernels give its tail no relative accuracy.
@@ -162,7 +164,7 @@ class Measurer:
         """A's results on its local inputs."""
         if a.call and (self._rounding(a).narrows or not self._reruns["b"]):
             return a.call.run(inputs)[0]
-        return [self._history.value(slot) for slot in _results(a)]
+        return [self._history.value(slot) for slot in a.results]
 
     def _only_rounded(self, a: Slot, b: Slot, rounding: Precision) -> bool:
         """B's is A's rounded, where both are made from weights alone. Such may be large, and is read in every frame."""
@@ -185,7 +187,7 @@ class Measurer:
         (x, i), (y, j) = a.inputs, b.inputs
         if not (x and y and i and j and x.constant is None and self._only_rounded(x, y, rounding)):
             return None
-        mine, theirs = (to_host(self._history.value(_results(task)[0])) for task in (a, b))
+        mine, theirs = (to_host(self._history.value(task.results[0])) for task in (a, b))
         return difference(rounding.narrow(mine), theirs) if self.difference(i, j).identical else None
 
     def _rounding(self, task: Task) -> Precision:
@@ -195,8 +197,7 @@ class Measurer:
 
     def _local(self, a: Task, b: Task, tolerance: float) -> Difference:
         assert b.call
-        key = (*_results(a), b.call)
-        if key not in self._locals:
+        if not (b.call.local and b.call.local[0] == a.results):
             for_a, for_b = self.local_inputs(a, b)
             try:
                 expected = self.expected(a, for_a)
@@ -204,12 +205,12 @@ class Measurer:
                 return Difference()
             if any(isinstance(slot.value, DeviceTensor) for slot in filter(None, b.call.outputs)):
                 for_b = list(map(self.copies.of, a.inputs, for_b))
-                expected = list(map(self.copies.of, _results(a), expected))
+                expected = list(map(self.copies.of, a.results, expected))
             try:
-                self._locals[key] = worst(map(difference, expected, b.call.run(for_b)[0]), tolerance)
+                b.call.local = a.results, worst(map(difference, expected, b.call.run(for_b)[0]), tolerance)
             except NodeError:
-                self._locals[key] = Difference(1.0, incomparable="fails")
-        return self._locals[key]
+                b.call.local = a.results, Difference(1.0, incomparable="fails")
+        return b.call.local[1]
 
     def _compare(self, a: Task, b: Task) -> tuple[Difference | None, ...]:
         """Their outputs. Two host arrays that hold the same get one summary."""
@@ -219,7 +220,7 @@ class Measurer:
             if x and y and gap and gap.identical and isinstance(y.value, np.ndarray):
                 summary = self.summary(x)
                 if summary.dtype == y.value.dtype:
-                    self._summaries[y] = summary
+                    y.summary = summary
         return tuple(each)
 
     def _matched(self, task: Task) -> Task:
@@ -230,7 +231,8 @@ class Measurer:
             task, outputs=tuple(slot if name in self._matching.tensors else None for name, slot in named)
         )
 
-    def _lane(self, task: Task, execution: Execution) -> LaneRecord:
+    def _lane(self, ran: Ran) -> LaneRecord:
+        task, execution = ran
         if (timing := execution.timing.settled()) is not execution.timing:
             execution = structs.replace(execution, timing=timing)
         outputs, made = [], []
@@ -263,8 +265,3 @@ class Measurer:
             if dtype is not None and dtype.itemsize < 4:
                 precision = precision.lower(Precision.of(dtype))
         return precision
-
-
-def _results(task: Task) -> tuple[Slot | None, ...]:
-    """What the node itself gave, whatever the user has put in their place."""
-    return task.call.outputs if task.call else task.outputs

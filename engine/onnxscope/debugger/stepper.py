@@ -13,12 +13,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from onnxscope import waiting
 from onnxscope.debugger.ahead import Ahead
 from onnxscope.debugger.breakpoints import Breakpoint
-from onnxscope.debugger.measure import Measurer, Ran
+from onnxscope.debugger.measure import Measurer
 from onnxscope.debugger.records import LaneName, StepRecord
 from onnxscope.debugger.run import Motion, Place, Run
 from onnxscope.errors import InputError, NodeError
@@ -38,6 +38,15 @@ from onnxscope.tensors import Difference, Precision, Summary, Value
 def check_tolerance(bound: float | None) -> None:
     if bound is not None and not 0 <= bound < math.inf:
         raise InputError(f"A tolerance must be a number from 0 up, not {bound}.")
+
+
+class _Passed(Struct, frozen=True):
+    """A step's tasks, and how many each lane has done after it."""
+
+    a: Task | None
+    b: Task | None
+    done_a: int
+    done_b: int
 
 
 class Stepper(Run):
@@ -92,7 +101,7 @@ class Stepper(Run):
             return self.records[self.cursor].node
         if self._ahead.steps:
             return self._ahead.steps[0][0].node
-        return next((task.node for task in self._due().values()), None)
+        return next((task.node for task in self._due() if task), None)
 
     @property
     def notes(self) -> list[str]:
@@ -150,11 +159,15 @@ class Stepper(Run):
         return self.measurer.difference(self._find(name, "a", step).slot, self._find(name, "b", step).slot)
 
     def tasks(self, step: int) -> dict[LaneName, Task]:
-        return self._tasks[step]
+        passed = self._passed[step]
+        tasks: dict[LaneName, Task] = {"a": passed.a} if passed.a else {}
+        if passed.b:
+            tasks["b"] = passed.b
+        return tasks
 
     def own_precision(self, record: StepRecord) -> Precision:
         """Of a step's tensors and operator, whatever the lanes compute in."""
-        return self.measurer.own_precision(next(iter(self._tasks[record.index].values())))
+        return self.measurer.own_precision(next(iter(self.tasks(record.index).values())))
 
     def during(self, span: range) -> Stepper:
         """To read, as if the series had ended with these frames. Its lanes' forks run only them."""
@@ -218,9 +231,7 @@ class Stepper(Run):
         self.cursor = 0
         self.failure = ""
         self._halt: NodeError | None = None
-        self._tasks: list[dict[LaneName, Task]] = []
-        self._done: list[dict[LaneName, int]] = []
-        """How many tasks each lane has done, after each step."""
+        self._passed: list[_Passed] = []
         self._ahead.clear()
         for name, lane in self.lanes.items():
             lane.edits = [edit for edit in self.edits if isinstance(edit, Edit) and edit.lane == name]
@@ -233,50 +244,47 @@ class Stepper(Run):
             if sure > 1 and self._on_gpu and "b" not in self.lanes and not ahead:
                 self._run_ahead(sure)
             if ahead:
-                self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, ahead[0], None), ["a"])
+                self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, ahead[0], None))
                 self._ahead.pop()
             elif self._halt:
                 raise self._halt
-            elif due := self._due():
-                self._extend(due)
+            elif any(due := self._due()):
+                self._extend(*due)
             else:
                 return None
         self.cursor += 1
-        return self.current
+        return self.records[self.cursor - 1]
 
-    def _due(self) -> dict[LaneName, Task]:
+    def _due(self) -> tuple[Task | None, Task | None]:
         """The tasks of the next step. Lanes that have parted run alone, the deeper first, until they meet again."""
         a, b = self.lanes["a"].pending, self.lanes["b"].pending if "b" in self.lanes else None
         if a and b and a.node is b.node and a.stack == b.stack:
-            return {"a": a, "b": b}
-        if b and not (a and len(a.stack) >= len(b.stack)):
-            return {"b": b}
-        return {"a": a} if a else {}
+            return a, b
+        return (None, b) if b and not (a and len(a.stack) >= len(b.stack)) else (a, None)
 
-    def _extend(self, due: dict[LaneName, Task]) -> None:
+    def _extend(self, a: Task | None, b: Task | None) -> None:
         """An error in lane A leaves the cursor before its node. One in lane B is a result, and A goes on alone."""
-        ran: dict[LaneName, Ran] = {}
-        failure, index, frame = "", len(self.records), self.lanes[next(iter(due))].frame
-        for name, task in due.items():
-            lane = self.lanes[name]
-            try:
-                ran[name] = task, lane.execute()
-            except NodeError as error:
-                if name == "a":
-                    lane.explain(error)
-                    raise
-                failure = str(error)
-        if not ran:
-            record = StepRecord(index, task.node, task.stack, None, None, self.precision, 0.0, frame=frame)
+        lane, failure = self.lanes["a" if a else "b"], ""
+        try:
+            first = (a, lane.execute()) if a else None
+        except NodeError as error:
+            lane.explain(error)
+            raise
+        try:
+            second = (b, self.lanes["b"].execute()) if b else None
+        except NodeError as error:
+            second, failure = None, str(error)
+        if b and not (first or second):
+            record = StepRecord(self.cursor, b.node, b.stack, None, None, self.precision, 0.0, frame=lane.frame)
         else:
             if self._on_gpu:
-                self.measurer.begin(ran.get("a"), ran.get("b"))
-            record = self.measurer.record(index, frame, ran.get("a"), ran.get("b"), due["b"] if failure else None)
+                self.measurer.begin(first, second)
+            record = self.measurer.record(self.cursor, lane.frame, first, second, b if failure else None)
         if failure:
             self._fail(failure)
             record = structs.replace(record, note=self.failure)
-        self._keep(record, due)
-        self._pass(due, ran)
+        self._pass(a, b)
+        self._keep(record)
         self.measurer.copies.thin()
 
     def _run_ahead(self, most: int) -> None:
@@ -291,18 +299,22 @@ class Stepper(Run):
                 return
             self.measurer.begin(ran, None)
             self._ahead.add(ran)
-            self._pass({"a": task}, ["a"])
+            self._pass(task, None)
 
-    def _keep(self, record: StepRecord, names: Iterable[LaneName]) -> None:
-        if self.edits and any(record.node in self.lanes[name].ways for name in names):
-            record = structs.replace(record, edited=True)
+    def _keep(self, record: StepRecord) -> None:
+        if self.edits:
+            for name, task in self.tasks(record.index).items():
+                if task.node in self.lanes[name].ways or task.outputs != task.results:
+                    record = structs.replace(record, edited=True)
         self.records.append(record)
 
-    def _pass(self, due: dict[LaneName, Task], ran: Iterable[LaneName]) -> None:
-        self._tasks.append(due)
-        for name in ran:
-            self._move(name, self.lanes[name].advance)
-        self._done.append({name: lane.done for name, lane in self.lanes.items()})
+    def _pass(self, a: Task | None, b: Task | None) -> None:
+        first, second = self.lanes["a"], self.lanes.get("b")
+        if a:
+            self._move("a", first.advance)
+        if b and second and second.pending:
+            self._move("b", second.advance)
+        self._passed.append(_Passed(a, b, first.done, second.done if second else 0))
 
     def _move(self, name: LaneName, move: Callable[[], None]) -> None:
         """Finding a lane's next task can fail too: on a Loop's trip count, say."""
@@ -327,7 +339,8 @@ class Stepper(Run):
     def _find(self, name: str, lane: LaneName, step: int | None) -> Binding:
         self._require(lane)
         cursor = self.cursor if step is None else step + 1
-        done = self._done[cursor - 1][lane] if cursor else 0
+        last = self._passed[cursor - 1] if cursor else _Passed(None, None, 0, 0)
+        done = last.done_a if lane == "a" else last.done_b
         binding = self.lanes[lane].find(name, done, self._stack(cursor))
         producer = None if binding else next((n for n in self.model.nodes.values() if name in n.outputs), None)
         if not (binding or producer):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -52,29 +52,28 @@ class Task(Struct, frozen=True, eq=False):
     outcome: str = ""
     """The branch it took, or its number of iterations."""
 
+    @property
+    def results(self) -> Operands:
+        """What the node itself gave, whatever the user has put in their place."""
+        return self.call.outputs if self.call else self.outputs
 
-class Entry(NamedTuple):
-    """What is the same each time that the walk comes to a node."""
 
-    node: Node
-    read: Callable[[Mapping[str, Slot | None]], Operands]
-    """Picks its inputs from a scope."""
-    enter: Callable[..., Walk[Outcome]] | None
-    """How to step through its bodies."""
-    expiring: list[str]
-    """The names that nothing after it needs."""
+Entry = tuple[Node, Callable[[Mapping[str, Slot | None]], Operands], "Callable[..., Walk[Outcome]] | None", list[str]]
+"""A node, what picks its inputs from a scope, how to step through its bodies, and the names that expire with it."""
 
 
 def schedule(graph: Graph, context: Mapping[Node, tuple[str, ...]]) -> list[Entry]:
-    last_readers = {name: node for node in graph.nodes for name in (*node.reads, *context.get(node, ()))}
-    results, entries = {output.name for output in graph.outputs}, []
-    for node in graph.nodes:
-        more = context.get(node, ())
-        names = (*node.reads, *more, *node.outputs)
-        expiring = [name for name in names if name not in results and last_readers.get(name, node) is node]
+    """What is the same each time that a graph is walked."""
+    entries, needed = [], {"", *graph.weights, *(output.name for output in graph.outputs)}
+    for node in reversed(graph.nodes):
+        more, expiring = context.get(node, ()), []
+        for name in node.reads + more + node.outputs:
+            if name not in needed:
+                needed.add(name)
+                expiring.append(name)
         enter = _function if "function" in node.bodies else _CONTROL.get(node.kind)
-        entries.append(Entry(node, _reader((*node.inputs, *more)), enter, expiring))
-    return entries
+        entries.append((node, _reader(node.inputs + more), enter, expiring))
+    return entries[::-1]
 
 
 def _reader(names: tuple[str, ...]) -> Callable[[Mapping[str, Slot | None]], Operands]:
@@ -128,10 +127,9 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
     history, given = lane.history, {**lane.weights(graph), **arguments}
     scope: dict[str, Any] = {"": None, **outer}
     scope.update(zip(given, lane.bind(stack, (*given,), (*given.values(),), False), strict=True))
-    held: dict[str, Slot] = {name: scope[name] for name in arguments}
     try:
-        for argument in held.values():
-            history.retain(argument)
+        for held in filter(None, scope.values()):
+            history.retain(held)
         for node, read, enter, expiring in lane.schedule(graph):
             inputs, names = read(scope), node.outputs
             if enter and lane.enters(node):
@@ -144,7 +142,7 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
             outputs = lane.bind(stack, names, made, True)
             for position, slot in enumerate(outputs):
                 if slot:
-                    scope[names[position]] = held[names[position]] = slot
+                    scope[names[position]] = slot
                     slot.uses += 1
             if not call:
                 history.release_all(results)
@@ -152,14 +150,13 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
                     raise NodeError(f"{node} has {len(names)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, stack, inputs, outputs, call, outcome)
             for name in expiring:
-                if name in held:
-                    history.release(held.pop(name))
+                history.release(scope.pop(name))
         returned = [scope[output.name] for output in graph.outputs]
         for result in returned:
             history.retain(result)
         return returned
     finally:
-        history.release_all(list(held.values()))
+        history.release_all(scope.values())
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ import numpy as np
 from msgspec import Struct
 
 from onnxscope.backends import Backend, Execution
-from onnxscope.backends.protocol import Result
+from onnxscope.backends.protocol import HOST_ELEMENTS, Result
 from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
-from onnxscope.tensors import Array, Value
+from onnxscope.tensors import Array, Difference, Summary, Value
 
 _serials = itertools.count(1)
 
@@ -31,6 +31,10 @@ class Slot(Struct, eq=False):
     uses: int = 0
     """How many names that later nodes will read stand for it."""
     last_read: int = 0
+    summary: Summary | None = None
+    """This and `gap` outlast the value, once it has been measured."""
+    gap: tuple[Slot, Difference] | None = None
+    """In lane B: its difference from the slot of lane A that it was last held against."""
 
     @property
     def droppable(self) -> bool:
@@ -40,7 +44,18 @@ class Slot(Struct, eq=False):
 class Call:
     """A node applied to slots. If it is `deterministic`, running it again gives the same bits."""
 
-    __slots__ = ("arity", "backend", "deterministic", "execution", "inputs", "node", "outputs", "serial")
+    __slots__ = (
+        "arity",
+        "backend",
+        "deterministic",
+        "execution",
+        "inputs",
+        "local",
+        "node",
+        "outputs",
+        "serial",
+        "settled",
+    )
 
     def __init__(
         self,
@@ -49,7 +64,9 @@ class Call:
         inputs: tuple[Slot | None, ...],
         context: bool = False,
         deterministic: bool = True,
+        outputs: tuple[Slot | None, ...] = (),
     ) -> None:
+        """With `outputs`, its results are those of an earlier call."""
         self.deterministic = deterministic
         self.backend = backend
         self.node = node
@@ -58,9 +75,13 @@ class Call:
         """Only a second model reads the tensors that follow the node's own inputs."""
         self.serial = next(_serials)
         constant = node.attributes["value"] if node.is_constant else None
-        self.outputs = tuple([Slot(None, self, constant, False) if name else None for name in node.outputs])
+        self.outputs = outputs or tuple([Slot(None, self, constant, False) if name else None for name in node.outputs])
         self.execution: Execution | None = None
         """Of its first run."""
+        self.local: tuple[tuple[Slot | None, ...], Difference] | None = None
+        """In lane B: the results of lane A that its local error was last found against, and that error."""
+        self.settled = False
+        """It has given a constant or done shape arithmetic. Those results are neither counted nor dropped."""
 
     @property
     def narrowed(self) -> Sequence[int]:
@@ -106,6 +127,9 @@ class History:
                 if slot:
                     slot.last_read = call.serial
             outputs, call.execution = call.run(values)
+            if call.node.static:
+                plain = call.deterministic and not call.execution.reason
+                call.settled = call.node.is_constant or (plain and all(map(_is_small, outputs)))
             self._store(call, outputs)
         return call.execution
 
@@ -191,23 +215,25 @@ class History:
             self.release_all(readers.elements())
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
-        stored = 0
         for slot, value in zip(call.outputs, outputs, strict=True):
             if slot is None or slot.present:
                 continue
             slot.value, slot.present = value, True
-            if slot.constant is None:
+            if not call.settled:
                 self._kept[slot] = nbytes = self._count(value, 1)
                 if not getattr(value, "remote", False):
-                    stored += nbytes
+                    self._heap.grown(nbytes, self.nbytes)
                 if not slot.uses:
                     self._retire(slot)
-        if self.nbytes > self.budget > 0:
+        if 0 < self.budget < self.nbytes:
             self._trim()
-        self._heap.grown(stored, self.nbytes)
 
     def _count(self, value: Value, change: int) -> int:
         """Counts one more holder of a value's memory, or one fewer. Returns that memory's size."""
+        if not self.budget:  # Nothing is then dropped by this count, so it may take a view for a copy.
+            nbytes: int = getattr(value, "nbytes", 0)
+            self.nbytes += change * nbytes
+            return nbytes
         if isinstance(value, np.ndarray):
             owner = base if isinstance(base := value.base, np.ndarray) else value
             identity, nbytes = id(owner), owner.nbytes
@@ -259,6 +285,10 @@ class History:
         self._count(slot.value, -1)
         del self._kept[slot]
         slot.value, slot.present = None, False
+
+
+def _is_small(value: Value) -> bool:
+    return type(value) is np.ndarray and value.size <= HOST_ELEMENTS
 
 
 _ties = itertools.count()

@@ -23,9 +23,9 @@ from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
 from onnxscope.lanes.scopes import Binding, Bindings
+from onnxscope.lanes.settled import Settled
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
-from onnxscope.model.graph import SHAPE_OPS
 from onnxscope.tensors import Array, Value
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ class Lane:
         self.followed: Trips = {}
         """Those of lane A, if this is B."""
         self.edits: list[Edit] = []
+        """They take effect at the next `start`."""
         self.ways: Mapping[Node, Way] = {}
         self.pending: Task | None = None
         self.done = 0
@@ -95,9 +96,10 @@ class Lane:
         self.schedules: dict[Graph, list[Entry]] = {}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
-        self._constant_calls: dict[Node, Call] = {}
+        self._settled = Settled()
         self._weights: dict[Graph, Slots] = {}
         self._bindings = Bindings()
+        self._edited: dict[str, list[Edit]] = {}
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
         self._lent: Mapping[tuple[Any, ...], Call] = {}
@@ -117,7 +119,9 @@ class Lane:
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
-        self.done, self._bindings = -1, Bindings()
+        self.done, self._bindings, self._edited = -1, Bindings(), {}
+        for edit in self.edits:
+            self._edited.setdefault(edit.name, []).append(edit)
         self.trips.clear()
         self._walk = self.frames.walk(self._once, self._input)
         self.advance()
@@ -211,7 +215,7 @@ class Lane:
             self.context,
             self.deployment,
         )
-        lane.schedules, lane._constant_calls, lane.followed = self.schedules, self._constant_calls, self.followed
+        lane.schedules, lane._settled, lane.followed = self.schedules, self._settled, self.followed
         lane._constants, lane._weights, lane.edits = self._constants, self._weights, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
         lane.frames, lane._lent = self.frames.fork(lane.history), base._calls if base else {}
@@ -227,6 +231,7 @@ class Lane:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
         if len(graph.nodes) > _FEW or any(node.bodies or node.is_random for node in graph.nodes):
             lane = self.fork((), self)
+            lane._settled = Settled()  # The lane's own would keep the arguments.
             lane._graph, lane.frames.first, lane.frames.span = graph, arguments, range(1)
             results = lane.results(observe)
             for made in lane._calls.values():
@@ -292,30 +297,48 @@ class Lane:
 
     def call(self, node: Node, stack: Stack, inputs: Operands) -> Call:
         frames = self.frames
-        lasts = frames.script and node.static and not stack and frames.lasts(inputs)
+        lasts = frames.script is not None and node.static and not stack and frames.lasts(inputs)
         key = (node,) if node.is_constant or lasts else (node, stack, frames.current)
         call = self._calls.get(key)
         if call is None or (call.inputs != inputs and call not in frames.lasting):
             if call:
                 self.history.forget(call)
-            owner, ran = self._repairs.get(node, self), node
-            if way := owner.ways.get(node):
-                owner, ran = way.owner or owner, way.node
-            if owner is not self:
-                inputs = tuple([slot and self._counterpart(slot, owner) for slot in inputs])
-            if node.is_random and not (owner.matching and owner.covers(node)):
-                ran = self._seeded(node, stack, ran)
-            backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
-            call = self._constant_calls.get(node) if node.is_constant else self._lent.get(key)
-            if not (call and _serves(call, backend, inputs)):
-                call = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
-                if node.is_constant:
-                    self._constant_calls[node] = call
+            if self._repairs or self.ways or self._lent or node.is_random:
+                call = self._diverted(node, stack, inputs, self._lent.get(key), lasts)
+            else:
+                call = self._own(node, inputs, lasts)
             self._calls[key] = call
-            if way and way.wide:
-                self._wide.add(call)
         if lasts:
             frames.keep(call)
+        return call
+
+    def _own(self, node: Node, inputs: Operands, lasts: bool) -> Call:
+        """A call of the node as it is, on this lane's backend. One that `lasts` must have slots of its own."""
+        settles = node.static and (node.is_constant or (self.can.reruns and not lasts))
+        if settles and (call := self._settled.find(node, inputs)):
+            return call
+        call = Call(self.backend, node, inputs, self.matching is not None, self.can.deterministic)
+        if settles:
+            self._settled.note(call)
+        return call
+
+    def _diverted(self, node: Node, stack: Stack, inputs: Operands, lent: Call | None, lasts: bool) -> Call:
+        """Where a repair, an override or a seed may change how it runs, or another fork has run it."""
+        owner, ran = self._repairs.get(node, self), node
+        if way := owner.ways.get(node):
+            owner, ran = way.owner or owner, way.node
+        if owner is not self:
+            inputs = tuple([slot and self._counterpart(slot, owner) for slot in inputs])
+        if node.is_random and not (owner.matching and owner.covers(node)):
+            ran = self._seeded(node, stack, ran)
+        backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
+        if lent and _serves(lent, backend, inputs):
+            return lent
+        if backend is owner.backend:
+            return owner._own(ran, inputs, lasts)
+        call = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
+        if way and way.wide:
+            self._wide.add(call)
         return call
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
@@ -348,10 +371,8 @@ class Lane:
 
     def bind(self, stack: Stack, names: Sequence[str], slots: Operands, made: bool) -> Operands:
         frame = self.frames.current
-        for edit in self.edits:
-            if edit.name in names and edit.stack == stack and edit.frame in (None, frame):
-                named = zip(names, slots, strict=False)
-                slots = tuple(edit.slot if name == edit.name else slot for name, slot in named)
+        if self._edited and not self._edited.keys().isdisjoint(names):
+            slots = tuple(self._in_place_of(name, slot, stack) for name, slot in zip(names, slots, strict=False))
         # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
         later = made or (frame > self.frames.span[0] and not stack)
         self._bindings.noted.append((self.done + later, stack, frame, names, slots))
@@ -360,6 +381,10 @@ class Lane:
     def original(self, slot: Slot) -> Array | None:
         """The file's value of a weight or a constant, even if it has been edited."""
         return next((edit.original for edit in self.edits if edit.slot is slot), slot.constant)
+
+    def _in_place_of(self, name: str, slot: Slot | None, stack: Stack) -> Slot | None:
+        edits = reversed(self._edited.get(name, ()))
+        return next((edit.slot for edit in edits if edit.stack == stack and edit.frame in (None, self.frame)), slot)
 
     def _counterpart(self, slot: Slot, other: Lane) -> Slot:
         """For a weight or a constant, the other lane's; for an activation, the same slot."""
@@ -403,13 +428,5 @@ class Lane:
 
 def _serves(call: Call, backend: Backend | Altered, inputs: Operands) -> bool:
     """Whether another lane's call has done the same, and still has the results."""
-    if not (call.backend is backend and call.execution):
-        return False
-    if call.inputs != inputs and not (call.node.kind in SHAPE_OPS and _same_shape(*call.inputs, *inputs)):
-        return False
-    return call.node.is_constant or all(slot.present for slot in call.outputs if slot)
-
-
-def _same_shape(*slots: Slot | None) -> bool:
-    shapes = [getattr(slot and slot.value, "shape", None) for slot in slots]
-    return len(shapes) == 2 and shapes[0] is not None and shapes[0] == shapes[1]
+    same = call.backend is backend and call.execution and call.inputs == inputs
+    return bool(same) and all(slot.present for slot in call.outputs if slot)

@@ -48,8 +48,10 @@ class Signature:
         return f"{self.dtype or 'any type'} {'of any shape' if self.shape is None else text.shape(self.shape)}"
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Node:
+    """Only the reader may change one. It is not frozen, as that would make it five times as slow to create."""
+
     id: int
     """Unique in the model. For a node of the main graph, its position in the file."""
     name: str
@@ -77,18 +79,15 @@ class Node:
     """The operator, with its domain unless that is the standard one."""
     is_constant: bool = field(init=False, repr=False)
     is_random: bool = field(init=False, repr=False)
+    is_quantised: bool = field(init=False, repr=False)
     _form: Hashable = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         """These are read several times at every step, so they are not properties."""
-        kind = f"{self.domain}.{self.op}" if self.domain else self.op
-        object.__setattr__(self, "kind", kind)
-        object.__setattr__(self, "is_constant", kind == "Constant")
-        object.__setattr__(self, "is_random", kind in RANDOM_OPS or (kind == "Dropout" and any(self.inputs[2:])))
-
-    @property
-    def is_quantised(self) -> bool:
-        return _is_quantised(self.op)
+        self.kind = kind = f"{self.domain}.{self.op}" if self.domain else self.op
+        self.is_constant = kind == "Constant"
+        self.is_random = kind in RANDOM_OPS or (kind == "Dropout" and any(self.inputs[2:]))
+        self.is_quantised = _is_quantised(self.op)
 
     @property
     def form(self) -> Hashable:
@@ -97,8 +96,7 @@ class Node:
             attributes = (
                 [each.SerializeToString() for each in self.proto.attribute] if self.attributes or self.bodies else ()
             )
-            present = *map(bool, self.inputs), None, *map(bool, self.outputs)
-            object.__setattr__(self, "_form", (self.kind, self.opset, *attributes, *present))
+            self._form = self.kind, self.opset, *attributes, *map(bool, self.inputs), None, *map(bool, self.outputs)
         return self._form
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, filterfalse
 from typing import Any
 
 import numpy as np
@@ -157,15 +158,14 @@ class Reader:
         nodes = order.sort([self.node(proto, first + i, versions) for i, proto in enumerate(protos)])
         self._depth -= 1
 
-        static, sizing = order.static_nodes(nodes, weights), order.sizing_inputs(nodes)
-        for node in static:  # Nobody has seen them yet, and making them again would take as long as reading them.
-            object.__setattr__(node, "static", True)
-        for position, node in enumerate(nodes):
-            if operands := sizing.get(node):
-                nodes[position] = replace(node, sizing_inputs=operands, sizing=0 in operands)
-        defined = {*weights, *(value.name for value in inputs), *(name for node in nodes for name in node.outputs)}
-        read = (*(name for node in nodes for name in node.reads), *(value.name for value in outputs))
-        captures = tuple(dict.fromkeys(name for name in read if name not in defined))
+        for node in order.static_nodes(nodes, weights):
+            node.static = True
+        sizing = order.sizing_inputs(nodes)
+        for node, operands in sizing.items():
+            node.sizing_inputs, node.sizing = operands, 0 in operands
+        defined = {*weights, *(value.name for value in inputs)}.union(*[node.outputs for node in nodes])
+        read = chain(*[node.reads for node in nodes], (value.name for value in outputs))
+        captures = tuple(dict.fromkeys(filterfalse(defined.__contains__, read)))
         exact = frozenset(node.inputs[i] for node, operands in sizing.items() for i in operands)
         return Graph(tuple(nodes), inputs, outputs, weights, captures, exact)
 

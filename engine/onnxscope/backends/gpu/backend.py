@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -19,7 +19,7 @@ from onnxscope.backends.gpu.narrow import HALF, narrow
 from onnxscope.backends.gpu.pool import IDLE_BYTES
 from onnxscope.backends.gpu.replay import Recorder, Replays, check_flags, outline
 from onnxscope.backends.gpu.tensor import GpuTensor
-from onnxscope.backends.protocol import HOST_ELEMENTS, UNCHANGED, Execution, Placement, Result, Timing
+from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
 from onnxscope.model import Node, make_node
 from onnxscope.model.graph import SHAPE_OPS
@@ -27,14 +27,6 @@ from onnxscope.tensors import Array, DeviceTensor, Precision, Value, to_host
 from onnxscope.tensors.dtypes import round_to_half
 
 _WAKING_SECONDS = 0.5
-
-
-class _Hosted(NamedTuple):
-    """What a node gave on the host, which it need not work out again from the same inputs."""
-
-    inputs: list[Any]
-    """In place of a large one, its shape, which is all that was read."""
-    result: Result
 
 
 class GpuBackend:
@@ -48,7 +40,7 @@ class GpuBackend:
         self._half = half
         self._cpu = CpuBackend()
         self._replays = Replays()
-        self._hosted: dict[Node, _Hosted] = {}
+        self._constants: dict[Node, Result] = {}
         self._small: dict[tuple[Node, int], GpuTensor] = {}
         registry.kernels()
 
@@ -69,14 +61,14 @@ class GpuBackend:
             trail.clear()
 
     def _perform(self, node: Node, inputs: Sequence[Value]) -> Result:
-        if (hosted := self._hosted.get(node)) and all(map(_same, hosted.inputs, inputs)):
-            return hosted.result
+        if node.is_constant:
+            return self._constant(node)
         half, replays = self._half and not node.sizing, self._replays
         operands = self._operands(node, inputs) if np.ndarray in map(type, inputs) else inputs
         key = None if self.device.rewrites else outline(node, half, operands)
         if not (replay := replays.last(node, key, operands)):
-            if result := self._host_result(node, inputs, half):
-                return result
+            if result := self._on_host(node, inputs):
+                return _rounded(result) if half else result
             replay = replays.common(node, key, operands)
         if replay:
             try:
@@ -98,20 +90,12 @@ class GpuBackend:
                 operands[position] = tensor
         return operands
 
-    def _host_result(self, node: Node, inputs: Sequence[Any], half: bool) -> Result | None:
-        if node.is_constant:
+    def _constant(self, node: Node) -> Result:
+        if node not in self._constants:
             value = node.attributes["value"]
-            on_host = value.size <= HOST_ELEMENTS or value.dtype == object
-            again = [self.hold(value, constant=True)], Execution(Placement.HOST if on_host else Placement.GPU)
-            result: Result = again
-        elif found := self._on_host(node, inputs):
-            result = _rounded(found) if half else found
-            again = list(result[0]), Execution(Placement.HOST, reason=UNCHANGED)
-        else:
-            return None
-        if node.id >= 0:
-            self._hosted[node] = _Hosted([value if _fits_host(value) else value.shape for value in inputs], again)
-        return result
+            placement = Placement.HOST if value.size <= HOST_ELEMENTS or value.dtype == object else Placement.GPU
+            self._constants[node] = [self.hold(value, constant=True)], Execution(placement)
+        return self._constants[node]
 
     def _run_afresh(
         self, node: Node, inputs: Sequence[Value], operands: Sequence[Value], half: bool, key: Hashable
@@ -147,7 +131,7 @@ class GpuBackend:
 
     def close(self) -> None:
         self._cpu.close()
-        self._replays, self._hosted, self._small = Replays(), {}, {}
+        self._replays, self._constants, self._small = Replays(), {}, {}
         self.device.timer.settle()
         self.device.reducer.finish()
         self.device.pool.trim()
@@ -241,14 +225,6 @@ class GpuBackend:
 def _fits_host(value: Value) -> bool:
     array = value.memory.host if isinstance(value, GpuTensor) else value
     return value is None or (isinstance(array, np.ndarray) and array.size <= HOST_ELEMENTS)
-
-
-def _same(before: Any, value: Any) -> bool:
-    if type(before) is tuple:
-        return before == getattr(value, "shape", None)
-    if type(before) is type(value) is GpuTensor:
-        return before.memory is value.memory and before.shape == value.shape
-    return before is value
 
 
 def _rounded(result: Result) -> Result:

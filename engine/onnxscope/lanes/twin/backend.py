@@ -166,7 +166,7 @@ class TwinBackend(PartialBackend):
         ops = [other.op for other, _ in runs]
         reasons = [f"model B runs {text.some(ops, 8) or 'no node'} for it"]
         reasons += [execution.reason for _, execution in runs if execution.reason not in ("", UNCHANGED)]
-        timing = sum((execution.timing for _, execution in runs), Timing())
+        timing = Timing.total(execution.timing for _, execution in runs)
         shaders = dict.fromkeys(shader for _, execution in runs for shader in execution.shaders)
         return Execution(place, timing, "; ".join(dict.fromkeys(reasons)), tuple(shaders))
 
