@@ -1,11 +1,15 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 
 import onnxscope
 from onnxscope.analysis.verdict import scales
 from onnxscope.backends.cpu.backend import CpuBackend
+from onnxscope.debugger import Stepper
+from onnxscope.inputs import prepare
 from onnxscope.lanes.history import Call, History, Slot
-from onnxscope.model import make_node
+from onnxscope.model import load, make_node
 from tests.support.control import node
 from tests.support.graphs import model_of, ramp
 
@@ -29,6 +33,23 @@ def test_a_heavy_weight_gives_the_same_scales_as_a_light_one(op, shape, monkeypa
     monkeypatch.setattr(scales, "_BAND", 300)
     np.testing.assert_allclose(measured(), light, rtol=1e-5)
     assert light[..., 3].min() > 0.1 and not light[..., 4].any()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_forgetting_the_sizes_that_one_node_reads_changes_no_other(seed):
+    random, names, nodes = np.random.default_rng(seed), ["x"], []
+    for i in range(30):
+        op, arity = [("Add", 2), ("Sub", 2), ("Tanh", 1), ("Relu", 1), ("Identity", 1)][random.integers(5)]
+        nodes.append(node(op, [names[-1], str(random.choice(names[-6:]))][:arity], [f"t{i}"]))
+        names.append(f"t{i}")
+    feeds, outputs = {"x": random.standard_normal((4, 8), np.float32)}, ["t29", "t22", "t25"]
+    model = load(model_of(nodes, feeds, outputs))
+    with closing(Stepper(model, prepare(model, feeds), "cpu", None, memory=1 << 20)) as stepper:
+        list(stepper.run())
+        keeps, forgets = scales.Scales(stepper.history), scales.Scales(stepper.history, model.graph)
+        for slot in stepper.lanes["a"].outputs.values():
+            np.testing.assert_array_equal(forgets.of(slot), keeps.of(slot))
+        assert len(forgets._known) < len(keeps._known)
 
 
 def test_a_fault_in_the_last_node_is_judged_without_recomputing_what_led_to_it(monkeypatch):

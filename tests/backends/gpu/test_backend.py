@@ -104,6 +104,21 @@ def test_a_second_run_reuses_programs_and_buffers():
         assert_same(debugger.tensor("t30"), 31 * ramp(1000))
 
 
+def test_a_weight_that_is_read_only_when_rearranged_is_held_once_and_can_still_be_read():
+    random, device = np.random.default_rng(0), current_device()
+    feeds, w = {"x": random.standard_normal((1, 128, 4, 4), np.float32)}, random.standard_normal((128, 128, 3, 3), "f")
+    model = model_of([node("Conv", ["x", "w"], ["y"]), node("Neg", ["w"], ["z"])], feeds, ["y", "z"], {"w": w})
+    device.pool.trim()
+    before = device.pool.allocated
+    with onnxscope.Debugger(model, feeds, a="gpu", b=None) as debugger:
+        debugger.step()
+        device.pool.trim()
+        assert w.nbytes <= device.pool.allocated - before < 1.5 * w.nbytes
+        debugger.run()
+        assert_same(debugger.tensor("y"), on_onnxruntime(model, feeds)[0], atol=1e-3)
+        assert_same(debugger.tensor("z"), -w, rtol=0, atol=0)
+
+
 def test_compile_and_transfer_are_timed_apart_from_the_kernel(monkeypatch):
     monkeypatch.setattr(current_device(), "programs", {})
     feeds = {"x": ramp(512, 512)}

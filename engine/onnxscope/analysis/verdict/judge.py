@@ -23,7 +23,8 @@ class Judge:
     def __init__(self, lane: Lane, precisions: Mapping[str, Precision], tolerance: float | None = None) -> None:
         """`lane` has run to its end. `tolerance` takes the place of every output's own."""
         self._lane, self.precisions = lane, precisions
-        self.scales = Scales(lane.history, set(lane.frames.fed.get(lane.frames.span[-1], {}).values()))
+        fed = lane.frames.fed.get(lane.frames.span[-1], {})
+        self.scales = Scales(lane.history, lane.model.graph, set(fed.values()))
         self.expected = {name: to_host(value) for name, value in lane.output_values().items()}
         self.tolerances = {
             name: precisions[name].tolerance if tolerance is None else tolerance for name in lane.outputs

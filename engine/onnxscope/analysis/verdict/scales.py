@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -99,34 +99,50 @@ def _is_heavy(slot: Slot | None) -> bool:
 
 
 class Scales:
-    def __init__(self, history: History, inputs: Collection[Slot] = (), *, even: bool = False) -> None:
+    def __init__(
+        self, history: History, graph: Graph | None = None, inputs: Collection[Slot] = (), *, even: bool = False
+    ) -> None:
         """It does not look behind `inputs`, into earlier frames.
 
         With `even`, like elements count for no less than their mean, as under one quantiser.
         """
-        self.history, self._inputs, self._even = history, inputs, even
+        self.history, self._graph, self._inputs, self._even = history, graph, inputs, even
         self._known: dict[Slot, Array] = {}
 
-    def of(self, slot: Slot, depth: float = _DEPTH) -> Array:
-        """Sizes are worked out in float64, but those of float32 are kept as that, as there is one for each node."""
-        if slot not in self._known:
-            value = self._value(slot)
-            own = np.where(np.isfinite(value) & (value > MASK_LEVEL), np.abs(value), 0)
-            beyond = self._beyond(slot, own, depth)
-            np.maximum(own, np.minimum(beyond, np.finfo(own.dtype).max), out=own, where=beyond < np.inf)
-            self._known[slot] = own
-        return self._known[slot].astype(np.float64, copy=False)
+    def of(self, slot: Slot) -> Array:
+        return self._of(slot, _DEPTH).astype(np.float64, copy=False)
 
-    def _beyond(self, slot: Slot, own: Array, depth: float) -> Array:
+    def _of(self, slot: Slot, depth: float) -> Array:
+        """Sizes are worked out in float64, but those of float32 are kept as that."""
+        if slot not in self._known:
+            own = cache(partial(self._own, slot))  # It is not held while the nodes before are looked at.
+            beyond, sizes = self._beyond(slot, own, depth), own()
+            np.maximum(sizes, np.minimum(beyond, np.finfo(sizes.dtype).max), out=sizes, where=beyond < np.inf)
+            self._known[slot] = sizes
+        return self._known[slot]
+
+    def _read_once(self, slot: Slot, reader: Node, name: str) -> bool:
+        """No other path leads to it, so its sizes need not be kept. Found again at another depth, they would differ."""
+        graph = self._graph
+        if not (graph and slot.call and slot.call.node is graph.producers.get(name)):
+            return False
+        alone = graph.consumers.get(name) == [reader] and len(reader.outputs) == reader.inputs.count(name) == 1
+        return alone and all(output.name != name for output in graph.outputs)
+
+    def _own(self, slot: Slot) -> Array:
+        value = self._value(slot)
+        return np.where(np.isfinite(value) & (value > MASK_LEVEL), np.abs(value), 0)
+
+    def _beyond(self, slot: Slot, own: Callable[[], Array], depth: float) -> Array:
         if slot.constant is not None:
-            usual = _usual(own)
-            return np.where((own > 0) & (own < _DEAD * usual), usual, 0)
+            usual = _usual(own())
+            return np.where((own() > 0) & (own() < _DEAD * usual), usual, 0)
         found = None
         if slot.call and depth > 0 and slot not in self._inputs:
             with np.errstate(all="ignore"), suppress(NodeError, ValueError):
                 found = self._made(slot, slot.call.node, slot.call.inputs, own, depth)
-        if found is None or np.shape(found) != own.shape:
-            return parts.usual(own) if slot.call or self._even else own
+        if found is None or np.shape(found) != own().shape:
+            return parts.usual(own()) if slot.call or self._even else own()
         if self._even and slot.call and Trait.PRODUCT in operator(slot.call.node.kind).traits:
             mean = np.sqrt(np.mean(np.square(found)))
             return np.where(found * _UNLIKE > mean, np.maximum(found, mean), found)
@@ -134,7 +150,7 @@ class Scales:
 
     @cached_property
     def evened(self) -> "Scales":
-        return Scales(self.history, self._inputs, even=True)
+        return Scales(self.history, self._graph, self._inputs, even=True)
 
     def is_probability(self, slot: Slot | None, depth: int = _DEPTH) -> bool:
         """All of it comes from a Sigmoid or a Softmax, perhaps moved about."""
@@ -154,45 +170,53 @@ class Scales:
             moved and all(self.is_probability(x, depth - 1) for x in data)
         )
 
-    def _made(self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Array, depth: float) -> Array | None:
+    def _made(
+        self, slot: Slot, node: Node, inputs: Sequence[Slot | None], own: Callable[[], Array], depth: float
+    ) -> Array | None:
         traits = operator(node.kind).traits
 
-        def size(position: int) -> Array:
+        def compact(position: int) -> Array:
             operand = inputs[position]
             assert operand
-            return self.of(operand, depth - _stride(node))
+            sizes = self._of(operand, depth - _stride(node))
+            if self._read_once(operand, node, node.inputs[position]):
+                del self._known[operand]
+            return sizes
+
+        def size(position: int) -> Array:
+            return compact(position).astype(np.float64, copy=False)
 
         def magnitude(position: int) -> Array:
             return np.abs(self._value(inputs[position]), dtype=np.float64)
 
         if Trait.PRODUCT in traits:
-            return self._on_squares(slot, node, inputs, range(len(node.inputs)), size, normalise=False)
+            return self._on_squares(slot, node, inputs, range(len(node.inputs)), compact, normalise=False)
         if Trait.COPIES in traits or _CARRIES.fullmatch(node.kind):
             every = node.kind in ("Concat", "Max", "Min", "Sum", "Add")
             data = range(len(node.inputs)) if every else _DATA.get(node.kind, (0,))
-            return self._on_squares(slot, node, inputs, data, size, normalise=True)
+            return self._on_squares(slot, node, inputs, data, compact, normalise=True)
         if _PASSES.fullmatch(node.kind):
-            return size(0)
+            return compact(0)
         match node.kind:
             case "Sub":
                 return np.asarray(np.hypot(size(0), size(1)))
             case "Mul":
                 return np.asarray(np.maximum(size(0) * magnitude(1), size(1) * magnitude(0)))
             case "Div":
-                return np.asarray(np.maximum(size(0), own * size(1)) / magnitude(1))
+                return np.asarray(np.maximum(size(0), own() * size(1)) / magnitude(1))
             case "Sqrt" | "Pow" | "Reciprocal":
-                return np.asarray(own * size(0) / magnitude(0))
+                return np.asarray(own() * size(0) / magnitude(0))
             case "Log":
                 return np.asarray(size(0) / magnitude(0))
             case "Tanh" | "Erf" | "Sin" | "Cos":
                 return np.asarray(np.minimum(size(0), 1))
             case "Exp":
-                return np.asarray(np.maximum(own * (1 + size(0)), _TAIL * own.max(-1, keepdims=True, initial=0)))
+                return np.asarray(np.maximum(own() * (1 + size(0)), _TAIL * own().max(-1, keepdims=True, initial=0)))
             case "Sigmoid" | "HardSigmoid":
-                return np.asarray(np.maximum(own * (1 + (1 - own) * size(0)), _TAIL))
+                return np.asarray(np.maximum(own() * (1 + (1 - own()) * size(0)), _TAIL))
             case "Softmax":
                 axis = node.attributes.get("axis", -1 if node.opset >= 13 else 1)
-                return np.asarray(np.maximum(own * (1 + size(0)), _TAIL * own.max(axis, keepdims=True, initial=0)))
+                return np.asarray(np.maximum(own() * (1 + size(0)), _TAIL * own().max(axis, keepdims=True, initial=0)))
         return None
 
     def _on_squares(
@@ -212,7 +236,7 @@ class Scales:
         sizes = {i: size(i) for i in present if i not in heavy}
         unit = max(float(each.max(initial=0)) for each in sizes.values()) or 1.0 if normalise else 1.0
         for position, each in sizes.items():
-            operands[position] = np.asarray(np.square(each / unit, dtype=np.float32))
+            operands[position] = np.asarray(np.square(np.divide(each, unit, dtype=np.float64), dtype=np.float32))
         if node.kind == "MatMul" and heavy == [1] and operands[1].ndim == 2:
             bands = min(-(-operands[1].size // _BAND), len(operands[1]))
             pairs = zip(np.array_split(operands[0], bands, -1), _squared_sizes(operands[1], bands), strict=True)
@@ -224,7 +248,8 @@ class Scales:
         assert slot.call
         with closing(CpuBackend()) as backend:
             result = backend.run(replace(node, id=-1), operands)[0][slot.call.outputs.index(slot)]
-        return np.asarray(np.sqrt(np.abs(to_host(result), dtype=np.float64)) * unit)
+        roots = np.asarray(np.abs(to_host(result), dtype=np.float64))
+        return np.asarray(np.multiply(np.sqrt(roots, out=roots), unit, out=roots))
 
     def _value(self, slot: Slot | None) -> Array:
         value = to_host(self.history.value(slot))

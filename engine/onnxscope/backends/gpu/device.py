@@ -111,21 +111,28 @@ class Device:
         return GpuTensor(Memory(self, nbytes, array, constant), array.shape, array.dtype)
 
     def derive(self, source: GpuTensor, key: Hashable, make: Callable[[], GpuTensor]) -> GpuTensor:
-        """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer."""
+        """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer.
+
+        A weight that is uploaded only for this does not stay, as most are never read in any other form.
+        """
         if not source.memory.constant or self.rewrites:
             return make()
         if self.recorder:
             self.recorder.see_constants()
-        derived, key = source.memory.derived, (source.shape, key)
-        if key not in derived:
+        memory, key = source.memory, (source.shape, key)
+        if key not in memory.derived:
+            waiting = None if memory.buffer else memory.host
             with self.timer.apart("transfer"):
                 made = make()
                 self.wait()
-            if made.memory is source.memory:
+            if made.memory is memory:
                 return made
+            if waiting is not None and memory.buffer:
+                self.pool.returned.append(memory.buffer)
+                memory.buffer, memory.host = None, waiting
             made.memory.constant = made.memory.fixed = made.memory.sealed = True
-            derived[key] = made
-        return derived[key]
+            memory.derived[key] = made
+        return memory.derived[key]
 
     def fault_flag(self, message: str, cause: GpuTensor | None = None) -> GpuTensor:
         """One zero. If a shader writes anything else to it, the node fails with `message`.

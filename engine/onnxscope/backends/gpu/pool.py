@@ -12,7 +12,7 @@ from onnxscope.backends.gpu.errors import Unsupported
 
 IDLE_BYTES = 256 << 20
 
-_FEW_BYTES = 16 << 20
+_FEW_BYTES = 8 << 20
 _SPARSE_FROM = 128 << 20
 """On NVIDIA a kernel that touches over 512 MB of plain buffers gets half the bandwidth, and on sparse ones all of it.
 But they take 0.8 ms a megabyte to make, fifteen times as long."""
