@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
+from functools import cached_property, singledispatch
 from typing import Literal
 
 from onnxscope import text
@@ -107,7 +107,7 @@ class Report:
     def suspects(self) -> list[NodeReport]:
         return [node for node in self.nodes if node.worst.suspect]
 
-    @property
+    @cached_property
     def fallbacks(self) -> list[NodeReport]:
         return [node for node in self.nodes if "fallback" in node.placement.values()]
 

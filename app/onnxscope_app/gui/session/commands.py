@@ -20,6 +20,8 @@ from onnxscope_app.gui.session.state import Setup
 from onnxscope_app.job import Job
 
 _BATCH_SECONDS = 0.05
+_DRAWING_SECONDS = 0.08
+"""The verdict takes every core and serves few queries, so the last step's tensors have this long to be shown first."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ class Conclude(RunCommand[Report]):
     caption, failure = "Finding the blame", "Cannot find the blame"
 
     def perform(self, engine: Engine) -> Report:
+        end = time.monotonic() + _DRAWING_SECONDS
+        while time.monotonic() < end:
+            time.sleep(0.001)
+            engine.checkpoint()
         report = conclude(engine.run, engine.progress)
         _ = report.fallbacks  # cached, as the banner asks at every change
         return report

@@ -6,9 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 from typing import Any, TypeVar
 
-from PySide6.QtCore import Qt, QThread, Signal
+from PySide6.QtCore import Qt, QThread, QTimer, Signal
 
 from onnxscope import waiting
 from onnxscope.errors import InputError, OnnxscopeError
@@ -19,6 +20,9 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Request[Any])
 
 _log = logging.getLogger(__name__)
+
+_TURN = 0.005
+"""Seconds of delivering, after which the user's input comes first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class Worker(QThread):
     """A batch of steps, or what the engine is doing or waiting for."""
     ended = Signal(object)
     """A command is over, whichever way. Its answer follows."""
-    _posted = Signal(object)
+    _posted = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,7 +59,11 @@ class Worker(QThread):
         self._stale: dict[type, int] = {}
         self._stopping = False
         self._surface = opengl.offscreen_surface()
-        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
+        self._arrived: deque[Callable[[], None]] = deque()
+        # Straight from the signal, answers and their paintings would follow one another with no input between.
+        self._turn = QTimer(self, singleShot=True, interval=0)
+        self._turn.timeout.connect(self._call)
+        self._posted.connect(self._turn.start, Qt.ConnectionType.QueuedConnection)
         self.start()
 
     # On the GUI thread
@@ -106,7 +114,7 @@ class Worker(QThread):
             self._stopping = True
             self._changed.notify()
         self.wait()
-        for held in (self._commands, self._queries, self._open):
+        for held in (self._commands, self._queries, self._open, self._arrived):
             held.clear()
         if self._surface:
             self._surface.destroy()
@@ -114,9 +122,11 @@ class Worker(QThread):
     def _wanted(self, ticket: _Ticket) -> bool:
         return all(ticket.generation > self._stale.get(kind, 0) for kind in type(ticket.request).__mro__)
 
-    def _call(self, call: Callable[[], None]) -> None:
-        if not self._stopping:
-            call()
+    def _call(self) -> None:
+        end = perf_counter() + _TURN
+        while self._arrived and perf_counter() < end:
+            self._turn.start()  # for the rest, whatever this one does
+            self._arrived.popleft()()
 
     def _deliver(self, ticket: _Ticket, receiver: Callable[[Any], object] | None, value: object) -> None:
         if receiver and self._wanted(ticket):
@@ -144,7 +154,11 @@ class Worker(QThread):
             return not self._stopping
 
     def _post(self, ticket: _Ticket, receiver: Callable[[Any], object], value: object) -> None:
-        self._posted.emit(partial(self._deliver, ticket, receiver, value))
+        self._send(partial(self._deliver, ticket, receiver, value))
+
+    def _send(self, call: Callable[[], None]) -> None:
+        self._arrived.append(call)
+        self._posted.emit()
 
     def _checkpoint(self) -> None:
         self._serve_queries()
@@ -186,8 +200,8 @@ class Worker(QThread):
                 _log.exception("The engine failed.")
         self._current.pop()
         if waited:
-            self._posted.emit(partial(self.sent.emit, ""))
-        self._posted.emit(partial(self._close, ticket, *answer))
+            self._send(partial(self.sent.emit, ""))
+        self._send(partial(self._close, ticket, *answer))
 
 
 def describe(error: Exception) -> str:

@@ -277,6 +277,8 @@ class TensorPanel(QWidget):
         }
         for widget, condition in shown.items():
             widget.setVisible(bool(condition))
+        if page is not self.heatmaps:
+            self._pages.setCurrentWidget(page)
         self._fit()
         self._body_layout.setEnabled(True)
         self._body_layout.activate()
