@@ -127,6 +127,18 @@ def test_a_paused_run_can_be_stepped_and_edited_and_holds_nothing_after(seed):
         assert not any(slot.uses for slot in slots)
 
 
+def test_a_node_that_fails_ahead_of_the_cursor_runs_once(monkeypatch):
+    with opened(*looking_up(2051), "gpu-fp16") as stepper:
+        ran, run = [], stepper.lanes["a"].backend.run
+        monkeypatch.setattr(stepper.lanes["a"].backend, "run", lambda n, x: ran.append(n.op) or run(n, x))
+        with pytest.raises(onnxscope.NodeError, match="Gather"):
+            deque(stepper.run(), maxlen=0)
+        assert (ran, stepper.cursor, stepper.upcoming.op) == (["Abs", "Cast", "Gather"], 2, "Gather")
+        deque(stepper.edit("i", "a", 3), maxlen=0)
+        deque(stepper.run(), maxlen=0)
+        assert stepper.value("y", "a").numpy() == 3
+
+
 @pytest.mark.parametrize("nth", range(1, 7))
 def test_a_run_that_is_interrupted_in_a_node_goes_on_with_no_step_lost(nth, monkeypatch):
     with opened(*chain(6)) as calm, opened(*chain(6)) as stepper:

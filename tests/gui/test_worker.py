@@ -1,6 +1,8 @@
 import threading
+from itertools import count, groupby
 
 import pytest
+from PySide6.QtCore import QTimer
 
 from onnxscope.errors import InputError
 from onnxscope_app.gui.session.requests import Read, Rebuild
@@ -103,3 +105,17 @@ def test_it_stops_in_the_middle_of_a_command(opened):
     run_endlessly(opened)
     opened.stop()
     assert opened.isFinished()
+
+
+def test_answers_that_have_piled_up_leave_turns_for_other_events(qtbot, worker, monkeypatch):
+    clock, order = count(), []
+    monkeypatch.setattr("onnxscope_app.gui.session.worker.perf_counter", lambda: next(clock) * 0.003)
+    other = QTimer(interval=0, timeout=lambda: order.append("other"))
+    for number in range(4):
+        worker.ask(Do(lambda _, number=number: number), order.append)
+    hold(worker, Do).set()
+    other.start()
+    drain(qtbot, worker)
+    other.stop()
+    assert [each for each, _ in groupby(order[order.index(0) : order.index(3) + 1])][1::2] == ["other"] * 3
+    assert [each for each in order if each != "other"] == [0, 1, 2, 3]

@@ -241,7 +241,7 @@ class Stepper(Run):
     def _step(self, sure: int) -> StepRecord | None:
         if self.cursor == len(self.records):
             ahead = self._ahead.steps
-            if sure > 1 and self._on_gpu and "b" not in self.lanes and not ahead:
+            if sure > 1 and self._on_gpu and "b" not in self.lanes and not (ahead or self._halt):
                 self._run_ahead(sure)
             if ahead:
                 self._keep(self.measurer.record(self.cursor, self.lanes["a"].frame, ahead[0], None))
@@ -288,14 +288,16 @@ class Stepper(Run):
         self.measurer.copies.thin()
 
     def _run_ahead(self, most: int) -> None:
-        """It leaves to `_extend` a step that fails, and a frame's last, so that no frame ends before the cursor's."""
+        """It leaves a frame's last step to `_extend`, so that no frame ends before the cursor's."""
         lane, last = self.lanes["a"], self.model.graph.nodes[-1:]
         for _ in self._ahead.turns(most):
             if not (task := lane.pending) or task.node in last:
                 return
             try:
                 ran = task, lane.execute()
-            except NodeError:
+            except NodeError as error:
+                lane.explain(error)
+                self._halt = error
                 return
             self.measurer.begin(ran, None)
             self._ahead.add(ran)

@@ -67,11 +67,11 @@ def _break_on(text: str, point: Breakpoint) -> Command:
     return Command(text, lambda w: w.breakpoints.toggle(point), checked=lambda w: point in w.breakpoints.armed)
 
 
-def _trial(text: str, trial: Trial, short: str) -> Command:
+def _trial(text: str, trial: Trial, short: str, *, two_lanes: bool = False) -> Command:
     return Command(
         text,
         lambda w: w.try_nodes(trial, node.name, [node]) if (node := w.selection.node) else None,
-        enabled=lambda w: _live(w) and w.selection.node,
+        enabled=lambda w: _live(w) and w.selection.node and (w.session.compares or not two_lanes),
         short=short,
     )
 
@@ -159,7 +159,7 @@ COMMANDS = {
     ),
     "element": Command("E&xplain the marked element", lambda w: w.explain_element(), "Alt+A", _loaded),
     "fp32": _trial("Run the selected node in fp&32", overrides.in_fp32, "In fp32"),
-    "as_a": _trial("Run the selected node as in lane &A", overrides.as_in_a, "As lane A"),
+    "as_a": _trial("Run the selected node as in lane &A", overrides.as_in_a, "As lane A", two_lanes=True),
     "attribute": Command(
         "Run the selected node with another att&ribute…",
         lambda w: w.try_attribute(w.selection.node),
