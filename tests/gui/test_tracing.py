@@ -110,6 +110,12 @@ def test_a_nan_is_shown_where_it_is_born_though_another_channel_has_more(open_wi
     assert user.window.tensor.state.slicing.channel == 0
 
 
+def test_with_one_lane_there_is_no_lane_a_to_hand_a_node_to(open_window):
+    user = open_window(squares(), a="gpu-fp16", b=None, inputs={"x": str(X.tolist())})
+    user.press("F10")
+    assert [user.window.commands[name].isEnabled() for name in ("fp32", "as_a")] == [True, False]
+
+
 def test_nodes_are_tried_in_fp32_and_written_as_a_model(open_window, tmp_path):
     model = squares()
     for node in model.graph.node[:2]:

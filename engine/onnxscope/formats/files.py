@@ -1,6 +1,6 @@
 """Every file is written through here: whole or not at all, and never over one that the run reads."""
 
-import secrets
+import os
 import shutil
 import signal
 import zipfile
@@ -53,7 +53,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
                 yield file
             return
         target = path.resolve()
-        with unfinished(target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")) as partial:
+        with unfinished(target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.partial")) as partial:
             trail.litter(partial)
             with partial.open("wb") as file:
                 with suppress(OSError):  # A private file stays private.

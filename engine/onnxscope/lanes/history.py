@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
 from onnxscope.backends import Backend, Execution
 from onnxscope.backends.protocol import HOST_ELEMENTS, Result
@@ -16,8 +16,6 @@ from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Difference, Summary, Value
-
-_serials = itertools.count(1)
 
 
 class Slot(Struct, eq=False):
@@ -41,47 +39,33 @@ class Slot(Struct, eq=False):
         return self.call is not None and self.constant is None
 
 
-class Call:
+class Call(Struct, eq=False):
     """A node applied to slots. If it is `deterministic`, running it again gives the same bits."""
 
-    __slots__ = (
-        "arity",
-        "backend",
-        "deterministic",
-        "execution",
-        "inputs",
-        "local",
-        "node",
-        "outputs",
-        "serial",
-        "settled",
-    )
+    backend: Backend | Altered
+    node: Node
+    inputs: tuple[Slot | None, ...]
+    context: bool = False
+    """It reads the tensors that follow the node's own inputs, as only a second model does."""
+    deterministic: bool = True
+    outputs: tuple[Slot | None, ...] = ()
+    """Its own, unless it is given those of an earlier call."""
+    execution: Execution | None = None
+    """Of its first run."""
+    serial: int = field(default_factory=itertools.count(1).__next__)
+    local: tuple[tuple[Slot | None, ...], Difference] | None = None
+    """In lane B: the results of lane A that its local error was last found against, and that error."""
+    settled: bool = False
+    """It has given a constant or done shape arithmetic. Those results are neither counted nor dropped."""
 
-    def __init__(
-        self,
-        backend: Backend | Altered,
-        node: Node,
-        inputs: tuple[Slot | None, ...],
-        context: bool = False,
-        deterministic: bool = True,
-        outputs: tuple[Slot | None, ...] = (),
-    ) -> None:
-        """With `outputs`, its results are those of an earlier call."""
-        self.deterministic = deterministic
-        self.backend = backend
-        self.node = node
-        self.inputs = inputs
-        self.arity = len(inputs if context else node.inputs)
-        """Only a second model reads the tensors that follow the node's own inputs."""
-        self.serial = next(_serials)
-        constant = node.attributes["value"] if node.is_constant else None
-        self.outputs = outputs or tuple([Slot(None, self, constant, False) if name else None for name in node.outputs])
-        self.execution: Execution | None = None
-        """Of its first run."""
-        self.local: tuple[tuple[Slot | None, ...], Difference] | None = None
-        """In lane B: the results of lane A that its local error was last found against, and that error."""
-        self.settled = False
-        """It has given a constant or done shape arithmetic. Those results are neither counted nor dropped."""
+    def __post_init__(self) -> None:
+        if not self.outputs:
+            constant = self.node.attributes["value"] if self.node.is_constant else None
+            self.outputs = tuple([Slot(None, self, constant, False) if name else None for name in self.node.outputs])
+
+    def __repr__(self) -> str:
+        """A Struct's own would go through all that led to it, along every path."""
+        return f"<Call of {self.node}>"
 
     @property
     def narrowed(self) -> Sequence[int]:
@@ -94,7 +78,7 @@ class Call:
                 slot.constant if slot and slot.constant is not None and position in sizing else value
                 for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
             ]
-        return self.backend.run(self.node, values[: self.arity])
+        return self.backend.run(self.node, values if self.context else values[: len(self.node.inputs)])
 
 
 class History:

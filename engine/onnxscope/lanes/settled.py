@@ -21,9 +21,8 @@ class Settled:
             return None
         if node.is_constant:
             return last
-        call = Call(last.backend, node, inputs, last.arity > len(node.inputs), outputs=last.outputs)
-        call.execution = Execution(last.execution.placement, reason=UNCHANGED)
-        return call
+        skipped = Execution(last.execution.placement, reason=UNCHANGED)
+        return Call(last.backend, node, inputs, last.context, last.deterministic, last.outputs, skipped)
 
     def note(self, call: Call) -> None:
         self._last[call.node] = _read(call.node, call.inputs), call

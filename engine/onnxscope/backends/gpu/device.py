@@ -24,6 +24,7 @@ from onnxscope.backends.gpu.staging import Staging
 from onnxscope.backends.gpu.storage import storage
 from onnxscope.backends.gpu.tensor import GpuTensor, Memory
 from onnxscope.backends.gpu.timer import Timer
+from onnxscope.backends.protocol import HOST_ELEMENTS
 from onnxscope.errors import DeviceError
 from onnxscope.tensors import Array
 
@@ -108,7 +109,9 @@ class Device:
     def tensor(self, array: Array, *, constant: bool = False) -> GpuTensor:
         """A host array as a tensor. It is uploaded when a shader first needs it."""
         nbytes = array.size * storage(array.dtype).dtype.itemsize
-        return GpuTensor(Memory(self, nbytes, array, constant), array.shape, array.dtype)
+        fixed = constant or array.size <= HOST_ELEMENTS
+        memory = Memory(self, nbytes, sealed=True, host=array, constant=constant, fixed=fixed)
+        return GpuTensor(memory, array.shape, array.dtype)
 
     def derive(self, source: GpuTensor, key: Hashable, make: Callable[[], GpuTensor]) -> GpuTensor:
         """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer.
@@ -302,8 +305,7 @@ class Device:
 
     def _reaches(self, buffer: Buffer) -> bool:
         """Whether shaders can address all of a buffer past the stated block size. llvmpipe states 128 MB, and can."""
-        memory = Memory(self, buffer.size)
-        memory.buffer = buffer
+        memory = Memory(self, buffer.size, buffer)
         whole, last = GpuTensor(memory, (buffer.size // 4,), np.dtype(np.uint32)), buffer.size // 4 - 1
         with self.timer.apart("transfer"):
             self.write(buffer, np.array([41], np.uint32), 4 * last)

@@ -71,9 +71,8 @@ class Replay(NamedTuple):
                     memories.append(memory := inputs[position].memory)
                     names.append((memory.buffer or inputs[position].buffer).name)
                 for nbytes, size in fresh:
-                    memories.append(memory := Memory(gpu, nbytes))
-                    memory.buffer, memory.sealed = gpu.pool.take(size), True
-                    names.append(memory.buffer.name)
+                    memories.append(Memory(gpu, nbytes, buffer := gpu.pool.take(size), True))
+                    names.append(buffer.name)
                 timer.stamp()
                 for dispatch, bindings in dispatches:
                     gpu.submit(dispatch, bindings(names))

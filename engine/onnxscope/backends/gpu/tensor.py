@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import Struct, field
 
 from onnxscope.backends.gpu import measure
 from onnxscope.backends.gpu.errors import Unsupported
@@ -23,25 +24,22 @@ if TYPE_CHECKING:
     from onnxscope.backends.gpu.measure.reducer import Found
 
 
-class Memory:
+class Memory(Struct, eq=False):
     """What a tensor shares with its aliases. The buffer returns to the pool when the last reference ends."""
 
-    __slots__ = ("buffer", "constant", "derived", "device", "fixed", "host", "nbytes", "sealed", "statistics")
-
-    def __init__(self, device: Device, nbytes: int, host: Array | None = None, constant: bool = False) -> None:
-        self.buffer: Buffer | None = None
-        self.device = device
-        self.nbytes = nbytes
-        self.host = host
-        """The values that were, or are yet to be, uploaded. A small tensor keeps them."""
-        self.constant = constant
-        self.fixed = constant or (host is not None and host.size <= HOST_ELEMENTS)
-        """A kernel may plan by its values, or by what it has derived from them."""
-        self.derived: dict[Hashable, GpuTensor] = {}
-        """Rearrangements of a constant, made once."""
-        self.sealed = host is not None
-        """Its values are final. Until then, the node that is making it may write to it."""
-        self.statistics: Statistics | Found | None = None
+    device: Device
+    nbytes: int
+    buffer: Buffer | None = None
+    sealed: bool = False
+    """Its values are final. Until then, the node that is making it may write to it."""
+    host: Array | None = None
+    """The values that were, or are yet to be, uploaded. A small tensor keeps them."""
+    constant: bool = False
+    fixed: bool = False
+    """A kernel may plan by its values, or by what it has derived from them."""
+    derived: dict[Hashable, GpuTensor] = field(default_factory=dict)
+    """Rearrangements of a constant, made once."""
+    statistics: Statistics | Found | None = None
 
     def __del__(self) -> None:
         if self.buffer is not None:
