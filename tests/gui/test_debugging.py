@@ -1,5 +1,6 @@
 """Stepping, breakpoints, the verdict and edits, in the whole window."""
 
+import math
 from dataclasses import replace
 from random import Random
 
@@ -12,7 +13,7 @@ from PySide6.QtTest import QTest
 
 from onnxscope.model import make_node
 from onnxscope_app.gui.panels.inspector.specification import specification
-from onnxscope_app.gui.session.commands import Change
+from onnxscope_app.gui.session.commands import Change, Conclude
 from onnxscope_resources.theme import DARK
 from tests.gui.driver import X, cells, doubling, fill, pixels_like, squares
 from tests.support.graphs import model_of
@@ -228,6 +229,16 @@ def test_a_profile_fills_the_node_table(half):
     half.click(half.dialog().confirm)
     assert half.window.nodes.rows.sheet.runs == {"a": 3, "b": 3}
     assert half.cursor is None
+
+
+def test_the_last_tensors_are_shown_while_the_verdict_waits_and_a_step_back_ends_the_wait(half, monkeypatch):
+    monkeypatch.setattr("onnxscope_app.gui.session.commands._DRAWING_SECONDS", math.inf)
+    half.press("F5", wait=False)
+    state, last = half.window.tensor.state, half.session.model.graph.nodes[-1]
+    half.until(lambda: half.session.position.finished and state.scene and state.scene.subject.name in last.outputs)
+    assert isinstance(half.session.activity, Conclude) and not half.session.report
+    half.press("Shift+F10")
+    assert half.cursor == "root"
 
 
 def test_every_operator_has_a_specification_to_show():

@@ -1,8 +1,7 @@
 """Step records summed up by node, as tables show them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-
-from msgspec import Struct
+from dataclasses import dataclass, field
 
 from onnxscope.backends import Placement, Timing
 from onnxscope.backends.protocol import UNCHANGED
@@ -13,13 +12,14 @@ _LANES: tuple[LaneName, ...] = ("a", "b")
 _WORDS = {placement: str(placement) for placement in Placement}
 
 
-class NodeReport(Struct, frozen=True):
+@dataclass(frozen=True)
+class NodeReport:
     """A node in a Loop has many steps: its times are their sum, and its errors those of the worst."""
 
     steps: tuple[StepRecord, ...]
-    worst: StepRecord
+    worst: StepRecord = field(compare=False)
     """The step with the worst local error."""
-    placement: Mapping[str, str | None]
+    placement: Mapping[str, str | None] = field(compare=False)
     """By lane: `cpu`, `gpu`, `host`, `fallback` if any step fell back, or None if the lane never ran it."""
 
     @staticmethod
@@ -77,9 +77,6 @@ class NodeReport(Struct, frozen=True):
         """As `timing`, for programs, which add these up: skipped steps count, as taking no time."""
         runs = (step.lanes[lane].execution for step in self.steps if lane in step.lanes)
         return self.timing(lane) or (Timing() if any(ran.reason == UNCHANGED for ran in runs) else None)
-
-    def __hash__(self) -> int:
-        return hash(self.steps)
 
     def __repr__(self) -> str:
         return f"NodeReport(#{self.id} {self.name!r}, {self.op}, local_error={self.local_error})"

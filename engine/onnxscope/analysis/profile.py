@@ -69,9 +69,10 @@ def profile(lane: Lane, warmup: int = 1, repeats: int = 5, progress: Callable[[s
         runs[-1].append((task.node, execution))
         progress(label)
 
+    again = lane
     for number in range(warmup + repeats):
         label = "Warming up" if number < warmup else f"Timing run {number - warmup + 1} of {repeats}"
-        again = lane.fork((), lane)
+        again = again.fork((), lane)  # It knows what shape arithmetic the last run did.
         if lane.frames.script:  # No lane may have written it yet.
             again.frames.lead_from(0)
         if warmup and number == warmup:

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from onnxscope.backends import Backend, Execution
-from onnxscope.backends.protocol import HOST_ELEMENTS, Result
+from onnxscope.backends.protocol import Result
 from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
@@ -55,8 +55,6 @@ class Call(Struct, eq=False):
     serial: int = field(default_factory=itertools.count(1).__next__)
     local: tuple[tuple[Slot | None, ...], Difference] | None = None
     """In lane B: the results of lane A that its local error was last found against, and that error."""
-    settled: bool = False
-    """It has given a constant or done shape arithmetic. Those results are neither counted nor dropped."""
 
     def __post_init__(self) -> None:
         if not self.outputs:
@@ -111,9 +109,6 @@ class History:
                 if slot:
                     slot.last_read = call.serial
             outputs, call.execution = call.run(values)
-            if call.node.static:
-                plain = call.deterministic and not call.execution.reason
-                call.settled = call.node.is_constant or (plain and all(map(_is_small, outputs)))
             self._store(call, outputs)
         return call.execution
 
@@ -203,7 +198,7 @@ class History:
             if slot is None or slot.present:
                 continue
             slot.value, slot.present = value, True
-            if not call.settled:
+            if slot.constant is None:
                 self._kept[slot] = nbytes = self._count(value, 1)
                 if not getattr(value, "remote", False):
                     self._heap.grown(nbytes, self.nbytes)
@@ -269,10 +264,6 @@ class History:
         self._count(slot.value, -1)
         del self._kept[slot]
         slot.value, slot.present = None, False
-
-
-def _is_small(value: Value) -> bool:
-    return type(value) is np.ndarray and value.size <= HOST_ELEMENTS
 
 
 _ties = itertools.count()

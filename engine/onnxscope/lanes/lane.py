@@ -96,7 +96,7 @@ class Lane:
         self.schedules: dict[Graph, list[Entry]] = {}
         self._constants: dict[Hashable, Slot] = {}
         self._calls: dict[tuple[Any, ...], Call] = {}
-        self._settled = Settled()
+        self._settled = Settled(history)
         self._weights: dict[Graph, Slots] = {}
         self._bindings = Bindings()
         self._edited: dict[str, list[Edit]] = {}
@@ -138,7 +138,11 @@ class Lane:
             if call in self.frames.lasting and self.frame > self.frames.lasting[call]:
                 assert call.execution
                 return structs.replace(call.execution, timing=Timing(), reason=UNCHANGED)
-            return call.execution or self.history.execute(call)
+            if not (execution := call.execution):
+                execution = self.history.execute(call)
+                if call.node.static:
+                    self._settled.note(call, execution)
+            return execution
         return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
 
     def advance(self) -> None:
@@ -215,7 +219,8 @@ class Lane:
             self.context,
             self.deployment,
         )
-        lane.schedules, lane._settled, lane.followed = self.schedules, self._settled, self.followed
+        lane.schedules, lane.followed = self.schedules, self.followed
+        lane._settled = Settled(lane.history, (base or self)._settled)
         lane._constants, lane._weights, lane.edits = self._constants, self._weights, list(self.edits)
         lane._repairs, lane.ways = dict.fromkeys(repaired, reference), self.ways
         lane.frames, lane._lent = self.frames.fork(lane.history), base._calls if base else {}
@@ -231,7 +236,6 @@ class Lane:
         """Runs a part of the model, with this lane's weights, and keeps nothing of it."""
         if len(graph.nodes) > _FEW or any(node.bodies or node.is_random for node in graph.nodes):
             lane = self.fork((), self)
-            lane._settled = Settled()  # The lane's own would keep the arguments.
             lane._graph, lane.frames.first, lane.frames.span = graph, arguments, range(1)
             results = lane.results(observe)
             for made in lane._calls.values():
@@ -306,21 +310,17 @@ class Lane:
             if self._repairs or self.ways or self._lent or node.is_random:
                 call = self._diverted(node, stack, inputs, self._lent.get(key), lasts)
             else:
-                call = self._own(node, inputs, lasts)
+                call = self._as_it_is(self, node, inputs, lasts)
             self._calls[key] = call
         if lasts:
             frames.keep(call)
         return call
 
-    def _own(self, node: Node, inputs: Operands, lasts: bool) -> Call:
-        """A call of the node as it is, on this lane's backend. One that `lasts` must have slots of its own."""
-        settles = node.static and (node.is_constant or (self.can.reruns and not lasts))
-        if settles and (call := self._settled.find(node, inputs)):
-            return call
-        call = Call(self.backend, node, inputs, self.matching is not None, self.can.deterministic)
-        if settles:
-            self._settled.note(call)
-        return call
+    def _as_it_is(self, owner: Lane, node: Node, inputs: Operands, lasts: bool) -> Call:
+        """A call on the owner's backend. One that `lasts` must have slots of its own."""
+        settles = node.static and (node.is_constant or (owner.can.reruns and not lasts))
+        call = self._settled.find(owner.backend, node, inputs) if settles else None
+        return call or Call(owner.backend, node, inputs, owner.matching is not None, owner.can.deterministic)
 
     def _diverted(self, node: Node, stack: Stack, inputs: Operands, lent: Call | None, lasts: bool) -> Call:
         """Where a repair, an override or a seed may change how it runs, or another fork has run it."""
@@ -335,7 +335,7 @@ class Lane:
         if lent and _serves(lent, backend, inputs):
             return lent
         if backend is owner.backend:
-            return owner._own(ran, inputs, lasts)
+            return self._as_it_is(owner, ran, inputs, lasts)
         call = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
         if way and way.wide:
             self._wide.add(call)

@@ -76,7 +76,7 @@ class VerdictPanel(QWidget):
             label = label if line.step is None else f"<a href='{line.step}'>{label}</a>"
             words = f"<span style='white-space:pre-wrap'>{html.escape(line.words)}</span>"
             rows.append(f"<tr><td style='white-space:nowrap; padding-right:12px'>{label}</td><td>{words}</td></tr>")
-        waiting = "Run to the end with F5 for the verdict." if session.compares else "Choose a lane B for a verdict."
+        waiting = "The verdict comes when a run (F5) ends." if session.compares else "Choose a lane B for a verdict."
         self.page.setHtml(
             f"<table>{''.join(rows)}</table>" if rows else f"<p style='color:{theme.muted}'>{waiting}</p>"
         )

@@ -71,21 +71,22 @@ def follow(
 ) -> Path:
     """With no index, from the tensor's worst element. A NaN or inf that no other lane disputes is followed too."""
     lanes, index = _start(stepper, name, index, step)
-    makers: dict[Slots, tuple[StepRecord, int]] = {}
-    for each in reversed(stepper.records):
+    makers: dict[Slots, list[tuple[StepRecord, int]]] = {}
+    for each in stepper.records:
         if (tasks := stepper.tasks(each.index)).keys() >= {*lanes}:
             for position, made in enumerate(zip(*(tasks[lane].outputs for lane in lanes), strict=True)):
-                makers[tuple(filter(None, made))] = each, position
+                makers.setdefault(tuple(filter(None, made)), []).append((each, position))
     slots = tuple(stepper.slot(name, lane, step) for lane in lanes)
     if slots not in makers:
         raise InputError(f"No node makes {name!r}, so there is nothing to follow back.")
     hops: list[Hop] = []
+    start = stepper.cursor - 1 if step is None else step
     with closing(CpuBackend()) as cpu, np.errstate(all="ignore"):
         while True:
             tick()
             arrays = [to_host(stepper.history.value(slot)) for slot in slots]
             values = [float(array[index]) for array in arrays]
-            record, position = makers.get(slots, (None, 0))
+            record, position = _maker(makers.get(slots, ()), hops[-1].record.index if hops else start)
             found = _back(stepper, cpu, slots, record, arrays[0].shape, index, values)
             if record:  # The gathering and stacking of a Scan's values are no steps.
                 flat = int(np.ravel_multi_index(index, arrays[0].shape)) if index else 0
@@ -96,6 +97,12 @@ def follow(
                 return Path(hops, _ending(stepper, hops[-1], found), found.born)
             slots = found.slots
             index = sites.unravel(found.flat, stepper.measurer.summary(slots[0]).shape or ())
+
+
+def _maker(steps: Sequence[tuple[StepRecord, int]], until: int) -> tuple[StepRecord | None, int]:
+    """The first node that gave a result, at its last step up to `until`: a skipped step gives the same slot again."""
+    own = (each for each in reversed(steps) if each[0].node is steps[0][0].node and each[0].index <= until)
+    return next(own, steps[0] if steps else (None, 0))
 
 
 def _start(stepper: Stepper, name: str, index: Sequence[int] | None, step: int | None) -> tuple[list[LaneName], Index]:

@@ -116,7 +116,8 @@ class Device:
     def derive(self, source: GpuTensor, key: Hashable, make: Callable[[], GpuTensor]) -> GpuTensor:
         """A rearrangement of `source`. That of a weight is made once, and is timed as a transfer.
 
-        A weight that is uploaded only for this does not stay, as most are never read in any other form.
+        Most weights are never read in any other form. So one that is uploaded only for this does not stay, if the
+        host's array is a view of the model's and costs nothing to keep.
         """
         if not source.memory.constant or self.rewrites:
             return make()
@@ -130,7 +131,7 @@ class Device:
                 self.wait()
             if made.memory is memory:
                 return made
-            if waiting is not None and memory.buffer:
+            if waiting is not None and waiting.base is not None and memory.buffer:
                 self.pool.returned.append(memory.buffer)
                 memory.buffer, memory.host = None, waiting
             made.memory.constant = made.memory.fixed = made.memory.sealed = True

@@ -129,7 +129,7 @@ def _reasons(record: StepRecord) -> Iterator[Cell]:
     for name, lane in record.lanes.items():
         if lane.execution.placement is Placement.FALLBACK:
             yield f"{name.upper()} fell back to the CPU: {lane.execution.reason}.", "warning"
-        elif lane.execution.placement is Placement.HOST:
+        elif lane.execution.placement is Placement.HOST and lane.execution.timed:
             yield f"{name.upper()} ran on the host, as small constants and shape arithmetic do.", "muted"
         elif lane.execution.placement is Placement.SUPPLIED:
             yield f"{name.upper()} was computed elsewhere, so it has no time.", "muted"

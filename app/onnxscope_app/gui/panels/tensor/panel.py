@@ -277,7 +277,7 @@ class TensorPanel(QWidget):
         }
         for widget, condition in shown.items():
             widget.setVisible(bool(condition))
-        if page is not self.heatmaps:
+        if page is not self.heatmaps:  # They must not be on show while the sizes change.
             self._pages.setCurrentWidget(page)
         self._fit()
         self._body_layout.setEnabled(True)
