@@ -7,6 +7,8 @@ from onnxscope.tensors import Array, DeviceTensor, Value
 
 _MOST, _MOST_BYTES = 16, 24 << 20
 """To keep from one step to the next. No budget counts them."""
+_NEAR = 3
+"""A software renderer's count so many times: they take the host's memory, and are soon made again."""
 
 
 class Copies:
@@ -32,7 +34,8 @@ class Copies:
         """Lets go of those that no later node reads, and of those that are made from weights and so would stay."""
         places, room = _MOST, _MOST_BYTES
         for slot in [*reversed(self._kept)]:
-            nbytes = self._kept[slot][1].nbytes
+            copy = self._kept[slot][1]
+            nbytes = copy.nbytes * (1 if copy.remote else _NEAR)
             if slot.uses and not (slot.call and slot.call.node.static) and places and nbytes <= room:
                 places, room = places - 1, room - nbytes
             else:

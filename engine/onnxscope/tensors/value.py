@@ -52,6 +52,11 @@ class DeviceTensor:
         """Every channel, for a view. The slicing may be of any shape with as many elements."""
 
     @property
+    def remote(self) -> bool:
+        """It takes none of the host's memory."""
+        return False
+
+    @property
     def nbytes(self) -> int:
         return self.footprint()[1]
 

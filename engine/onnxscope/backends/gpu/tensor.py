@@ -63,7 +63,6 @@ class GpuTensor(DeviceTensor):
 
     @property
     def remote(self) -> bool:
-        """It takes none of the host's memory."""
         return not self.memory.device.software
 
     @property
