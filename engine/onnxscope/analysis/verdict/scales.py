@@ -102,7 +102,7 @@ class Scales:
     def __init__(
         self, history: History, graph: Graph | None = None, inputs: Collection[Slot] = (), *, even: bool = False
     ) -> None:
-        """It does not look behind `inputs`, into earlier frames.
+        """It does not look behind `inputs`, into earlier frames. With the `graph`, it needs less memory.
 
         With `even`, like elements count for no less than their mean, as under one quantiser.
         """
