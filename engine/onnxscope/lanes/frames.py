@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable, Mapping
 
-from onnxscope.lanes.flow import Walk
+from onnxscope.lanes.flow import Machine, Walk, walk
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.script import Script
+from onnxscope.model import Graph
 from onnxscope.tensors import Value, to_host
 
 Slots = Mapping[str, Slot]
@@ -66,15 +67,16 @@ class Frames:
             for slot in filter(None, call.outputs):
                 self._history.retain(slot)
 
-    def walk(self, run: Callable[[Slots], Walk[Slots]], hold: Hold) -> Walk[Slots]:
-        """`run` walks the model once. The last frame's outputs are returned retained."""
+    def walk(self, lane: Machine, graph: Graph, hold: Hold) -> Walk[Slots]:
+        """Through the graph once for each frame. The last one's outputs are returned retained."""
         self.fed, self.ends = {}, {}
         held: Slots = {}
         try:
             for frame in self.span:
                 self.current = frame
                 self.fed[frame] = self._following(held, hold) if held else self.first
-                outputs = yield from run(self.fed[frame])
+                slots = yield from walk(lane, graph, (), self.fed[frame], {})
+                outputs: Slots = {output.name: slot for output, slot in zip(graph.outputs, slots, strict=True)}
                 self._history.release_all(held.values())
                 self.ends[frame] = held = outputs
             outputs, held = held, {}

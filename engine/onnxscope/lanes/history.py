@@ -15,7 +15,7 @@ from onnxscope.backends.protocol import Result
 from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
-from onnxscope.tensors import Array, Difference, Summary, Value
+from onnxscope.tensors import Array, DeviceTensor, Difference, Summary, Value
 
 
 class Slot(Struct, eq=False):
@@ -216,12 +216,10 @@ class History:
         if isinstance(value, np.ndarray):
             owner = base if isinstance(base := value.base, np.ndarray) else value
             identity, nbytes = id(owner), owner.nbytes
-        elif isinstance(value, list):
-            return sum(self._count(item, change) for item in value)
-        elif value is None or isinstance(value, dict):
-            return 0
-        else:
+        elif isinstance(value, DeviceTensor):
             identity, nbytes = value.footprint()
+        else:
+            return sum(self._count(item, change) for item in value) if isinstance(value, list) else 0
         before = self._owners.pop(identity, 0)
         if after := before + change:
             self._owners[identity] = after

@@ -17,7 +17,7 @@ from onnxscope.backends import Backend, Execution, Placement, Timing
 from onnxscope.backends.protocol import UNCHANGED
 from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Entry, Operands, Stack, Task, Walk, schedule, walk
+from onnxscope.lanes.flow import Entry, Operands, Stack, Task, Walk, schedule
 from onnxscope.lanes.frames import Frames, Slots
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
@@ -123,7 +123,7 @@ class Lane:
         for edit in self.edits:
             self._edited.setdefault(edit.name, []).append(edit)
         self.trips.clear()
-        self._walk = self.frames.walk(self._once, self._input)
+        self._walk = self.frames.walk(self, self._graph, self._input)
         self.advance()
 
     def stop(self) -> None:
@@ -420,10 +420,6 @@ class Lane:
         rank, turns = self.model.random_nodes.index(node), (level.iteration for level in stack)
         place = ran.attributes.get("seed", self.feeds.seed), rank, [*[self.frame] * bool(self.frame), *turns]
         return replace(ran, attributes={**ran.attributes, "seed": zlib.crc32(repr(place).encode())})
-
-    def _once(self, inputs: Slots) -> Walk[Slots]:
-        slots = yield from walk(self, self._graph, (), inputs, {})
-        return {output.name: slot for output, slot in zip(self._graph.outputs, slots, strict=True)}
 
 
 def _serves(call: Call, backend: Backend | Altered, inputs: Operands) -> bool:

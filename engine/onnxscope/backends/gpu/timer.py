@@ -114,14 +114,10 @@ class Timer:
 
     def _collect(self, leave: int) -> None:
         while len(self._late) > leave:
-            stamps, timing = self._late[0]
-            timing.seconds.append(self._read(stamps))
+            (stamps, timing), nanoseconds = self._late[0], 0
+            for query in stamps:
+                self._gl.get_query(query, gl.QUERY_RESULT, self._address)
+                nanoseconds = self._value.value - nanoseconds  # which adds each end and subtracts each start
+            timing.seconds.append(nanoseconds * 1e-9)
             self._late.popleft()
-
-    def _read(self, stamps: list[int]) -> float:
-        nanoseconds = 0
-        for query in stamps:
-            self._gl.get_query(query, gl.QUERY_RESULT, self._address)
-            nanoseconds = self._value.value - nanoseconds  # which adds each end and subtracts each start
-        self._spare += stamps
-        return nanoseconds * 1e-9
+            self._spare += stamps
