@@ -100,11 +100,14 @@ def graph(jobs: Jobs, folder: Path) -> Iterator[Figure]:
 def step(jobs: Jobs, folder: Path) -> Iterator[Figure]:
     with window_on(jobs["ResNet-50"], folder) as window:
         settle(window)
-        beyond = []
-        while not window.session.position.finished and len(beyond) < 60:
-            beyond.append(step_to_heatmaps(window))
+        steps = []
+        while not window.session.position.finished and len(steps) < 60:
+            measured, shown = step_to_heatmaps(window)
             settle(window)
+            steps.append((shown, measured + frame(window.update)))
+        beyond, limit = zip(*steps, strict=True)
         yield "a step to its heatmaps beyond the node's own time, ResNet-50", spread(beyond), "33 ms"
+        yield "limit of that step: its local error and statistics, and one frame", spread(limit), ""
 
 
 def stalls(jobs: Jobs, folder: Path) -> Iterator[Figure]:
@@ -130,9 +133,11 @@ def tensor(jobs: Jobs, folder: Path) -> Iterator[Figure]:
             yield f"pan a frame, 4096×4096 in three heatmaps, {zoomed}", spread(drag(window.tensor.heatmaps)), "smooth"
 
 
-def step_to_heatmaps(window: Window) -> float:
-    """The node's own time is its kernel, compile and transfer time in both lanes."""
+def step_to_heatmaps(window: Window) -> tuple[float, float]:
+    """Until its record comes, and until it is drawn. Both leave out its kernels, compiling and transfers."""
     session, state = window.session, window.tensor.state
+    moves: list[float] = []
+    session.moved.connect(lambda: moves.append(time.perf_counter()), Qt.ConnectionType.SingleShotConnection)
     cursor, start = session.position.cursor, time.perf_counter()
     window.commands["over"].trigger()
     wait(
@@ -144,7 +149,8 @@ def step_to_heatmaps(window: Window) -> float:
     )
     QApplication.processEvents()
     timings = [lane.execution.timing for record in session.records[cursor:] for lane in record.lanes.values()]
-    return time.perf_counter() - start - sum(each.kernel + each.compile + each.transfer for each in timings)
+    start += sum(each.kernel + each.compile + each.transfer for each in timings)
+    return moves[0] - start, time.perf_counter() - start
 
 
 def frame(act: Callable[[], object]) -> float:
