@@ -126,4 +126,4 @@ def _tasks(stepper: Stepper, node: Node, lane: LaneName) -> Iterable[Task]:
 
 
 def _operands(stepper: Stepper, call: Call) -> list[Value]:
-    return list(map(stepper.history.value, call.inputs if call.context else call.inputs[: len(call.node.inputs)]))
+    return [stepper.history.value(slot) for slot in call.inputs[: call.arity]]

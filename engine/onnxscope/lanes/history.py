@@ -66,6 +66,11 @@ class Call(Struct, eq=False):
         return f"<Call of {self.node}>"
 
     @property
+    def arity(self) -> int:
+        """How many of its inputs the backend is given."""
+        return len(self.inputs if self.context else self.node.inputs)
+
+    @property
     def narrowed(self) -> Sequence[int]:
         """The positions of the inputs that come from a node which the user runs in fp32, and that it rounds first."""
         return self.backend.rounded if isinstance(self.backend, Altered) else ()
@@ -76,7 +81,7 @@ class Call(Struct, eq=False):
                 slot.constant if slot and slot.constant is not None and position in sizing else value
                 for position, (slot, value) in enumerate(zip(self.inputs, values, strict=True))
             ]
-        return self.backend.run(self.node, values if self.context else values[: len(self.node.inputs)])
+        return self.backend.run(self.node, values[: self.arity])
 
 
 class History:
