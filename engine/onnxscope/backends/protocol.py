@@ -26,7 +26,7 @@ class Placement(StrEnum):
     """Computed elsewhere, and so not timed: read from a dump, or from a fused run."""
 
 
-class Timing(Struct, frozen=True):
+class Timing(Struct, frozen=True, gc=False):
     """In seconds."""
 
     kernel: float = 0.0
@@ -53,7 +53,7 @@ class Timing(Struct, frozen=True):
 UNCHANGED = "skipped, as its inputs are unchanged"
 
 
-class Execution(Struct, frozen=True):
+class Execution(Struct, frozen=True, gc=False):
     """How a node ran."""
 
     placement: Placement

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
@@ -58,7 +59,9 @@ class Task(Struct, frozen=True, eq=False):
         return self.call.outputs if self.call else self.outputs
 
 
-Entry = tuple[Node, Callable[[Mapping[str, Slot | None]], Operands], "Callable[..., Walk[Outcome]] | None", list[str]]
+Calls = dict[Node, Call]
+Reader = Callable[[Mapping[str, Slot | None]], Operands]
+Entry = tuple[Node, Reader, "Callable[..., Walk[Outcome]] | None", list[str]]
 """A node, what picks its inputs from a scope, how to step through its bodies, and the names that expire with it."""
 
 
@@ -76,7 +79,7 @@ def schedule(graph: Graph, context: Mapping[Node, tuple[str, ...]]) -> list[Entr
     return entries[::-1]
 
 
-def _reader(names: tuple[str, ...]) -> Callable[[Mapping[str, Slot | None]], Operands]:
+def _reader(names: tuple[str, ...]) -> Reader:
     if len(names) == 1:
         return lambda scope: (scope[names[0]],)
     return itemgetter(*names) if names else lambda _: ()
@@ -91,6 +94,10 @@ class Machine(Protocol):
     @property
     def frame(self) -> int: ...
 
+    @property
+    def edited(self) -> Collection[str]:
+        """The names that the user has replaced, in any place."""
+
     def trip_limit(self, loop: Node, stack: Stack) -> int | None: ...
 
     def schedule(self, graph: Graph) -> Sequence[Entry]: ...
@@ -98,7 +105,11 @@ class Machine(Protocol):
     def enters(self, node: Node) -> bool:
         """Whether it runs a node's bodies step by step."""
 
-    def call(self, node: Node, stack: Stack, inputs: Operands) -> Call: ...
+    def calls_at(self, stack: Stack) -> Calls:
+        """Those that it has made there, in this frame."""
+
+    def call(self, node: Node, stack: Stack, inputs: Operands, calls: Calls) -> Call:
+        """For a node that has none in `calls` yet, or one on other inputs."""
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         """The result of an operator that is no step of the model, computed and retained."""
@@ -107,13 +118,11 @@ class Machine(Protocol):
 
     def constant(self, array: Array) -> Slot: ...
 
-    def weights(self, graph: Graph) -> Mapping[str, Slot]: ...
+    def given(self, graph: Graph, stack: Stack, arguments: Mapping[str, Slot]) -> Mapping[str, Slot | None]:
+        """Notes that a graph begins, and returns its weights and arguments with the user's replacements."""
 
-    def bind(self, stack: Stack, names: Sequence[str], slots: Operands, made: bool) -> Operands:
-        """Notes what the names mean from now on, or if a step has `made` them, from its end.
-
-        Returns the slots, with the user's replacements.
-        """
+    def replaced(self, stack: Stack, names: Sequence[str], slots: Operands) -> Operands:
+        """With the user's replacements."""
 
 
 Result = TypeVar("Result")
@@ -124,30 +133,28 @@ Outcome = tuple[list[Slot], str]
 
 def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Scope) -> Walk[list[Slot]]:
     """Yields each task before it runs. The slots it returns are retained, for the caller to release."""
-    history, given = lane.history, {**lane.weights(graph), **arguments}
-    scope: dict[str, Any] = {"": None, **outer}
-    scope.update(zip(given, lane.bind(stack, (*given,), (*given.values(),), False), strict=True))
+    history, calls, edited = lane.history, lane.calls_at(stack), lane.edited
+    scope: dict[str, Any] = {"": None, **outer, **lane.given(graph, stack, arguments)}
     try:
-        for held in filter(None, scope.values()):
+        for held in _counted(graph, scope):
             history.retain(held)
         for node, read, enter, expiring in lane.schedule(graph):
-            inputs, names = read(scope), node.outputs
+            inputs = read(scope)
             if enter and lane.enters(node):
-                call = None
                 results, outcome = yield from enter(_Site(lane, node, stack, scope), *inputs[: len(node.inputs)])
-                made = tuple(slot if name else None for name, slot in zip(names, results, strict=False))
+                call, outputs = None, _named(node, results, history)
             else:
-                call = lane.call(node, stack, inputs)
-                made, outcome = call.outputs, ""
-            outputs = lane.bind(stack, names, made, True)
+                if not (call := calls.get(node)) or call.inputs != inputs:
+                    call = lane.call(node, stack, inputs, calls)
+                outputs, outcome = call.outputs, ""
+            if edited:
+                outputs = lane.replaced(stack, node.outputs, outputs)
             for position, slot in enumerate(outputs):
                 if slot:
-                    scope[names[position]] = slot
+                    scope[node.outputs[position]] = slot
                     slot.uses += 1
             if not call:
                 history.release_all(results)
-                if len(outputs) < len(names):
-                    raise NodeError(f"{node} has {len(names)} outputs, but its body gives {len(outputs)}.")
             yield Task(node, stack, inputs, outputs, call, outcome)
             for name in expiring:
                 history.release(scope.pop(name))
@@ -156,7 +163,19 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
             history.retain(result)
         return returned
     finally:
-        history.release_all(scope.values())
+        history.release_all(_counted(graph, scope))
+
+
+def _counted(graph: Graph, scope: Scope) -> list[Slot]:
+    """A weight is never dropped, so its readers need no counting."""
+    return [scope[name] for name in filterfalse(graph.weights.__contains__, scope) if name]
+
+
+def _named(node: Node, results: list[Slot], history: History) -> Operands:
+    if len(results) < len(node.outputs):
+        history.release_all(results)
+        raise NodeError(f"{node} has {len(node.outputs)} outputs, but its body gives {len(results)}.")
+    return tuple(slot if name else None for name, slot in zip(node.outputs, results, strict=False))
 
 
 @dataclass(frozen=True)

@@ -30,8 +30,8 @@ class Frames:
         """The inputs of each frame that has begun."""
         self.ends: dict[int, Slots] = {}
         """The outputs of each frame that has ended. They are kept until the next one has."""
-        self.lasting: dict[Call, int] = {}
-        """The calls on weights alone, whose results are kept for the whole series, each with its first frame."""
+        self.lasting: set[Call] = set()
+        """The calls on weights alone, whose results are kept for the whole series."""
         self._history = history
         self._scripted = {(name, id(value)): (value, self.first[name]) for name, value in values.items()}
 
@@ -46,7 +46,7 @@ class Frames:
     def fork(self, history: History) -> Frames:
         """The same frames from the same inputs, yet to be run."""
         other = copy.copy(self)
-        other.leads, other.current, other.fed, other.ends, other.lasting = False, 0, {}, {}, {}
+        other.leads, other.current, other.fed, other.ends, other.lasting = False, 0, {}, {}, set()
         other._history = history
         return other
 
@@ -61,11 +61,14 @@ class Frames:
             slot.constant is not None or slot.call in self.lasting for slot in inputs if slot
         )
 
-    def keep(self, call: Call) -> None:
-        if call not in self.lasting:
-            self.lasting[call] = self.current
-            for slot in filter(None, call.outputs):
-                self._history.retain(slot)
+    def keep(self, call: Call) -> Call:
+        """What stands for such a call in this frame."""
+        if call in self.lasting:
+            return call.skipped(call.inputs)
+        self.lasting.add(call)
+        for slot in filter(None, call.outputs):
+            self._history.retain(slot)
+        return call
 
     def walk(self, lane: Machine, graph: Graph, hold: Hold) -> Walk[Slots]:
         """Through the graph once for each frame. The last one's outputs are returned retained."""

@@ -10,8 +10,8 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 import numpy as np
 from msgspec import Struct, field
 
-from onnxscope.backends import Backend, Execution
-from onnxscope.backends.protocol import Result
+from onnxscope.backends import Backend, Execution, Timing
+from onnxscope.backends.protocol import UNCHANGED, Result
 from onnxscope.lanes.budget import Heap, Spill
 from onnxscope.lanes.overrides import Altered
 from onnxscope.model import Node
@@ -59,7 +59,8 @@ class Call(Struct, eq=False):
     def __post_init__(self) -> None:
         if not self.outputs:
             constant = self.node.attributes["value"] if self.node.is_constant else None
-            self.outputs = tuple([Slot(None, self, constant, False) if name else None for name in self.node.outputs])
+            for name in self.node.outputs:
+                self.outputs += (Slot(None, self, constant, False) if name else None,)
 
     def __repr__(self) -> str:
         """A Struct's own would go through all that led to it, along every path."""
@@ -74,6 +75,14 @@ class Call(Struct, eq=False):
     def narrowed(self) -> Sequence[int]:
         """The positions of the inputs that come from a node which the user runs in fp32, and that it rounds first."""
         return self.backend.rounded if isinstance(self.backend, Altered) else ()
+
+    def skipped(self, inputs: tuple[Slot | None, ...]) -> Call:
+        """A later call that need not run. It has this one's result slots, so what reads them is unchanged too."""
+        assert self.execution
+        how = Execution(self.execution.placement, Timing(), UNCHANGED, self.execution.shaders)
+        call = Call(self.backend, self.node, inputs, self.context, self.deterministic, self.outputs, how)
+        call.local = self.local
+        return call
 
     def run(self, values: Sequence[Value]) -> Result:
         if sizing := self.node.sizing_inputs:
@@ -199,10 +208,11 @@ class History:
             self.release_all(readers.elements())
 
     def _store(self, call: Call, outputs: Sequence[Value]) -> None:
-        for slot, value in zip(call.outputs, outputs, strict=True):
+        assert len(outputs) == len(call.outputs)
+        for position, slot in enumerate(call.outputs):
             if slot is None or slot.present:
                 continue
-            slot.value, slot.present = value, True
+            slot.value, slot.present = (value := outputs[position]), True
             if slot.constant is None:
                 self._kept[slot] = nbytes = self._count(value, 1)
                 if not getattr(value, "remote", False):

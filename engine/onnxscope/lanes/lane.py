@@ -5,24 +5,23 @@ from __future__ import annotations
 import copy
 import itertools
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec import structs
 
 from onnxscope import waiting
-from onnxscope.backends import Backend, Execution, Placement, Timing
-from onnxscope.backends.protocol import UNCHANGED
+from onnxscope.backends import Backend, Execution, Placement
 from onnxscope.errors import FallbackError, InputError, NodeError
 from onnxscope.inputs import Feeds
-from onnxscope.lanes.flow import Entry, Operands, Stack, Task, Walk, schedule
+from onnxscope.lanes.flow import Calls, Entry, Operands, Stack, Task, Walk, schedule
 from onnxscope.lanes.frames import Frames, Slots
 from onnxscope.lanes.history import Call, History, Slot
 from onnxscope.lanes.matching import PartialBackend
 from onnxscope.lanes.overrides import Altered, Override, Way, ways
-from onnxscope.lanes.scopes import Binding, Bindings
+from onnxscope.lanes.scopes import Begun, Binding, Bindings
 from onnxscope.lanes.settled import Settled
 from onnxscope.lanes.spec import CPU, LaneSpec
 from onnxscope.model import Graph, Model, Node, make_node
@@ -33,7 +32,11 @@ if TYPE_CHECKING:
 
 Context = Mapping[Node, tuple[str, ...]]
 Trips = dict[tuple[Node, Stack, int], int]
+Place = tuple[Stack, int]
+"""With the frame."""
 Observer = Callable[[Task, Execution], None]
+
+_EVERY_FRAME: Place = (), -1
 
 _FEW = 8
 """Up to this many nodes, a part of a model takes longer to walk than to run."""
@@ -95,14 +98,16 @@ class Lane:
         self._graph = model.graph
         self.schedules: dict[Graph, list[Entry]] = {}
         self._constants: dict[Hashable, Slot] = {}
-        self._calls: dict[tuple[Any, ...], Call] = {}
+        self._calls: defaultdict[Place, Calls] = defaultdict(dict)
+        self._helpers: dict[Hashable, Call] = {}
         self._settled = Settled(history)
         self._weights: dict[Graph, Slots] = {}
         self._bindings = Bindings()
-        self._edited: dict[str, list[Edit]] = {}
+        self.edited: dict[str, list[Edit]] = {}
+        self._diverts = False
         self._repairs: dict[Node, Lane] = {}
         self._wide: set[Call] = set()
-        self._lent: Mapping[tuple[Any, ...], Call] = {}
+        self._lent: Mapping[Place, Calls] = {}
         self._walk: Walk[Slots] | None = None
 
     @property
@@ -113,15 +118,17 @@ class Lane:
         """In place of those that it had. It takes effect at the next `start`."""
         before, self.ways = self.ways, ways(overrides)
         if changed := {*before, *self.ways}:
-            self._calls = {key: call for key, call in self._calls.items() if key[0] not in changed}
+            for place, calls in self._calls.items():
+                self._calls[place] = {node: call for node, call in calls.items() if node not in changed}
             self._wide.clear()
 
     def start(self) -> None:
         """Goes back to the first task. Calls whose inputs no edit has changed will not run again."""
         self.stop()
-        self.done, self._bindings, self._edited = -1, Bindings(), {}
+        self.done, self._bindings, self.edited = -1, Bindings(), {}
+        self._diverts = bool(self._repairs or self.ways or self._lent)
         for edit in self.edits:
-            self._edited.setdefault(edit.name, []).append(edit)
+            self.edited.setdefault(edit.name, []).append(edit)
         self.trips.clear()
         self._walk = self.frames.walk(self, self._graph, self._input)
         self.advance()
@@ -135,12 +142,9 @@ class Lane:
     def execute(self) -> Execution:
         assert self.pending
         if call := self.pending.call:
-            if call in self.frames.lasting and self.frame > self.frames.lasting[call]:
-                assert call.execution
-                return structs.replace(call.execution, timing=Timing(), reason=UNCHANGED)
             if not (execution := call.execution):
                 execution = self.history.execute(call)
-                if call.node.static:
+                if call.node.static and (self.can.reruns or call.node.is_constant):
                     self._settled.note(call, execution)
             return execution
         return Execution(self.backend.placement, reason="its work is timed in the steps of its body")
@@ -150,7 +154,8 @@ class Lane:
         self.done += 1
         self.pending = None
         try:
-            self.pending = next(self._walk)
+            self.pending = task = next(self._walk)
+            self._bindings.noted.append(task)
         except StopIteration as end:
             self.outputs = end.value
 
@@ -238,8 +243,9 @@ class Lane:
             lane = self.fork((), self)
             lane._graph, lane.frames.first, lane.frames.span = graph, arguments, range(1)
             results = lane.results(observe)
-            for made in lane._calls.values():
-                made.inputs = ()  # It and its outputs are a cycle, which would keep the arguments.
+            for made in lane.calls:
+                if made.execution and made.execution.timed:  # A skipped one may be another lane's too.
+                    made.inputs = ()  # It and its outputs are a cycle, which would keep the arguments.
             return results
         slots: dict[str, Slot | None] = {"": None, **arguments}
         for name, array in graph.weights.items():
@@ -261,7 +267,9 @@ class Lane:
     @property
     def calls(self) -> list[Call]:
         """Those that have run, in their order."""
-        return sorted((call for call in self._calls.values() if call.execution), key=lambda call: call.serial)
+        every = itertools.chain(self._helpers.values(), *map(dict.values, self._calls.values()))
+        made = {call for call in every if call.execution}
+        return sorted(made, key=lambda call: call.serial)
 
     def covers(self, node: Node) -> bool:
         return self.matching is None or node in self.matching.nodes
@@ -299,30 +307,33 @@ class Lane:
         """What a name meant after `done` tasks: in the innermost of `stack` that has it, or else most recently."""
         return self._bindings.find(name, done, stack)
 
-    def call(self, node: Node, stack: Stack, inputs: Operands) -> Call:
-        frames = self.frames
-        lasts = frames.script is not None and node.static and not stack and frames.lasts(inputs)
-        key = (node,) if node.is_constant or lasts else (node, stack, frames.current)
-        call = self._calls.get(key)
-        if call is None or (call.inputs != inputs and call not in frames.lasting):
-            if call:
-                self.history.forget(call)
-            if self._repairs or self.ways or self._lent or node.is_random:
-                call = self._diverted(node, stack, inputs, self._lent.get(key), lasts)
-            else:
-                call = self._as_it_is(self, node, inputs, lasts)
-            self._calls[key] = call
-        if lasts:
-            frames.keep(call)
+    def calls_at(self, stack: Stack) -> Calls:
+        return self._calls[stack, self.frame]
+
+    def call(self, node: Node, stack: Stack, inputs: Operands, calls: Calls) -> Call:
+        if node.static and self.frames.script is not None and not stack and self.frames.lasts(inputs):
+            return self._lasting(node, inputs)
+        if node in calls:
+            self.history.forget(calls[node])
+        if self._diverts or node.is_random:
+            call = self._diverted(node, (stack, self.frames.current), inputs)
+        else:
+            call = (node.static and self._settled.find(self.backend, node, inputs)) or Call(
+                self.backend, node, inputs, self.matching is not None, self.can.deterministic
+            )
+        calls[node] = call
         return call
 
-    def _as_it_is(self, owner: Lane, node: Node, inputs: Operands, lasts: bool) -> Call:
-        """A call on the owner's backend. One that `lasts` must have slots of its own."""
-        settles = node.static and (node.is_constant or (owner.can.reruns and not lasts))
-        call = self._settled.find(owner.backend, node, inputs) if settles else None
-        return call or Call(owner.backend, node, inputs, owner.matching is not None, owner.can.deterministic)
+    def _lasting(self, node: Node, inputs: Operands) -> Call:
+        """One call serves every frame."""
+        calls = self._calls[_EVERY_FRAME]
+        if not (call := calls.get(node)) or (call.inputs != inputs and call not in self.frames.lasting):
+            if call:
+                self.history.forget(call)
+            call = calls[node] = self._diverted(node, _EVERY_FRAME, inputs)
+        return self.frames.keep(call)
 
-    def _diverted(self, node: Node, stack: Stack, inputs: Operands, lent: Call | None, lasts: bool) -> Call:
+    def _diverted(self, node: Node, place: Place, inputs: Operands) -> Call:
         """Where a repair, an override or a seed may change how it runs, or another fork has run it."""
         owner, ran = self._repairs.get(node, self), node
         if way := owner.ways.get(node):
@@ -330,12 +341,14 @@ class Lane:
         if owner is not self:
             inputs = tuple([slot and self._counterpart(slot, owner) for slot in inputs])
         if node.is_random and not (owner.matching and owner.covers(node)):
-            ran = self._seeded(node, stack, ran)
+            ran = self._seeded(node, place[0], ran)
         backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
-        if lent and _serves(lent, backend, inputs):
+        if (lent := self._lent.get(place, {}).get(node)) and _serves(lent, backend, inputs):
             return lent
-        if backend is owner.backend:
-            return self._as_it_is(owner, ran, inputs, lasts)
+        # One that serves every frame must have slots of its own.
+        settles = node.static and (node.is_constant or place is not _EVERY_FRAME)
+        if settles and (call := self._settled.find(backend, ran, inputs)):
+            return call
         call = Call(backend, ran, inputs, owner.matching is not None, owner.can.deterministic)
         if way and way.wide:
             self._wide.add(call)
@@ -343,14 +356,14 @@ class Lane:
 
     def helper(self, op: str, inputs: Sequence[Slot], **attributes: Any) -> Slot:
         key = op, *inputs, repr(attributes)
-        if key not in self._calls:
+        if not (call := self._helpers.get(key)):
             # It only moves data, and must not round what a repaired node has made.
             owner = next(iter(self._repairs.values()), self)
-            self._calls[key] = Call(owner.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
-        (slot,) = filter(None, self._calls[key].outputs)
+            call = self._helpers[key] = Call(owner.backend, make_node(op, len(inputs), 12, **attributes), tuple(inputs))
+        (slot,) = filter(None, call.outputs)
         self.history.retain(slot)
         with waiting.uncancelled():
-            self.history.execute(self._calls[key])
+            self.history.execute(call)
         return slot
 
     def literal(self, value: int | bool) -> Slot:
@@ -364,26 +377,26 @@ class Lane:
             self._constants[id(array)] = Slot(self.backend.hold(array, constant=True), constant=array)
         return self._constants[id(array)]
 
-    def weights(self, graph: Graph) -> Slots:
+    def given(self, graph: Graph, stack: Stack, arguments: Slots) -> Mapping[str, Slot | None]:
         if graph not in self._weights:
             self._weights[graph] = {name: self.constant(array) for name, array in graph.weights.items()}
-        return self._weights[graph]
-
-    def bind(self, stack: Stack, names: Sequence[str], slots: Operands, made: bool) -> Operands:
-        frame = self.frames.current
-        if self._edited and not self._edited.keys().isdisjoint(names):
-            slots = tuple(self._in_place_of(name, slot, stack) for name, slot in zip(names, slots, strict=False))
-        # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
-        later = made or (frame > self.frames.span[0] and not stack)
-        self._bindings.noted.append((self.done + later, stack, frame, names, slots))
+        slots: dict[str, Slot | None] = {**self._weights[graph], **arguments}
+        for name in self.edited.keys() & slots.keys():
+            slots[name] = self._in_place_of(name, slots[name], stack)
+        self._bindings.noted.append(Begun(stack, self.frame, slots))
         return slots
+
+    def replaced(self, stack: Stack, names: Sequence[str], slots: Operands) -> Operands:
+        if self.edited.keys().isdisjoint(names):
+            return slots
+        return tuple(self._in_place_of(name, slot, stack) for name, slot in zip(names, slots, strict=True))
 
     def original(self, slot: Slot) -> Array | None:
         """The file's value of a weight or a constant, even if it has been edited."""
         return next((edit.original for edit in self.edits if edit.slot is slot), slot.constant)
 
     def _in_place_of(self, name: str, slot: Slot | None, stack: Stack) -> Slot | None:
-        edits = reversed(self._edited.get(name, ()))
+        edits = reversed(self.edited.get(name, ()))
         return next((edit.slot for edit in edits if edit.stack == stack and edit.frame in (None, self.frame)), slot)
 
     def _counterpart(self, slot: Slot, other: Lane) -> Slot:

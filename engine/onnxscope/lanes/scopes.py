@@ -1,10 +1,10 @@
 """What a name means at a place in a run, where bodies hide names and every iteration binds them anew."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from onnxscope.lanes.flow import Operands, Stack
+from onnxscope.lanes.flow import Stack, Task
 from onnxscope.lanes.history import Slot
 
 
@@ -41,18 +41,36 @@ class Binding(NamedTuple):
     frame: int
 
 
+class Begun(NamedTuple):
+    """A graph's weights and arguments."""
+
+    stack: Stack
+    frame: int
+    slots: Mapping[str, Slot | None]
+
+
 class Bindings:
     """Most runs never ask for a tensor by its name, so these are sorted by name only when one does."""
 
     def __init__(self) -> None:
-        self.noted: list[tuple[int, Stack, int, Sequence[str], Operands]] = []
-        """`since`, the stack, the frame, the names and their slots."""
+        self.noted: list[Task | Begun] = []
+        """All of a walk's, in their order."""
         self._by_name: dict[str, list[Binding]] = {}
+        self._tasks, self._frame = 0, -1
 
     def find(self, name: str, done: int, stack: Stack) -> Binding | None:
-        for since, place, frame, names, slots in self.noted:
-            for each, slot in zip(names, slots, strict=False):
-                if slot:
-                    self._by_name.setdefault(each, []).append(Binding(since, place, slot, frame))
+        for noted in self.noted:
+            if isinstance(noted, Task):
+                self._tasks += 1
+                self._add(self._tasks, noted.stack, zip(noted.node.outputs, noted.outputs, strict=True))
+            else:
+                # Until its first step is done, a frame's inputs must not hide those of the frame that has just ended.
+                later, self._frame = 0 <= self._frame < noted.frame, noted.frame
+                self._add(self._tasks + later, noted.stack, noted.slots.items())
         self.noted.clear()
         return resolve(self._by_name.get(name, ()), done, stack)
+
+    def _add(self, since: int, stack: Stack, slots: Iterable[tuple[str, Slot | None]]) -> None:
+        for name, slot in slots:
+            if slot:
+                self._by_name.setdefault(name, []).append(Binding(since, stack, slot, self._frame))

@@ -1,7 +1,7 @@
 """The `gpu` and `gpu-fp16` backends: decides where a node runs, runs it, and says where that was."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +17,7 @@ from onnxscope.backends.gpu.context import current_device
 from onnxscope.backends.gpu.errors import Invalid, Unsupported
 from onnxscope.backends.gpu.narrow import HALF, narrow
 from onnxscope.backends.gpu.pool import IDLE_BYTES
-from onnxscope.backends.gpu.replay import Recorder, Replays, check_flags, outline
+from onnxscope.backends.gpu.replay import Outline, Recorder, Replays, check_flags, outline
 from onnxscope.backends.gpu.tensor import GpuTensor
 from onnxscope.backends.protocol import HOST_ELEMENTS, Execution, Placement, Result, Timing
 from onnxscope.errors import NodeError, OnnxscopeError
@@ -65,17 +65,19 @@ class GpuBackend:
             return self._constant(node)
         half, replays = self._half and not node.sizing, self._replays
         operands = self._operands(node, inputs) if np.ndarray in map(type, inputs) else inputs
-        key = None if self.device.rewrites else outline(node, half, operands)
-        if not (replay := replays.last(node, key, operands)):
+        if not (replay := None if self.device.rewrites else replays.last(node, operands)):
             if result := self._on_host(node, inputs):
                 return _rounded(result) if half else result
-            replay = replays.common(node, key, operands)
+            replay = replays.common(node, self._outline(node, operands), operands)
         if replay:
             try:
                 return replay.run(self.device, operands)
             except (Invalid, Unsupported):  # Running it afresh will explain, or fall back.
                 self._replays = Replays()
-        return self._run_afresh(node, inputs, operands, half, key)
+        return self._run_afresh(node, inputs, operands, half)
+
+    def _outline(self, node: Node, operands: Sequence[Value]) -> Outline | None:
+        return None if self.device.rewrites else outline(node, operands)
 
     def _operands(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         """With tensors for the host's arrays. A small one is uploaded once for as long as the node is given it."""
@@ -97,12 +99,10 @@ class GpuBackend:
             self._constants[node] = [self.hold(value, constant=True)], Execution(placement)
         return self._constants[node]
 
-    def _run_afresh(
-        self, node: Node, inputs: Sequence[Value], operands: Sequence[Value], half: bool, key: Hashable
-    ) -> Result:
+    def _run_afresh(self, node: Node, inputs: Sequence[Value], operands: Sequence[Value], half: bool) -> Result:
         limits.check(node, inputs)
         try:
-            return self._on_gpu(node, operands, half, key)
+            return self._on_gpu(node, operands, half)
         except Invalid as error:
             raise NodeError(f"{node} cannot run: {error}.") from error
         except Unsupported as error:
@@ -151,11 +151,11 @@ class GpuBackend:
             (outputs, structs.replace(execution, placement=Placement.HOST)) if all(map(_fits_host, outputs)) else None
         )
 
-    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool, key: Hashable) -> Result:
-        gpu = self.device
+    def _on_gpu(self, node: Node, inputs: Sequence[Value], half: bool) -> Result:
+        gpu, key = self.device, self._outline(node, inputs)
         gpu.activate()
         gpu.launched.clear()
-        gpu.recorder = Recorder(inputs) if key else None
+        gpu.recorder = None if key is None else Recorder(inputs)
         gpu.timer.start()
         try:
             outputs = [None if value is None else self._tensor(value) for value in self._compute(node, inputs)]
@@ -174,7 +174,7 @@ class GpuBackend:
         gpu.check()
         reason = "" if registry.find(node) else "ran as the operator's function body"
         execution = Execution(Placement.GPU, timing, reason, tuple(program.source for program in gpu.launched))
-        if recorder and (replay := recorder.finish(outputs, checks, execution)):
+        if key is not None and recorder and (replay := recorder.finish(outputs, checks, execution)):
             self._replays.keep(node, key, inputs, replay)
         return outputs, execution
 

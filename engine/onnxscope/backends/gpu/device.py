@@ -218,11 +218,10 @@ class Device:
 
     def submit(self, dispatch: Dispatch, buffers: Sequence[int]) -> None:
         """`buffers` are the names of the program's bindings."""
-        program, uniforms, columns, rows = dispatch
-        functions = self.gl
+        program, functions = dispatch.program, self.gl
         functions.use_program(program.name)
-        if uniforms != program.loaded:
-            program.load(uniforms)
+        if dispatch.uniforms != program.loaded:
+            program.load(dispatch.uniforms)
         if program.pack_names:
             functions.bind_buffers_base(gl.STORAGE_BUFFER, 0, len(buffers), program.pack_names(*buffers))
         else:
@@ -231,7 +230,7 @@ class Device:
                     self._bind_texels(slot, name)
                 else:
                     functions.bind_buffer_base(gl.STORAGE_BUFFER, slot, name)
-        functions.dispatch_compute(columns, rows, 1)
+        functions.dispatch_compute(dispatch.columns, dispatch.rows, 1)
         functions.memory_barrier(gl.TENSOR_BARRIERS)
         self._dispatched = True
 

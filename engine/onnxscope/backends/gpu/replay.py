@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from onnxscope.backends.gpu.errors import Invalid
 from onnxscope.backends.gpu.pool import capacity
@@ -38,7 +38,7 @@ class Check(NamedTuple):
     """It comes out the same for all inputs that the replay serves."""
 
 
-class Replay(NamedTuple):
+class Replay(Struct, frozen=True):
     """Memories are numbered: those that every run shares, the operands, those made afresh, and those passed on."""
 
     shared: list[Memory]
@@ -54,52 +54,56 @@ class Replay(NamedTuple):
     """The bytes of each, and of its buffer."""
     dispatches: list[tuple[Dispatch, Callable[[list[int]], Sequence[int]]]]
     """Each with what picks its bindings from a list by number."""
-    outputs: list[tuple[int, Shape, DType] | None]
+    outputs: list[tuple[int, Shape, DType, int] | None]
     checks: list[Check]
     execution: Execution
 
     def run(self, gpu: Device, inputs: Sequence[Any]) -> Result:
         """A replay that has raised an error must not run again, as its fault flags are no longer zero."""
-        shared, names, operands, passed, _, fresh, dispatches, outputs, checks, execution = self
-        memories = shared.copy()
-        if dispatches:
+        memories, execution = [*self.shared], self.execution
+        if self.dispatches:
             gpu.activate()
-            timer, names = gpu.timer, names.copy()
+            timer, names = gpu.timer, [*self.shared_names]
             timer.start()
             try:
-                for position in operands:
+                for position in self.operands:
                     memories.append(memory := inputs[position].memory)
                     names.append((memory.buffer or inputs[position].buffer).name)
-                for nbytes, size in fresh:
+                for nbytes, size in self.fresh:
                     memories.append(Memory(gpu, nbytes, buffer := gpu.pool.take(size), True))
                     names.append(buffer.name)
                 timer.stamp()
-                for dispatch, bindings in dispatches:
+                for dispatch, bindings in self.dispatches:
                     gpu.submit(dispatch, bindings(names))
                 timer.stamp()
                 gpu.check()
-                if checks:
-                    check_flags(checks)
+                if self.checks:
+                    check_flags(self.checks)
             finally:
                 execution = Execution(execution.placement, timer.stop(), execution.reason, execution.shaders)
-        for position in passed:
+        for position in self.passed:
             memories.append(inputs[position].memory)
         results = []
-        for made in outputs:
-            results.append(made and GpuTensor(memories[made[0]], made[1], made[2]))
+        for made in self.outputs:
+            results.append(made and GpuTensor(memories[made[0]], made[1], made[2], made[3]))
         return results, execution
 
 
-def outline(node: Node, half: bool, inputs: Sequence[Value]) -> Hashable:
+Outline = tuple[tuple[int, Shape, DType, bool, bool, int], ...]
+"""For each operand: its position, shape and type, whether it is fixed and constant, and the first in its memory."""
+
+
+def outline(node: Node, inputs: Sequence[Value]) -> Outline | None:
     """All that a kernel can plan by, but for values. None if there is to be no replay."""
     if node.id < 0 or node.is_random:  # A node outside the model runs only once, and a seed is not in the form.
         return None
-    found: list[Hashable] = [node.form, half]
+    found = []
     firsts: dict[Memory, int] = {}
     for position, value in enumerate(inputs):
         if type(value) is GpuTensor:
             memory = value.memory
-            found += value.shape, value.dtype, memory.fixed, memory.constant, firsts.setdefault(memory, position)
+            first = firsts.setdefault(memory, position)
+            found.append((position, value.shape, value.dtype, memory.fixed, memory.constant, first))
         elif value is not None:
             return None
     return tuple(found)
@@ -109,18 +113,26 @@ class Replays:
     """Each node's last, and those that are tied to no weight, so that a model's like layers are planned once."""
 
     def __init__(self) -> None:
-        self._last: dict[Node, tuple[Hashable, Hashable, Replay]] = {}
+        self._last: dict[Node, tuple[Outline, Hashable, Replay]] = {}
         self._common: dict[Hashable, dict[Hashable, Replay]] = {}
         self._count = 0
 
-    def last(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
-        before, values, replay = self._last.get(node) or (None, None, None)
-        if replay and before == outline and (not replay.seen or values == _values(replay.seen, inputs)):
-            return replay
-        return None
+    def last(self, node: Node, inputs: Sequence[Any]) -> Replay | None:
+        """Holds the inputs to its outline one by one, which is five times as quick as making theirs."""
+        if not (last := self._last.get(node)):
+            return None
+        operands, values, replay = last
+        for position, shape, dtype, fixed, constant, first in operands:
+            value = inputs[position]
+            if type(value) is not GpuTensor or value.shape != shape or value.dtype != dtype:
+                return None
+            memory = value.memory
+            if memory.fixed is not fixed or memory.constant is not constant or memory is not inputs[first].memory:
+                return None
+        return None if replay.seen and values != _values(replay.seen, inputs) else replay
 
-    def common(self, node: Node, outline: Hashable, inputs: Sequence[Value]) -> Replay | None:
-        if not (kept := self._common.get(outline)):
+    def common(self, node: Node, outline: Outline | None, inputs: Sequence[Value]) -> Replay | None:
+        if outline is None or not (kept := self._common.get((node.form, node.sizing, outline))):
             return None
         # A kernel seldom looks at other inputs than it did the first time. If it does, they are not found.
         values = _values(next(iter(kept.values())).seen, inputs)
@@ -128,13 +140,13 @@ class Replays:
             self._last[node] = outline, values, replay
         return replay
 
-    def keep(self, node: Node, outline: Hashable, inputs: Sequence[Value], replay: Replay) -> None:
+    def keep(self, node: Node, outline: Outline, inputs: Sequence[Value], replay: Replay) -> None:
         values = _values(replay.seen, inputs)
         self._last[node] = outline, values, replay
         if Memory not in map(type, values):
             if self._count == _MOST_COMMON:
                 self._common, self._count = {}, 0
-            self._common.setdefault(outline, {})[values] = replay
+            self._common.setdefault((node.form, node.sizing, outline), {})[values] = replay
             self._count += 1
 
 
@@ -196,7 +208,7 @@ class Recorder:
             tuple(sorted(self._seen)),
             [(memory.nbytes, capacity(memory.nbytes)) for memory in self._fresh],
             [(dispatch, _picker([numbers[memory] for memory in memories])) for dispatch, memories in self._dispatches],
-            [(numbers[y.memory], y.shape, y.dtype) if y else None for y in outputs],
+            [(numbers[y.memory], y.shape, y.dtype, y.size) if y else None for y in outputs],
             [check for check in checks if not check.settled],
             structs.replace(
                 execution, timing=Timing(), shaders=tuple({d.program.source: None for d, _ in self._dispatches})

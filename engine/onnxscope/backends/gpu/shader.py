@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import moderngl
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.backends.gpu.errors import Unsupported
 from onnxscope.backends.gpu.gl import Functions
@@ -122,7 +123,7 @@ class Program:
         self.loaded = packed
 
 
-class Dispatch(NamedTuple):
+class Dispatch(Struct, frozen=True):
     program: Program
     uniforms: tuple[bytes, ...]
     columns: int

@@ -46,16 +46,16 @@ class Memory(Struct, eq=False):
             self.device.pool.returned.append(self.buffer)
 
 
-class GpuTensor(DeviceTensor):
+class GpuTensor(DeviceTensor, Struct, eq=False, weakref=True):
     """Contiguous and row-major, from the start of its buffer."""
 
-    __slots__ = ("__weakref__", "dtype", "memory", "shape", "size")
+    memory: Memory
+    shape: Shape
+    dtype: DType
+    size: int = 0
 
-    def __init__(self, memory: Memory, shape: Shape, dtype: DType) -> None:
-        self.memory = memory
-        self.shape = shape
-        self.dtype = dtype
-        self.size = math.prod(shape)
+    def __post_init__(self) -> None:
+        self.size = self.size or math.prod(self.shape)
 
     @property
     def rank(self) -> int:

@@ -23,13 +23,14 @@ _FLUSH_EVERY = 16
 _EARLY_FLUSHES = 1, 8
 """Nodes into a run, so that an idle GPU does not wait for a full batch."""
 
-_FREE = nullcontext()
+_FREE, _NOTHING = nullcontext(), Timing()
 
 
 class LateTiming(Timing, frozen=True, kw_only=True):
     """Of kernels that may still be running. Asking for their time waits for them, on the device's thread."""
 
     timer: Timer
+    stamps: list[int]
     seconds: list[float]
     """Empty until the timer has read them."""
 
@@ -53,14 +54,14 @@ class Timer:
         self._gpu, self._gl = gpu, gpu.gl
         self._spare: list[int] = []
         self._stamps: list[int] = []
-        self._late: deque[tuple[list[int], LateTiming]] = deque()
+        self._late: deque[LateTiming] = deque()
         self._unflushed = 0
-        self._apart: dict[str, float] = {}
+        self._apart = _NOTHING
         self._value = ctypes.c_uint64()
         self._address = ctypes.byref(self._value)
 
     def start(self) -> None:
-        self._apart, self.running, self._timing = {}, True, True
+        self._apart, self.running, self._timing = _NOTHING, True, True
 
     def stamp(self) -> None:
         if self.running:
@@ -81,20 +82,21 @@ class Timer:
         running, self.running = self.running, False
         if running:
             self._gpu.wait()  # or the wait for earlier kernels would be charged too
-        start, charged = perf_counter(), sum(self._apart.values())
+        start, charged = perf_counter(), self._apart.compile + self._apart.transfer
         try:
             yield
         finally:
             self.running = running
-            spent = perf_counter() - start - (sum(self._apart.values()) - charged)
-            self._apart[account] = self._apart.get(account, 0.0) + spent
+            spent = perf_counter() - start - (self._apart.compile + self._apart.transfer - charged)
+            self._apart += Timing(**{account: spent})
 
     def stop(self) -> Timing:
         """Does not wait for the node's kernels."""
         stamps, self._stamps, self.running, self._timing = self._stamps, [], False, False
         if not stamps:
-            return Timing(**self._apart)
-        self._late.append((stamps, timing := LateTiming(timer=self, seconds=[], **self._apart)))
+            return self._apart
+        timing = LateTiming(0.0, self._apart.compile, self._apart.transfer, timer=self, stamps=stamps, seconds=[])
+        self._late.append(timing)
         self._unflushed += 1
         if self._unflushed == _FLUSH_EVERY or len(self._late) in _EARLY_FLUSHES:
             self._flush()
@@ -114,10 +116,9 @@ class Timer:
 
     def _collect(self, leave: int) -> None:
         while len(self._late) > leave:
-            (stamps, timing), nanoseconds = self._late[0], 0
-            for query in stamps:
+            timing, nanoseconds = self._late[0], 0
+            for query in timing.stamps:
                 self._gl.get_query(query, gl.QUERY_RESULT, self._address)
                 nanoseconds = self._value.value - nanoseconds  # which adds each end and subtracts each start
             timing.seconds.append(nanoseconds * 1e-9)
-            self._late.popleft()
-            self._spare += stamps
+            self._spare += self._late.popleft().stamps

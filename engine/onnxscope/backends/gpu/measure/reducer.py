@@ -45,7 +45,7 @@ class Reducer:
         gpu.activate()
         if not (dispatch := self._dispatch(shader, first.dtype, first.size, gpu.software)):
             return None
-        program, uniforms, groups, _ = dispatch
+        program, uniforms, groups = dispatch.program, dispatch.uniforms, dispatch.columns
         if begun and (len(begun) == _MOST_BEGUN or begun[-1][1] + groups > _ROWS):
             self.finish()
         row = begun[-1][1] if begun else _MOST_BEGUN
