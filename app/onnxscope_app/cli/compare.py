@@ -29,9 +29,11 @@ def command(
 
     if job.b is None:
         raise InputError("compare needs two lanes. For one, use `onnxscope run` or `onnxscope profile`.")
+    # Loading and stepping leave some fifty objects a node, none of them garbage, and a search would add a fifth.
+    usual = gc.get_threshold()[0]
+    gc.set_threshold(10 * usual)
     model = job.load()
-    # A step leaves some fifty objects, none of them garbage, and a search among them would take a fifth of its time.
-    gc.set_threshold(max(100 * len(model.nodes), gc.get_threshold()[0]))
+    gc.set_threshold(max(100 * len(model.nodes), usual))
     job.protect(model, json, html, trace, record)
     files = sharing.Sharing(html, trace, record, record_limit)
     files.check(job, recorded=model.recorded)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -38,8 +39,7 @@ def sized(signature: Signature, sizes: Mapping[str, int]) -> Signature:
     return replace(signature, shape=tuple(sizes.get(symbol) or dim for symbol, dim in named))
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     """What the inputs have to agree on."""
 
     model: Model

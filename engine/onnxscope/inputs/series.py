@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.errors import InputError
 from onnxscope.inputs import roles, states
@@ -16,8 +17,7 @@ from onnxscope.tensors import Array, Value, is_float
 MAX_FRAMES = 100_000
 
 
-@dataclass(frozen=True)
-class Decoder:
+class Decoder(Struct, frozen=True):
     """A model whose next input is the token that it scores highest."""
 
     ids: Signature

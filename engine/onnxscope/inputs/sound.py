@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope import text
 from onnxscope.errors import InputError
@@ -20,8 +20,7 @@ OPTIONS = ("rate", "chunk", "shape")
 SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3")
 
 
-@dataclass(frozen=True)
-class Sound:
+class Sound(Struct, frozen=True):
     """As an array, it is its first chunk."""
 
     chunks: Array

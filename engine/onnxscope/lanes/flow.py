@@ -178,8 +178,7 @@ def _named(node: Node, results: list[Slot], history: History) -> Operands:
     return tuple(slot if name else None for name, slot in zip(node.outputs, results, strict=False))
 
 
-@dataclass(frozen=True)
-class _Site:
+class _Site(Struct, frozen=True):
     """A node with bodies, at the place where it runs."""
 
     lane: Machine

@@ -7,10 +7,11 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope import waiting
 from onnxscope.backends import Backend, Execution, Placement
@@ -42,8 +43,7 @@ _FEW = 8
 """Up to this many nodes, a part of a model takes longer to walk than to run."""
 
 
-@dataclass(frozen=True, eq=False)
-class Edit:
+class Edit(Struct, frozen=True, eq=False):
     """The user's replacement for a tensor in one lane. The model file is never changed."""
 
     lane: str

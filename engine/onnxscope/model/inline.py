@@ -56,6 +56,11 @@ def _but(message: Message, data: memoryview, number: int) -> Iterator[memoryview
     """Merges `data` into `message`, but yields the contents of each large field of this number in its turn."""
     merged = at = 0
     while at < len(data):
+        if data[at] & 0x87 == 2 and at + 2 < len(data):  # Most fields are nodes, whose length takes one or two bytes.
+            low, high = data[at + 1], data[at + 2]
+            if (size := low if low < 128 else (low & 127) | high << 7) < _LARGE:
+                at += size + (2 if low < 128 else 3)
+                continue
         start, (tag, at) = at, _varint(data, at)
         if tag & 7 in (1, 5):
             at += 8 if tag & 7 == 1 else 4
@@ -73,8 +78,6 @@ def _but(message: Message, data: memoryview, number: int) -> Iterator[memoryview
 
 
 def _varint(data: memoryview, start: int) -> tuple[int, int]:
-    if start < len(data) and data[start] < 128:
-        return data[start], start + 1
     value = 0
     for place, byte in enumerate(data[start : start + 10]):
         value |= (byte & 127) << 7 * place

@@ -16,6 +16,8 @@ def sort(nodes: Sequence[Node]) -> list[Node]:
         for name in filter(None, node.outputs):
             if producer.setdefault(name, position) != position:
                 raise InputError(f"Tensor {name!r} is written by both {nodes[producer[name]]} and {node}.")
+    if all(producer.get(name, -1) < position for position, node in enumerate(nodes) for name in node.reads):
+        return list(nodes)
     waiting = [0] * len(nodes)
     followers: list[list[int]] = [[] for _ in nodes]
     for position, node in enumerate(nodes):

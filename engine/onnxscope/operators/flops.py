@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from onnxscope.model import Node
 from onnxscope.tensors import Shape
@@ -12,8 +13,7 @@ class Unknown(Exception):
     """A formula needs a shape that is not known."""
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     node: Node
     inputs: Sequence[Shape | None]
     results: int

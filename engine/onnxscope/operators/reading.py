@@ -1,11 +1,11 @@
 """What one element of a node's result is computed from, and how."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.model import Node
 from onnxscope.tensors import Array, Shape
@@ -19,8 +19,7 @@ Work = Callable[[Values], Mapping[str, Any]]
 NOTHING: Array = np.zeros(0, np.int64)
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Struct, frozen=True):
     """One result of a node, where it ran."""
 
     node: Node
@@ -64,8 +63,7 @@ class Site:
         return {p: np.array([channel % int(np.prod(self.dims(p)))]) for p in positions if self.has(p)}
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     sources: Mapping[int, Array]
     """Flat indices, by an input's position. An input that is not here, such as a shape or pads, is read whole."""
     words: str

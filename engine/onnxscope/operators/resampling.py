@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.model import Node
 from onnxscope.tensors import Array
@@ -34,8 +34,7 @@ _TIE = 1e-6
 """onnxruntime takes a position this near to a half as a tie."""
 
 
-@dataclass(frozen=True)
-class Line:
+class Line(Struct, frozen=True):
     """One resized axis."""
 
     axis: int

@@ -1,9 +1,10 @@
 """One table of the operators. The graph's colours, the costs, the verdict and the tracing of elements all read it."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum, Flag, auto
 from functools import cache
+
+from msgspec import Struct
 
 from onnxscope.operators import flops, moves, pointwise, products, rows, windows
 from onnxscope.operators.flops import Formula, each
@@ -32,8 +33,7 @@ class Trait(Flag):
     """It sums products of floats."""
 
 
-@dataclass(frozen=True)
-class Operator:
+class Operator(Struct, frozen=True):
     kind: Kind
     flops: Formula | None = None
     reads: Rule = unknown

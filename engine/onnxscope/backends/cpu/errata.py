@@ -4,11 +4,11 @@ Each test is as narrow as it can cheaply be: lane A stays onnxruntime wherever t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from onnxscope.backends.cpu.runtime import version
 from onnxscope.model import Node
@@ -20,8 +20,7 @@ _FAR_FROM_ZERO = 8
 """In standard deviations. At this mean, E[x²] − E[x]² in float32 is off by about 1e-5."""
 
 
-@dataclass(frozen=True)
-class Erratum:
+class Erratum(Struct, frozen=True):
     ops: tuple[str, ...]
     applies: Callable[..., Any]
     """Takes the node and its inputs."""
