@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from onnxscope.errors import InputError
-from onnxscope.model import load
+from onnxscope.model import inline, load
 from tests.support.graphs import model_of
 
 TYPES = [TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.INT64, TensorProto.INT4]
@@ -50,6 +50,18 @@ def test_weights_are_those_that_onnx_reads(seed, tmp_path):
     assert_weights(model, expected)
     assert_weights(model, model.proto())
     assert (model.data_files, model.skeleton.doc_string) == ((), expected.doc_string)
+
+
+def test_nodes_of_any_length_are_passed_over_on_the_way_to_the_weights():
+    expected = heavy(0)
+    for length in (0, *range(110, 140), *range(16_370, 16_400), 1 << 21):
+        expected.graph.node.add(name="n" * length)
+    buffer = inline.Buffer(expected.ByteSize())
+    buffer.file[:] = expected.SerializeToString()
+    graph = buffer.parse().graph
+    assert list(graph.node) == list(expected.graph.node)
+    left_out = [len(tensor.raw_data) >= 1 << 14 for tensor in expected.graph.initializer]
+    assert [bool(tensor.external_data) for tensor in graph.initializer] == left_out
 
 
 def test_a_file_that_is_two_messages_end_to_end_is_merged(tmp_path):

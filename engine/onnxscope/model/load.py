@@ -108,8 +108,7 @@ def build(proto: onnx.ModelProto, name: str, path: Path | None, stored: Weights 
         raise InputError(f"{path or name} is truncated or very old: it does not say which opset it uses.")
     stored = stored or Weights(path)
     reader = Reader(stored, proto.functions)
-    if proto.functions:
-        reader.check_size(proto.graph.node)
+    reader.check_size(proto.graph.node)
     try:
         weights = reader.weights(proto.graph)
         # Nodes point into the skeleton, so that the parsed file, with its copy of the weights, can be freed.

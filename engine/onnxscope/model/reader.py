@@ -83,7 +83,7 @@ class Reader:
             for attribute in node.attribute[:]:
                 if attribute.HasField("g"):
                     count += self.check_size(attribute.g.node, depth + 1)
-            if (key := (_domain(node.domain), node.op_type, node.overload)) in self._functions:
+            if self._functions and (key := (_domain(node.domain), node.op_type, node.overload)) in self._functions:
                 if key not in self._sizes:
                     self._sizes[key] = self.check_size(self._functions[key].node, depth + 1)
                 count += self._sizes[key]

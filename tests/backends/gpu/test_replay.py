@@ -135,6 +135,7 @@ def test_operands_that_were_one_buffer_may_be_two(backend):
     node, (a, b) = node_of("Sub", 2), (backend.hold(noise(seed, 2000)) for seed in (0, 1))
     backend.run(node, [a, a])
     assert to_host(assert_as_fresh(backend, node, [a, b])[0]).any()
+    assert not to_host(assert_as_fresh(backend, node, [b, b])[0]).any()
 
 
 def test_a_replay_finds_a_bad_index_and_the_next_run_is_not_blamed_for_it(backend):
