@@ -11,8 +11,8 @@ from onnxscope.backends.gpu.device import Device
 from onnxscope.debugger import Stepper
 from onnxscope.inputs import prepare
 from onnxscope.lanes import budget
-from onnxscope.lanes.history import Slot
-from onnxscope.model import load
+from onnxscope.lanes.history import Call, History, Slot
+from onnxscope.model import load, make_node
 from tests.support.control import node
 from tests.support.graphs import assert_same, model_of, ramp
 
@@ -112,6 +112,17 @@ def test_random_values_replay_the_same_once_dropped():
         y = debugger.tensor("y", "a")
         assert y.std() > 1
         assert_same(debugger.tensor("r", "b") - debugger.tensor("s", "b"), y, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+@pytest.mark.parametrize("tensors", [0, 1, 2, 3])
+def test_each_of_a_nodes_results_comes_back_whichever_of_the_others_are_kept(tensors, deterministic):
+    x, history = ramp(4 * SIZE), History(tensors * SIZE * 4, spills=True)
+    call = Call(CpuBackend(), make_node("Split", 1, 13, outputs=4), (Slot(x),), deterministic=deterministic)
+    history.execute(call)
+    for position in np.random.default_rng(tensors).integers(4, size=40):
+        assert_same(history.value(call.outputs[position]), np.split(x, 4)[position], rtol=0, atol=0)
+    history.clear()
 
 
 @pytest.mark.parametrize(("size", "nbytes"), [("512MB", 512 << 20), (" 1.5 gib", 3 << 29), ("4g", 4 << 30), (77, 77)])

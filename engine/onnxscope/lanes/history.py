@@ -201,7 +201,8 @@ class History:
                         let_go(slot)
                 else:
                     assert self._spill
-                    self._store(call, [self._spill.get(s) if s and not s.present else None for s in call.outputs])
+                    # Those that are present too, as storing one may drop the next.
+                    self._store(call, [s and (s.value if s.present else self._spill.get(s)) for s in call.outputs])
                 yield from hand_over(call.outputs)
                 yield None
         finally:
