@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import filterfalse
 from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
@@ -136,7 +135,7 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
     history, calls, edited = lane.history, lane.calls_at(stack), lane.edited
     scope: dict[str, Any] = {"": None, **outer, **lane.given(graph, stack, arguments)}
     try:
-        for held in _counted(graph, scope):
+        for held in filter(None, scope.values()):
             history.retain(held)
         for node, read, enter, expiring in lane.schedule(graph):
             inputs = read(scope)
@@ -163,12 +162,7 @@ def walk(lane: Machine, graph: Graph, stack: Stack, arguments: Scope, outer: Sco
             history.retain(result)
         return returned
     finally:
-        history.release_all(_counted(graph, scope))
-
-
-def _counted(graph: Graph, scope: Scope) -> list[Slot]:
-    """A weight is never dropped, so its readers need no counting."""
-    return [scope[name] for name in filterfalse(graph.weights.__contains__, scope) if name]
+        history.release_all(scope.values())
 
 
 def _named(node: Node, results: list[Slot], history: History) -> Operands:

@@ -266,7 +266,7 @@ class Lane:
 
     @property
     def calls(self) -> list[Call]:
-        """Those that have run, in their order."""
+        """Those that have run or been skipped, each once, in their order."""
         every = itertools.chain(self._helpers.values(), *map(dict.values, self._calls.values()))
         made = {call for call in every if call.execution}
         return sorted(made, key=lambda call: call.serial)
@@ -342,7 +342,7 @@ class Lane:
             inputs = tuple([slot and self._counterpart(slot, owner) for slot in inputs])
         if node.is_random and not (owner.matching and owner.covers(node)):
             ran = self._seeded(node, place[0], ran)
-        backend = self._altered(owner, way, node, inputs) if way or self._wide else owner.backend
+        backend = self._altered(owner, way, node, inputs) if way or (self._wide and inputs) else owner.backend
         if (lent := self._lent.get(place, {}).get(node)) and _serves(lent, backend, inputs):
             return lent
         # One that serves every frame must have slots of its own.

@@ -118,7 +118,7 @@ class Replays:
         self._count = 0
 
     def last(self, node: Node, inputs: Sequence[Any]) -> Replay | None:
-        """Holds the inputs to its outline one by one, which is five times as quick as making theirs."""
+        """Checks the inputs one by one, which is quicker than making their outline. Two may since have become one."""
         if not (last := self._last.get(node)):
             return None
         operands, values, replay = last
