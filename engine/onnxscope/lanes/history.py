@@ -201,8 +201,9 @@ class History:
                         let_go(slot)
                 else:
                     assert self._spill
+                    get = self._spill.get
                     # Those that are present too, as storing one may drop the next.
-                    self._store(call, [s and (s.value if s.present else self._spill.get(s)) for s in call.outputs])
+                    self._store(call, [(s.value if s.present else get(s)) if s else None for s in call.outputs])
                 yield from hand_over(call.outputs)
                 yield None
         finally:

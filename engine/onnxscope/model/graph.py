@@ -93,9 +93,8 @@ class Node:
     def form(self) -> Hashable:
         """Nodes of one form compute the same function."""
         if self._form is None:
-            attributes = (
-                [each.SerializeToString() for each in self.proto.attribute] if self.attributes or self.bodies else ()
-            )
+            protos = self.proto.attribute[:] if self.attributes or self.bodies else ()
+            attributes = map(onnx.AttributeProto.SerializeToString, protos)
             self._form = self.kind, self.opset, *attributes, *map(bool, self.inputs), None, *map(bool, self.outputs)
         return self._form
 
