@@ -67,10 +67,14 @@ class Passes:
         outputs = self.lane.run(strict=True, observe=lambda _, execution: executions.append(execution))
         self.first = Timing.total(execution.timing for execution in executions)
         self.first_wall = time.perf_counter() - start
-        self.kernel = 0.0
-        """The sum of the nodes' times in the last run."""
+        self._kernels: list[float] = []
         self.output = to_host(next(iter(outputs.values())))
         """The model's first."""
+
+    @property
+    def kernel(self) -> float:
+        """The sum of the nodes' times, as a median over the later runs."""
+        return statistics.median(self._kernels)
 
     def again(self) -> float:
         """Through the graph and into a history, until every node's kernels have ended and their times are read."""
@@ -78,7 +82,7 @@ class Passes:
         start = time.perf_counter()
         lane = self.lane.fork((), self.lane, ROOM)
         lane.run(observe=lambda _, execution: executions.append(execution))
-        self.kernel = sum(execution.timing.kernel for execution in executions)
+        self._kernels.append(sum(execution.timing.kernel for execution in executions))
         wall = time.perf_counter() - start
         lane.history.clear()
         return wall
