@@ -1,4 +1,4 @@
-"""How the process ends early: within a second of a signal whatever it is doing, and never without a word."""
+"""How the process ends: within a second of a signal whatever it is doing, and never without a word."""
 
 import atexit
 import os

@@ -59,8 +59,7 @@ class Call(Struct, eq=False):
     def __post_init__(self) -> None:
         if not self.outputs:
             constant = self.node.attributes["value"] if self.node.is_constant else None
-            for name in self.node.outputs:
-                self.outputs += (Slot(None, self, constant, False) if name else None,)
+            self.outputs = tuple([Slot(None, self, constant, False) if name else None for name in self.node.outputs])
 
     def __repr__(self) -> str:
         """A Struct's own would go through all that led to it, along every path."""

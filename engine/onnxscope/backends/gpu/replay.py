@@ -55,6 +55,7 @@ class Replay(Struct, frozen=True):
     dispatches: list[tuple[Dispatch, Callable[[list[int]], Sequence[int]]]]
     """Each with what picks its bindings from a list by number."""
     outputs: list[tuple[int, Shape, DType, int] | None]
+    """The number of each one's memory, and its shape, type and size."""
     checks: list[Check]
     execution: Execution
 
