@@ -1,6 +1,5 @@
-"""How the process ends: within a second of a signal whatever it is doing, and never without a word."""
+"""How the process ends early: within a second of a signal whatever it is doing, and never without a word."""
 
-import atexit
 import os
 import signal
 import sys
@@ -15,8 +14,6 @@ SIGNALS = [signal.Signals[name] for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if
 
 _GRACE = 0.6
 """Seconds for the main thread to answer a signal in its own way. It cannot while it is in native code."""
-_NEED_TEARDOWN = {"PySide6", "moderngl"}
-"""Qt writes the settings then, and a driver may write its shader cache."""
 _WITNESS = """
 import os, sys
 sys.stdin.buffer.read()
@@ -47,8 +44,6 @@ def prompt() -> Iterator[None]:
         os.set_blocking(told, False)
     signal.set_wakeup_fd(told)
     threading.Thread(target=_insist, args=(heard,), daemon=True).start()
-    statuses: list[int] = []
-    atexit.register(_skip_teardown, statuses)  # It runs last, after those that the command brings.
     try:
         yield
     except KeyboardInterrupt:
@@ -56,8 +51,6 @@ def prompt() -> Iterator[None]:
     except SystemExit as end:
         if end.code == INTERRUPTED:  # A thread may be left in onnxruntime, which an orderly exit would tear down.
             _exit(INTERRUPTED)
-        if isinstance(end.code, int) and _NEED_TEARDOWN.isdisjoint(sys.modules):
-            statuses.append(end.code)
         raise
     finally:
         if signal.getsignal(signal.SIGINT) is _interrupt:  # Only the interpreter's own tidying is left.
@@ -85,15 +78,6 @@ def witnessed() -> Iterator[None]:
             stack.enter_context(witness)
             stack.callback(witness.kill)
         yield
-
-
-def _skip_teardown(statuses: list[int]) -> None:
-    """Taking the modules apart would add a twentieth to a short command."""
-    with suppress(AttributeError, OSError, ValueError):  # The interpreter reports output that cannot be written.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        for status in statuses:
-            os._exit(status)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

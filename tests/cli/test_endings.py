@@ -48,13 +48,15 @@ def test_a_reader_that_leaves_early_changes_neither_the_status_nor_the_files(fol
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, b"") and (folder / "out.json").exists()
 
 
-@pytest.mark.parametrize("lane", ["cpu", "gpu"])
-@pytest.mark.parametrize(("model", "status"), [("model.onnx", 0), ("missing.onnx", 2)])
-def test_what_a_command_leaves_for_its_end_is_done_and_written(model, status, lane, folder):
-    setup = """import atexit; from onnxscope_app.job import Job; load = Job.load
-Job.load = lambda job: atexit.register(sys.stdout.write, "tidied") and load(job)"""
-    with start(setup, f"compare {model} -b {lane}", folder) as process:
-        assert process.communicate(timeout=PATIENCE)[0].endswith(b"tidied") and process.returncode == status
+def test_a_program_that_runs_a_command_keeps_its_own_status_and_exit_hooks(folder):
+    program = """import atexit, contextlib, runpy, sys
+atexit.register(print, "tidied")
+with contextlib.suppress(SystemExit):
+    runpy.run_module("onnxscope_app", run_name="__main__")
+sys.exit(7)"""
+    line = [sys.executable, "-c", program, "compare", "model.onnx", "-b", "cpu"]
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert (done.returncode, done.stdout.split()[-1]) == (7, "tidied")
 
 
 @pytest.mark.parametrize(
