@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -46,6 +47,17 @@ def test_a_reader_that_leaves_early_changes_neither_the_status_nor_the_files(fol
     with start("", "compare model.onnx -b cpu --json out.json", folder) as process:
         process.stdout.close()
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, b"") and (folder / "out.json").exists()
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+@pytest.mark.parametrize("buffered", [True, False])
+@pytest.mark.parametrize("streams", [[1], [1, 2]])
+@pytest.mark.parametrize("line", ["compare model.onnx -b cpu", "--help"])
+def test_a_log_on_a_full_disk_gives_one_message_and_no_verdicts_status(line, streams, buffered, folder, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "" if buffered else "1")
+    setup = f"for stream in {streams}: os.dup2(os.open('/dev/full', os.O_WRONLY), stream)"
+    said = "" if 2 in streams else "onnxscope: Cannot go on: No space left on device.\n"
+    assert end(start(setup, line, folder)) == (2, said)
 
 
 def test_a_program_that_runs_a_command_keeps_its_own_status_and_exit_hooks(folder):

@@ -1,6 +1,7 @@
 """The `onnxscope` command. Its modules import the engine only once a command runs, to keep `--help` quick."""
 
 import atexit
+import errno
 import gc
 import os
 import sys
@@ -66,10 +67,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(words, prog_name="onnxscope")
     except Exception as error:
-        from onnxscope_app.cli.terminal import complain
+        from onnxscope_app.cli.terminal import give_up
 
-        complain(_explain(error))
-        sys.exit(2 if isinstance(error, onnxscope.InputError) else 3)
+        give_up(_explain(error))
+        full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+        sys.exit(2 if full or isinstance(error, onnxscope.InputError) else 3)
 
 
 def _explain(error: Exception) -> str:

@@ -4,9 +4,9 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -43,6 +43,17 @@ def say(*parts: str | Styled, indent: int = 0) -> None:
 
 def complain(message: str) -> None:
     _console(stderr=True).print(plain("onnxscope: ", "bold red") + plain(message), soft_wrap=True)
+
+
+def give_up(message: str) -> None:
+    """On a full disk the streams fail too. Python would try them again as it exits, and change the status."""
+    with suppress(OSError):
+        complain(message)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            _discard(stream)
 
 
 def table(header: Sequence[str], rows: Iterable[tuple[Sequence[str], str]], *, left: int, names: int = 0) -> None:
@@ -116,10 +127,14 @@ def _bar(console: Console, total: int, elapsed: float) -> "Progress":
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         """Under `| head` the command goes on. rich would end it with a mismatch's status, and its files unwritten."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        _discard(self.file)
+
+
+def _discard(stream: IO[str]) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _console(*, stderr: bool = False) -> Console:
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if not stderr and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     return _Console(stderr=stderr, highlight=False)
